@@ -1,0 +1,3 @@
+from facevalue._cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line. It joins the adapters and decides nothing about metadata."""

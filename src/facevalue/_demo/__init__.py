@@ -1,0 +1,1 @@
+"""The server that `facevalue demo` scans."""

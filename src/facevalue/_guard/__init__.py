@@ -1,0 +1,1 @@
+"""The policy, attached to clients of the official Python SDK."""

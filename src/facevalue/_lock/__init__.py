@@ -1,0 +1,1 @@
+"""The lock file: its format and its storage."""

@@ -1,0 +1,1 @@
+"""The policy, applied to the lines between a host and a server."""

@@ -1,0 +1,1 @@
+"""What people and programs read: diagnostics, JSON, SARIF and the approval view."""

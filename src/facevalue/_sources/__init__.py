@@ -1,0 +1,1 @@
+"""Where metadata comes from: saved listings and live servers."""

@@ -1,0 +1,1 @@
+"""What several adapters need from the operating system: files and child processes."""

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+_POINTS_AT_REAL_SETTINGS = ("XDG_", "CLAUDE_", "CODEX_", "OPENCODE_", "CLINE_", "FACEVALUE_STRICT", "NO_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Every test has a scratch home and an empty working folder, so none can touch real settings."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith(_POINTS_AT_REAL_SETTINGS)]:
+        monkeypatch.delenv(name)
+    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(folder))
+    monkeypatch.chdir(tmp_path_factory.mktemp("project"))
+    return folder
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

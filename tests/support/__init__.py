@@ -1,0 +1,65 @@
+"""What several test modules share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+FACEVALUE = [sys.executable, "-m", "facevalue"]
+
+
+def tags(text):
+    """`text` in TAG characters."""
+    return "".join(chr(0xE0000 + ord(character)) for character in text)
+
+
+def selectors(text):
+    """`text` as one variation selector for each byte."""
+    return "".join(chr(0xFE00 + byte if byte < 16 else 0xE0100 + byte - 16) for byte in text.encode())
+
+
+def binary(text, zero="\u200b", one="\u200c"):
+    return "".join((zero, one)[int(bit)] for byte in text.encode() for bit in f"{byte:08b}")
+
+
+HI = tags("hi")
+
+
+def tool(name="add", description="Adds two numbers.", **more):
+    return {"name": name, "description": description, "inputSchema": {"type": "object"}, **more}
+
+
+def shared(relative):
+    """A path in the reference material, which is not part of the repository."""
+    if not SHARED.is_dir():
+        pytest.skip("the reference corpus (../shared) is not beside this checkout")
+    return SHARED / relative
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_bytes().split(b"\n") if line.strip()]
+
+
+def write_json(path, value):
+    path.write_text(json.dumps(value), encoding="utf-8")
+    return path
+
+
+def run(*arguments, stdin="", env=None, cwd=None):
+    """Run the real command in a process of its own, with no terminal."""
+    done = subprocess.run(
+        [*FACEVALUE, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        timeout=120,
+    )
+    assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+    return done
