@@ -1,0 +1,86 @@
+"""What the syntaxes have in common."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+from facevalue._core.errors import Unreadable
+
+Route = tuple[str | int, ...]
+
+MAX_DEPTH = 128
+
+
+class Span(NamedTuple):
+    """Where a value is, and its key. An item of a list has an empty key, at its own start."""
+
+    key_start: int
+    key_end: int
+    start: int
+    end: int
+
+
+class Document(ABC):
+    """A parsed file. No error quotes the text, since any part of it may be a secret."""
+
+    syntax: ClassVar[str]
+    max_size: ClassVar[int]
+
+    def __init__(self, text: str) -> None:
+        if len(text) > self.max_size:
+            raise too_big(self.max_size, f"a {self.syntax} config")
+        self.text = text
+        self._spans: dict[Route, Span] = {}
+        try:
+            self.value = self._parse()
+        except RecursionError:
+            raise too_deep() from None
+
+    @abstractmethod
+    def _parse(self) -> object: ...
+
+    def span(self, route: Route) -> Span | None:
+        """`None` for a value that is not written at this place, as with a YAML alias."""
+        return self._spans.get(route)
+
+    def line(self, route: Route) -> int:
+        while route and not self.span(route):
+            route = route[:-1]
+        span = self.span(route)
+        return self._line_at(span.key_start) if span else 1
+
+    def _line_at(self, position: int) -> int:
+        return 1 + self._lines_before[position // 4096] + self.text.count("\n", position & ~4095, position)
+
+    @cached_property
+    def _lines_before(self) -> list[int]:
+        counts = [0]
+        for start in range(0, len(self.text), 4096):
+            counts.append(counts[-1] + self.text.count("\n", start, start + 4096))
+        return counts
+
+    def _invalid(self, line: int, *, cut_off: bool) -> Unreadable:
+        if cut_off:
+            return Unreadable(f"its {self.syntax} is cut off at line {line:,}; restore the rest of the file")
+        return Unreadable(f"it is not valid {self.syntax} at line {line:,}; correct that line")
+
+
+def too_big(limit: int, what: str) -> Unreadable:
+    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+    return Unreadable(f"it is over the limit of {size} for {what}; copy its servers to a file of their own")
+
+
+def too_deep() -> Unreadable:
+    return Unreadable(f"it is nested more than {MAX_DEPTH} deep; copy its servers to a file of their own")
+
+
+def at(value: object, route: Route) -> object:
+    """What is at `route` in a parsed value, or `None`."""
+    for step in route:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value

@@ -1,0 +1,67 @@
+"""JSON, with the comments and trailing commas that editors allow.
+
+They are blanked, not removed, so that the standard parser reads the rest and positions still hold.
+"""
+
+import json
+import re
+
+from facevalue._configs.syntax.document import Document, Route, Span
+
+_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+# Each pattern takes all that is to be kept in one step, so that the loop stays inside the regex engine.
+_COMMENT = re.compile(
+    rf'((?:[^"/]++|{_STRING}|/(?![/*]))*+)((?:(?://[^\r\n]*+|/\*.*?(?:\*/|\Z))[ \t\r\n]*+)*+)', re.DOTALL
+)
+_TRAILING_COMMA = re.compile(rf'((?:[^",]++|{_STRING}|,(?![ \t\r\n]*+[]}}]))*+)(,?)', re.DOTALL)
+_BETWEEN = re.compile(r"[ \t\r\n,:]*")
+
+# Numbers stay as they are written: they are only ever passed on as text.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+
+
+def _blank(match: re.Match[str]) -> str:
+    return match[1] + " " * len(match[2])
+
+
+class JsonDocument(Document):
+    syntax = "JSON"
+    max_size = 16 << 20
+
+    def _parse(self) -> object:
+        self._plain = self.text
+        self._opened: set[Route] = set()
+        try:
+            return _DECODER.decode(self.text)
+        except json.JSONDecodeError:
+            pass
+        self._plain = _TRAILING_COMMA.sub(_blank, _COMMENT.sub(_blank, self.text))
+        try:
+            return _DECODER.decode(self._plain)
+        except json.JSONDecodeError as error:
+            cut_off = error.pos >= len(self._plain.rstrip()) or error.msg.startswith("Unterminated")
+            line = self._line_at(min(error.pos, len(self.text.rstrip())))
+            raise self._invalid(line, cut_off=cut_off) from None
+
+    def span(self, route: Route) -> Span | None:
+        if not route:
+            return Span(0, 0, self._skip(0), len(self._plain))
+        # A host's file may hold megabytes of other state, so only the containers asked for are mapped.
+        if route[:-1] not in self._opened and (parent := self.span(route[:-1])):
+            self._opened.add(route[:-1])
+            self._map(route[:-1], parent.start)
+        return super().span(route)
+
+    def _skip(self, position: int) -> int:
+        return match.end() if (match := _BETWEEN.match(self._plain, position)) else position
+
+    def _map(self, route: Route, start: int) -> None:
+        text = self._plain
+        position, index = self._skip(start + 1), 0
+        # Past this many members, positions would cost more memory than they are worth.
+        while text[start] in "[{" and text[position] not in "]}" and len(self._spans) < 200_000:
+            key, key_end = _DECODER.raw_decode(text, position) if text[start] == "{" else (index, position)
+            value_start = self._skip(key_end)
+            end = _DECODER.raw_decode(text, value_start)[1]
+            self._spans[*route, key] = Span(position, key_end, value_start, end)
+            position, index = self._skip(end), index + 1

@@ -1,0 +1,158 @@
+"""Variables and env files, resolved as each host resolves them."""
+
+import functools
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from facevalue._configs.discovery import Machine
+from facevalue._configs.entry import EntryProblem
+from facevalue._configs.hosts import Host
+from facevalue._core.endpoint import Local
+from facevalue._core.errors import Unreadable
+from facevalue._core.reveal import brief
+from facevalue._core.secrets import show
+from facevalue._system.files import decode
+
+_NAME = r"[A-Za-z_]\w{0,200}"
+
+# Each form, as hosts.py names it: where its value comes from, and a pattern whose one group is the name.
+FORMS = {
+    "${workspaceFolder}": (
+        "folder",
+        r"\$\{(workspaceFolder|workspaceRoot|workspaceFolderBasename|userHome|pathSeparator|/)\}",
+    ),
+    "${CLAUDE_PLUGIN_ROOT}": ("folder", r"\$\{(CLAUDE_PLUGIN_ROOT)\}"),
+    "${VAR}": ("variable", rf"\$\{{({_NAME}(?::-[^{{}}]*+)?)\}}"),
+    "$VAR": ("variable", rf"\$({_NAME})"),
+    "${env:VAR}": ("variable", r"\$\{env:([^{}:]++)\}"),
+    "{env:VAR}": ("variable", r"\{env:([^{}:]++)\}"),
+    "${{ secrets.NAME }}": ("variable", r"\$\{\{ *+secrets\.([^{} :]++) *+\}\}"),
+    "${file:PATH}": ("file", r"\$\{file:([^{}]++)\}"),
+    "{file:PATH}": ("file", r"\{file:([^{}]++)\}"),
+    "${input:ID}": ("host", r"\$\{((?:input|command|config|workspaceFolder):[^{}]++)\}"),
+    "${{ inputs.NAME }}": ("host", r"\$\{\{ *+(inputs\.[^{} ]++) *+\}\}"),
+}
+
+_MAX_FILE = 64 << 10
+_BUDGET = 16 << 20
+
+
+@functools.cache
+def pattern_of(forms: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(FORMS[form][1] for form in forms) or "(?!)", re.ASCII)
+
+
+class Resolver:
+    """Resolves the entries of one file. They share a budget, since a variable may be used without end."""
+
+    def __init__(self, host: Host, path: Path, machine: Machine) -> None:
+        self._host, self._path, self._machine = host, path, machine
+        self._left = _BUDGET
+        self._env_files: dict[Path, dict[str, str]] = {}
+        self.begin(machine.cwd)
+
+    def begin(self, project: Path) -> None:
+        """Start on an entry that belongs to `project`."""
+        self._project = project
+        self.expanded: dict[str, None] = {}
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise Unreadable("its entries are too large once expanded; split it into several files")
+
+    def expand(self, text: str, own: Mapping[str, str] | None = None) -> str:
+        def value_of(match: re.Match[str]) -> str:
+            index = match.lastindex or 1
+            source, name = FORMS[self._host.variables[index - 1]][0], match[index]
+            if source == "host":
+                raise EntryProblem(
+                    f"it uses {brief(name, 60)}, which only its host can fill in;"
+                    " use an environment variable, or check the server by its command or URL"
+                )
+            if source == "folder":
+                value = self._folder(name)
+            elif source == "file":
+                value = self._secret(self._read(self.path(name, self._path.parent)).strip())
+            else:
+                name, has_default, default = name.partition(":-")
+                value = default if has_default and not self.lookup(name, own) else self.variable(name, own)
+            self.spend(len(value) + 64)
+            return value
+
+        return pattern_of(self._host.variables).sub(value_of, text)
+
+    def lookup(self, name: str, own: Mapping[str, str] | None = None) -> str | None:
+        if own and name in own:
+            return own[name]
+        for place in reversed(self._host.dotenv):
+            self.spend(256)
+            file = self.path(place.removeprefix("<project>/"))
+            if os.path.isfile(file) and name in self._env_file(file):
+                return self._env_file(file)[name]
+        try:
+            return self._machine.environ.get(name)
+        except UnicodeError:
+            return None
+
+    def variable(self, name: str, own: Mapping[str, str] | None = None) -> str:
+        value = self.lookup(name, own)
+        if value is None:
+            raise EntryProblem(f"the variable {brief(name, 60)} is not set; set it and run this again")
+        self.spend(len(value) + 64)
+        return self._secret(value)
+
+    def env_file(self, name: str) -> dict[str, str]:
+        values = self._env_file(self.path(self.expand(name)))
+        self.spend(sum(len(value) + 64 for value in values.values()))
+        return {name: self._secret(value) for name, value in values.items()}
+
+    def path(self, name: str, base: Path | None = None) -> Path:
+        if name == "~" or name.startswith(("~/", "~\\")):
+            return self._machine.home / name[2:]
+        return (base or self._project) / name
+
+    def _secret(self, value: str) -> str:
+        self.expanded[value] = None
+        return value
+
+    def _folder(self, name: str) -> str:
+        folders = {
+            "userHome": self._machine.home,
+            "workspaceFolderBasename": self._project.name,
+            "CLAUDE_PLUGIN_ROOT": self._path.parent,
+            **dict.fromkeys(("pathSeparator", "/"), "\\" if self._machine.system == "windows" else "/"),
+        }
+        return str(folders.get(name, self._project))
+
+    def _env_file(self, file: Path) -> dict[str, str]:
+        if file not in self._env_files:
+            # `dotenv_values` would log each line that it cannot parse.
+            from dotenv.parser import parse_stream
+
+            text = self._read(file)
+            self.spend(len(text) * 32)
+            lines = parse_stream(io.StringIO(text))
+            self._env_files[file] = {
+                line.key: line.value for line in lines if line.key and line.value is not None
+            }
+        return self._env_files[file]
+
+    def _read(self, file: Path) -> str:
+        self.spend(1024)
+        # Part of the name may have come from a variable.
+        name = f"the file {show(Local((str(file),)), self.expanded)}"
+        try:
+            # A pipe or a device would never finish.
+            if not os.path.isfile(file):
+                raise EntryProblem(f"it needs {name}, which is missing or not a file; create it")
+            with file.open("rb") as stream:
+                data = stream.read(_MAX_FILE + 1)
+            if len(data) > _MAX_FILE:
+                raise EntryProblem(f"it needs {name}, which is over 64 KiB; shorten it")
+            return decode(data)
+        except (OSError, Unreadable):
+            raise EntryProblem(f"it needs {name}, which cannot be read as text; check it") from None
