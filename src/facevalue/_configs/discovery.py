@@ -101,3 +101,13 @@ def origin_of(path: Path, machine: Machine) -> Origin | None:
     if path.name in ("claude_desktop_config.json", "cline_mcp_settings.json", "managed-mcp.json"):
         return Origin(by_name[path.name])
     return None
+
+
+def short_path(path: Path) -> str:
+    """The path as a person would type it. It is not escaped."""
+    machine = Machine.current()
+    if path.is_absolute():
+        for folder, prefix in ((machine.cwd, ""), (machine.home, "~")):
+            if path.is_relative_to(folder) and folder != folder.parent:
+                return str(prefix / path.relative_to(folder))
+    return str(path)

@@ -20,6 +20,8 @@ class Host:
     tables: tuple[Keys, ...] = (("mcpServers",),)
     # Lists of the names that are switched off, each beside a table.
     off_lists: tuple[Keys, ...] = ()
+    # Whether `enabled: false` or `disabled: true` counts. A host that ignores one still runs the server.
+    off_switches: tuple[str, ...] = ()
 
     command: str = "command"
     # `None` where the command and its arguments are one list.
@@ -39,6 +41,9 @@ class Host:
     # The host's words for the types of entry.
     stdio_type: str = "stdio"
     http_type: str = "http"
+    sse_type: str = "sse"
+    # "auto" where the host falls back to SSE when Streamable HTTP is refused.
+    http_means: Transport = "http"
     # An entry that has no command or URL is built in if it has one of these as its type, or as a key.
     built_in: tuple[str, ...] = ()
 
@@ -90,6 +95,7 @@ HOSTS = (
             "<project>/.mcp.json",
         ),
         tables=(("mcpServers",), ()),
+        off_lists=(),
     ),
     Host(
         "Cursor",
@@ -102,16 +108,19 @@ HOSTS = (
         (*_in_vs_code("mcp.json", "profiles/*/mcp.json", "settings.json"), "<project>/.vscode/mcp.json"),
         tables=(("servers",), ("mcp", "servers")),
         env_file="envFile",
+        http_means="auto",
         variables=("${workspaceFolder}", "${env:VAR}", "${input:ID}"),
     ),
     Host(
         "Copilot CLI",
-        ("~/.copilot/mcp-config.json", "$COPILOT_HOME/mcp-config.json"),
+        ("~/.copilot/mcp-config.json", "$COPILOT_HOME/mcp-config.json", "<project>/.github/mcp.json"),
+        tables=(("mcpServers",), ()),
         variables=("${VAR}", "$VAR"),
     ),
     Host(
         "Windsurf",
         ("~/.codeium/windsurf/mcp_config.json",),
+        off_switches=("disabled",),
         urls={"serverUrl": "auto", "url": "auto"},
         variables=("${env:VAR}", "${file:PATH}"),
     ),
@@ -140,6 +149,7 @@ HOSTS = (
             "windows:$ProgramData/OpenAI/Codex/config.toml",
         ),
         tables=(("mcp_servers",),),
+        off_switches=("enabled",),
         passed="env_vars",
         urls={"url": "http"},
         headers=("http_headers",),
@@ -155,12 +165,14 @@ HOSTS = (
             "<project>/.zed/settings.json",
         ),
         tables=(("context_servers",),),
-        built_in=("settings",),
+        off_switches=("enabled",),
+        built_in=("settings", "source", "enabled"),
     ),
     Host(
         "Goose",
         ("linux,macos:<config>/goose/config.yaml", "windows:<app>/Block/goose/config/config.yaml"),
         tables=(("extensions",),),
+        off_switches=("enabled",),
         command="cmd",
         env="envs",
         passed="env_keys",
@@ -178,10 +190,13 @@ HOSTS = (
             *_managed("opencode", "opencode", "$ProgramData/opencode", *_OPENCODE_FILES),
         ),
         tables=(("mcp", "servers"), ("mcp",)),
+        off_switches=("enabled", "disabled"),
         args=None,
         env="environment",
         stdio_type="local",
         http_type="remote",
+        sse_type="remote",
+        http_means="auto",
         # An entry that only switches on a server which an organisation supplies.
         built_in=("enabled",),
         variables=("{env:VAR}", "{file:PATH}"),
@@ -193,6 +208,7 @@ HOSTS = (
             "$CLINE_MCP_SETTINGS_PATH",
             *_in_vs_code("globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"),
         ),
+        off_switches=("disabled",),
         urls={"url": "sse"},
         http_type="streamableHttp",
         variables=("${env:VAR}",),
@@ -210,20 +226,28 @@ HOSTS = (
         variables=("${{ secrets.NAME }}", "${{ inputs.NAME }}"),
         dotenv=("~/.continue/.env", "<project>/.continue/.env", "<project>/.env"),
     ),
-    Host("Kiro", ("~/.kiro/settings/mcp.json", "<project>/.kiro/settings/mcp.json"), variables=("${VAR}",)),
+    Host(
+        "Kiro",
+        ("~/.kiro/settings/mcp.json", "<project>/.kiro/settings/mcp.json"),
+        off_switches=("disabled",),
+        variables=("${VAR}",),
+    ),
     Host(
         "Antigravity",
         ("~/.gemini/antigravity/mcp_config.json", "~/.gemini/config/mcp_config.json"),
+        off_switches=("disabled",),
         urls={"serverUrl": "auto", "url": "auto"},
     ),
     Host(
         "Amazon Q",
         ("~/.aws/amazonq/mcp.json", "~/.aws/amazonq/agents/default.json", "<project>/.amazonq/mcp.json"),
+        off_switches=("disabled",),
         variables=("${env:VAR}",),
     ),
     Host(
         "Roo Code",
         ("<project>/.roo/mcp.json",),
+        off_switches=("disabled",),
         http_type="streamable-http",
         variables=("${workspaceFolder}", "${env:VAR}"),
     ),
@@ -232,6 +256,7 @@ HOSTS = (
 # Most hosts share the `mcpServers` shape, so a copy of such a file is read by the rules of them all.
 UNKNOWN = Host(
     "unknown host",
+    off_switches=("enabled", "disabled"),
     off_lists=(("mcp", "excluded"),),
     env_file="envFile",
     urls={"url": "auto", "serverUrl": "auto", "httpUrl": "http"},

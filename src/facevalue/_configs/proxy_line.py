@@ -53,14 +53,12 @@ class ProxyLine:
             Path(log) if log else None,
         )
 
-    def after_policy(self) -> int:
-        """The end of the words that `policy_words` gives, and of any other option that is among them."""
-        ends = [words.stop for name, _, words in self.options if name in (*_SWITCHES, *_POLICY)]
-        return max(ends, default=self.launcher)
-
-    def others_before(self, end: int) -> list[str]:
-        kept = [words for name, _, words in self.options if name not in (*_SWITCHES, *_POLICY)]
-        return [self.argv[index] for words in kept for index in words if index < end]
+    def through_policy(self) -> tuple[int, list[str]]:
+        """How many words reach to the last that `policy_words` would give, and the other options there."""
+        policy = [words for name, _, words in self.options if name in (*_SWITCHES, *_POLICY)]
+        end = policy[-1].stop if policy else self.launcher
+        taken = {index for words in policy for index in words}
+        return end, [self.argv[index] for index in range(self.launcher, end) if index not in taken]
 
 
 def parse(argv: tuple[str, ...]) -> ProxyLine | None:

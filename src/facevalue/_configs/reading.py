@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from facevalue._configs import proxy_line, shapes
 from facevalue._configs.discovery import Machine, origin_of
@@ -32,15 +33,19 @@ class Config:
     project: Path | None
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise Unreadable(f"it cannot be opened ({error.strerror}); check the path") from None
+def read_bounded(stream: BinaryIO) -> bytes:
+    data = stream.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
         raise too_big(_MAX_BYTES, "a config")
     return data
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return read_bounded(file)
+    except OSError as error:
+        raise Unreadable(f"it cannot be opened ({error.strerror}); check the path") from None
 
 
 def open_config(path: Path, text: str, machine: Machine) -> Config:
@@ -53,7 +58,8 @@ def open_config(path: Path, text: str, machine: Machine) -> Config:
             return Config(document, origin.host, found, project)
         if host := shapes.host_by_content(root):
             return Config(document, host, shapes.slots(root, host), project)
-        if origin:
+        # Text that happens to parse in another syntax is not a host's settings.
+        if origin and path.suffix.lower() in document.suffixes:
             return Config(document, origin.host, [], project)
     raise NotAConfig('it is not the config of an MCP host; give a file with a table such as "mcpServers"')
 

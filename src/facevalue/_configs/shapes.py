@@ -12,6 +12,8 @@ from facevalue._core.errors import Unreadable
 from facevalue._core.reveal import brief
 
 MAX_ENTRIES = 1000
+_MAX_MEMBERS = 20_000
+_MAX_WORDS = 1000
 
 Fields = dict[str, Any]
 
@@ -27,31 +29,41 @@ class Slot:
     disabled: bool
 
 
+def _has_address(fields: object, host: Host) -> bool:
+    keys = ((host.command,), ("command", "path"), *((key,) for key in host.urls))
+    return any(isinstance(at(fields, key), str | list) for key in keys)
+
+
 def _is_server(fields: object, host: Host) -> bool:
-    if not isinstance(fields, dict):
-        return False
-    keys = (host.command, *host.urls, "uses")
-    given = any(
-        isinstance(at(fields, (*nest, key)), str | list) for key in keys for nest in ((), ("transport",))
-    )
-    return given or isinstance(at(fields, ("command", "path")), str) or fields.get("type") in host.built_in
+    return _has_address(fields, host) or _is_nested(fields, host) or at(fields, ("type",)) in host.built_in
 
 
 def _tables(root: Fields, keys: Keys) -> Iterator[tuple[Route, str | None]]:
     if "*" not in keys:
         yield keys, None
     elif isinstance(projects := at(root, keys[: keys.index("*")]), dict):
-        for project in projects:
+        for project, _ in _members(projects):
             route = tuple(project if key == "*" else key for key in keys)
             if at(root, route) is not None:
-                yield route, project
+                yield route, str(project)
 
 
 def _members(table: object) -> Iterator[tuple[str | int, object]]:
+    if isinstance(table, dict | list) and len(table) > _MAX_MEMBERS:
+        raise Unreadable(f"one of its tables has more than {_MAX_MEMBERS:,} members; split the file")
     if isinstance(table, dict):
         yield from table.items()
     elif isinstance(table, list):
         yield from enumerate(table)
+
+
+def _is_off(fields: object, host: Host) -> bool:
+    return any(at(fields, (switch,)) is (switch == "disabled") for switch in host.off_switches)
+
+
+def _names_off(root: Fields, table: Route, host: Host) -> set[str]:
+    lists = (at(root, (*table[:-1], *keys)) for keys in host.off_lists)
+    return {name for names in lists for _, name in _members(names) if isinstance(name, str)}
 
 
 def slots(root: Fields, host: Host) -> list[Slot]:
@@ -63,12 +75,10 @@ def slots(root: Fields, host: Host) -> list[Slot]:
             table = at(root, route)
             if not isinstance(table, dict | list | None):
                 raise Unreadable(f'its "{keys[-1]}" is not a table of servers; correct that')
-            if _is_server(table, host) and route[-1:] == ("servers",):
+            # In opencode's `mcp`, "servers" is either the newer table or just a server's name.
+            if keys[:-1] in host.tables and _has_address(table, host):
                 continue
-            lists = [at(root, (*route[:-1], *off)) for off in host.off_lists]
-            off = {
-                name for names in lists if isinstance(names, list) for name in names if isinstance(name, str)
-            }
+            off = _names_off(root, route, host)
             for key, fields in _members(table):
                 if mixed and not _is_server(fields, host) and not _is_stub(fields, host):
                     continue
@@ -76,17 +86,20 @@ def slots(root: Fields, host: Host) -> list[Slot]:
                     raise Unreadable(f"it has more than {MAX_ENTRIES:,} servers; split it into several files")
                 label = key if isinstance(key, str) else at(fields, ("name",)) or at(fields, ("uses",))
                 name = label if isinstance(label, str) else f"server {len(found) + 1}"
-                disabled = (
-                    name in off or at(fields, ("disabled",)) is True or at(fields, ("enabled",)) is False
-                )
-                nest = ("transport",) if isinstance(at(fields, ("transport",)), dict) else ()
-                nest = () if isinstance(at(fields, (host.command,)), str) else nest
+                # Cline's newer form, and Continue's older one, keep the address under "transport".
+                nest = ("transport",) if _is_nested(fields, host) else ()
+                disabled = name in off or _is_off(fields, host)
                 found.append(Slot(name, (*route, key, *nest), at(fields, nest), project, disabled))
     return found
 
 
+def _is_nested(fields: object, host: Host) -> bool:
+    return not _has_address(fields, host) and _has_address(at(fields, ("transport",)), host)
+
+
 def _is_stub(fields: object, host: Host) -> bool:
-    return isinstance(fields, dict) and any(key in fields for key in (*host.built_in, "type", host.command))
+    keys = (*host.built_in, "type", host.command)
+    return any(at(fields, (key,)) is not None and not isinstance(at(fields, (key,)), dict) for key in keys)
 
 
 def host_by_content(root: Fields) -> Host | None:
@@ -94,11 +107,11 @@ def host_by_content(root: Fields) -> Host | None:
     named = {host.name: host for host in reversed(HOSTS)}
     if isinstance(root.get("mcpServers"), list):
         return named["Continue"]
-    projects = named["Claude Code"].tables[1]
-    if any(_tables(root, projects)):
+    if any(_tables(root, named["Claude Code"].tables[1])):
         return named["Claude Code"]
-    for host in (UNKNOWN, named["Codex"], named["Zed"]):
-        if isinstance(at(root, host.tables[0]), dict):
+    distinct = [host for host in (UNKNOWN, named["Codex"], named["Zed"]) if host.tables[0][0] in root]
+    for host in distinct:
+        if at(root, host.tables[0]):
             return host
     # These keep their servers under everyday words, so an entry has to look the part.
     for host in (named["opencode"], named["VS Code"], named["Goose"], named["Continue"]):
@@ -116,7 +129,7 @@ def host_by_content(root: Fields) -> Host | None:
         isinstance(at(fields, ("command",)), str) or _is_typed_url(fields) for fields in root.values()
     ):
         return replace(UNKNOWN, tables=((),))
-    return None
+    return distinct[0] if distinct else None
 
 
 def _is_typed_url(fields: object) -> bool:
@@ -126,9 +139,14 @@ def _is_typed_url(fields: object) -> bool:
 def _text(value: object, key: str) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if not isinstance(value, str | int | float):
+    if not isinstance(value, str | int | float) or (isinstance(value, int) and value.bit_length() > 64):
         raise EntryProblem(f'its "{key}" has a value that is not text; correct the entry')
     return str(value)
+
+
+def _refuse_long(length: int, key: str) -> None:
+    if length > _MAX_WORDS:
+        raise EntryProblem(f'its "{key}" has more than {_MAX_WORDS:,} items; shorten it')
 
 
 def text_of(fields: Fields, key: str | None) -> str | None:
@@ -140,6 +158,7 @@ def list_of(fields: Fields, key: str | None) -> tuple[str, ...]:
         return ()
     if not isinstance(fields[key], list):
         raise EntryProblem(f'its "{key}" is not a list; write each word as an item of a list')
+    _refuse_long(len(fields[key]), key)
     return tuple(_text(item, key) for item in fields[key])
 
 
@@ -149,13 +168,14 @@ def pairs_of(fields: Fields, *keys: str) -> Pairs:
         return ()
     if not isinstance(table, dict):
         raise EntryProblem(f'its "{keys[-1]}" is not a table of names and values; correct the entry')
+    _refuse_long(len(table), keys[-1])
     return tuple((name, _text(value, keys[-1])) for name, value in table.items() if value is not None)
 
 
 def passed_names(fields: Fields, host: Host) -> tuple[str, ...]:
     # Codex also takes `{name = "X", source = "local"}` for a name.
     names = fields.get(host.passed or "")
-    if isinstance(names, list):
+    if isinstance(names, list) and len(names) <= _MAX_WORDS:
         fields = {host.passed or "": [at(name, ("name",)) or name for name in names]}
     return list_of(fields, host.passed)
 
@@ -174,14 +194,14 @@ def type_key(fields: Fields) -> str | None:
     )
 
 
-def _transport(kind: str | None, default: Transport) -> Transport:
-    if kind in (None, "remote"):
-        return default
+def _transport(kind: str, host: Host) -> Transport:
+    if kind == host.http_type:
+        return host.http_means
     if kind == "sse":
         return "sse"
-    if kind and kind.lower().replace("-", "").replace("_", "") in ("http", "streamablehttp"):
+    if kind.lower().replace("-", "").replace("_", "") in ("http", "streamablehttp"):
         return "http"
-    raise EntryProblem(f'its type, "{brief(kind or "", 20)}", is not one for a URL; use "http" or "sse"')
+    raise EntryProblem(f'its type, "{brief(kind, 20)}", is not one for a URL; use "http" or "sse"')
 
 
 def as_written(fields: object, host: Host) -> Endpoint | None:
@@ -193,7 +213,7 @@ def as_written(fields: object, host: Host) -> Endpoint | None:
     command = fields.get(host.command)
     if url and (not command or kind not in (None, "stdio", "local")):
         headers = pairs_of(fields, *header_keys(fields, host))
-        return Remote(_text(fields[url], url), headers, _transport(kind, host.urls[url]))
+        return Remote(_text(fields[url], url), headers, _transport(kind, host) if kind else host.urls[url])
     if url and kind is None:
         # Hosts differ on which wins, and checking the other would call an unchecked server clean.
         raise EntryProblem('it has both a command and a URL; remove one, or give it a "type"')

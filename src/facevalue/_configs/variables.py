@@ -13,7 +13,7 @@ from facevalue._configs.hosts import Host
 from facevalue._core.endpoint import Local
 from facevalue._core.errors import Unreadable
 from facevalue._core.reveal import brief
-from facevalue._core.secrets import show
+from facevalue._core.secrets import Secrets
 from facevalue._system.files import decode
 
 _NAME = r"[A-Za-z_]\w{0,200}"
@@ -35,6 +35,9 @@ FORMS = {
     "${input:ID}": ("host", r"\$\{((?:input|command|config|workspaceFolder):[^{}]++)\}"),
     "${{ inputs.NAME }}": ("host", r"\$\{\{ *+(inputs\.[^{} ]++) *+\}\}"),
 }
+
+# These are no secret, and masking them would hide which file a command runs.
+_FOLDERS = ("HOME", "USERPROFILE", "PWD", "APPDATA", "LOCALAPPDATA", "PATH")
 
 _MAX_FILE = 64 << 10
 _BUDGET = 16 << 20
@@ -103,7 +106,7 @@ class Resolver:
         if value is None:
             raise EntryProblem(f"the variable {brief(name, 60)} is not set; set it and run this again")
         self.spend(len(value) + 64)
-        return self._secret(value)
+        return value if name in _FOLDERS and not own else self._secret(value)
 
     def env_file(self, name: str) -> dict[str, str]:
         values = self._env_file(self.path(self.expand(name)))
@@ -143,16 +146,22 @@ class Resolver:
 
     def _read(self, file: Path) -> str:
         self.spend(1024)
-        # Part of the name may have come from a variable.
-        name = f"the file {show(Local((str(file),)), self.expanded)}"
         try:
             # A pipe or a device would never finish.
             if not os.path.isfile(file):
-                raise EntryProblem(f"it needs {name}, which is missing or not a file; create it")
+                raise self._bad_file(file, "is missing or not a file; create it")
             with file.open("rb") as stream:
                 data = stream.read(_MAX_FILE + 1)
             if len(data) > _MAX_FILE:
-                raise EntryProblem(f"it needs {name}, which is over 64 KiB; shorten it")
-            return decode(data)
+                raise self._bad_file(file, "is over 64 KiB; shorten it")
+            text = decode(data)
         except (OSError, Unreadable):
-            raise EntryProblem(f"it needs {name}, which cannot be read as text; check it") from None
+            raise self._bad_file(file, "cannot be read as text; check it") from None
+        self.spend(len(text))
+        return text
+
+    def _bad_file(self, file: Path, fault: str) -> EntryProblem:
+        whole = str(file)[:4096]
+        # Part of the name may have come from a variable.
+        name = Secrets.of(Local(()), [value for value in self.expanded if value in whole]).scrub(whole)
+        return EntryProblem(f"it needs the file {brief(name, 200)}, which {fault}")

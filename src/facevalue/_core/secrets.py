@@ -15,7 +15,7 @@ from facevalue._core.endpoint import Endpoint, Local, Remote
 from facevalue._core.reveal import reveal
 
 MASK = "***"
-MAY_HIDE_CODE = "[a masked value may decide what runs: read the config first]"
+MAY_HIDE_CODE = "[a masked value may decide what this reaches or runs: read the config first]"
 
 _Span = tuple[int, int]
 
@@ -53,6 +53,7 @@ _LAUNCHER = re.compile(
     r"(?i)(?:^|[/\\])(?:npx|npm|pnp[mx]|yarn|bunx?|deno|node|uvx?|pipx|py|python[\d.]*|ruby|perl|java|env"
     r"|(?:ba|z|da)?sh|cmd|pwsh|powershell)(?:\.\w+)?$"
 )
+_SETS_VARIABLES = re.compile(r"(?i)(?:^|[/\\])(?:docker|podman|nerdctl|container|run)(?:\.exe)?$")
 # These choose the code that a command loads, so their values are part of what it runs.
 _LOADS_CODE = re.compile(
     r"(?i)PATH|BASH_ENV|NODE_(?:OPTIONS|PATH)|PYTHON(?:PATH|HOME|STARTUP)|(?:LD|DYLD)_\w+|RUBY(?:OPT|LIB)"
@@ -101,7 +102,8 @@ def _in_text(text: str, *, code: bool = False) -> Iterator[tuple[_Span, bool]]:
 
 def _in_argument(argv: tuple[str, ...], index: int) -> Iterator[tuple[_Span, bool]]:
     word, before = argv[index], argv[index - 1] if index else ""
-    sets_variable = before == "-e" and bool(re.match(r"[A-Z][A-Z0-9_]*=", word)) and "run" in argv[:8]
+    # `-e` gives node its code, and a container its variables.
+    sets_variable = before == "-e" and any(map(_SETS_VARIABLES.search, argv[max(index - 200, 0) : index]))
     code = not index or (bool(_CODE_FLAG.fullmatch(before)) and not sets_variable)
     yield from _in_text(word, code=code)
     if code:
@@ -152,7 +154,10 @@ def _show_remote(remote: Remote, known: list[str]) -> str:
     url = remote.url
     spans = [span for span, _ in (*_in_text(url), *_in_url(url, max(url.find("://"), 0), len(url)))]
     headers = [f"--header {_quoted(f'{name}: {MASK}')}" for name, _ in remote.headers]
-    return " ".join([_quoted(_masked(url, [*spans, *_occurrences(url, known)])), *headers])
+    shown = _masked(url, [*spans, *_occurrences(url, known)])
+    server = re.split(r"[/?#]", shown.split("://", 1)[-1])[0].rpartition("@")[2]
+    doubt = [MAY_HIDE_CODE] if MASK in server else []
+    return " ".join([_quoted(shown), *headers, *doubt])
 
 
 def _show_local(local: Local, known: list[str]) -> str:
@@ -167,10 +172,11 @@ def _show_local(local: Local, known: list[str]) -> str:
     doubtful = False
     for index, word in enumerate(local.argv):
         values = known if index else [value for value in known if not _PATH.match(value)]
-        spans = [*(span for span, _ in _in_argument(local.argv, index)), *_occurrences(word, values)]
+        found = list(_occurrences(word, values))
+        spans = [*(span for span, _ in _in_argument(local.argv, index)), *found]
         shown = _masked(word, spans)
-        is_code = index in decisive or _CODE_FLAG.fullmatch(local.argv[index - 1])
-        doubtful |= bool(is_code and shown == MASK)
+        is_code = index in decisive or re.fullmatch(r"-[a-z]{0,3}c", local.argv[index - 1])
+        doubtful |= bool(is_code and (found or shown == MASK))
         doubtful |= any(_CODE.search(_without_scheme(word[start:end])) for start, end in spans)
         words.append(_quoted(shown))
     return " ".join([*words, MAY_HIDE_CODE] if doubtful else words)

@@ -9,6 +9,8 @@ from facevalue._core.errors import Unreadable
 Route = tuple[str | int, ...]
 
 MAX_DEPTH = 128
+# Lines are counted once for each block, not from the top for each entry.
+_BLOCK = 4096
 
 
 class Span(NamedTuple):
@@ -24,6 +26,7 @@ class Document(ABC):
     """A parsed file. No error quotes the text, since any part of it may be a secret."""
 
     syntax: ClassVar[str]
+    suffixes: ClassVar[tuple[str, ...]]
     max_size: ClassVar[int]
 
     def __init__(self, text: str) -> None:
@@ -50,13 +53,14 @@ class Document(ABC):
         return self._line_at(span.key_start) if span else 1
 
     def _line_at(self, position: int) -> int:
-        return 1 + self._lines_before[position // 4096] + self.text.count("\n", position & ~4095, position)
+        block, rest = divmod(position, _BLOCK)
+        return 1 + self._lines_before[block] + self.text.count("\n", position - rest, position)
 
     @cached_property
     def _lines_before(self) -> list[int]:
         counts = [0]
-        for start in range(0, len(self.text), 4096):
-            counts.append(counts[-1] + self.text.count("\n", start, start + 4096))
+        for start in range(0, len(self.text), _BLOCK):
+            counts.append(counts[-1] + self.text.count("\n", start, start + _BLOCK))
         return counts
 
     def _invalid(self, line: int, *, cut_off: bool) -> Unreadable:

@@ -5,8 +5,10 @@ They are blanked, not removed, so that the standard parser reads the rest and po
 
 import json
 import re
+from itertools import chain
+from typing import Any
 
-from facevalue._configs.syntax.document import Document, Route, Span
+from facevalue._configs.syntax.document import MAX_DEPTH, Document, Route, Span, too_deep
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 # Each pattern takes all that is to be kept in one step, so that the loop stays inside the regex engine.
@@ -26,11 +28,22 @@ def _blank(match: re.Match[str]) -> str:
 
 class JsonDocument(Document):
     syntax = "JSON"
+    suffixes = (".json", ".jsonc")
     max_size = 16 << 20
 
     def _parse(self) -> object:
-        self._plain = self.text
         self._opened: set[Route] = set()
+        value = self._decode()
+        level: list[Any] = [value] if isinstance(value, dict | list) else []
+        for _ in range(MAX_DEPTH):
+            below = chain.from_iterable(node.values() if type(node) is dict else node for node in level)
+            level = [node for node in below if type(node) in (dict, list) and node]
+        if level:
+            raise too_deep()
+        return value
+
+    def _decode(self) -> object:
+        self._plain = self.text
         try:
             return _DECODER.decode(self.text)
         except json.JSONDecodeError:

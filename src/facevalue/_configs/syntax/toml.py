@@ -19,6 +19,7 @@ _TOKEN = re.compile(
 
 class TomlDocument(Document):
     syntax = "TOML"
+    suffixes = (".toml",)
     max_size = 512 << 10
 
     def _parse(self) -> object:

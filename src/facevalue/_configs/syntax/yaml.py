@@ -17,6 +17,7 @@ _MAX_EXPANDED = 1 << 20
 
 class YamlDocument(Document):
     syntax = "YAML"
+    suffixes = (".yaml", ".yml")
     max_size = 128 << 10
 
     def _parse(self) -> object:
