@@ -17,6 +17,7 @@ from facevalue._configs.shapes import Slot
 from facevalue._configs.syntax.document import Document, at
 from facevalue._core.endpoint import Remote
 from facevalue._core.errors import FacevalueError
+from facevalue._core.reveal import brief
 from facevalue._core.secrets import show
 from facevalue._system.files import decode, encoding_of, private_folder, write_atomically
 
@@ -68,16 +69,15 @@ def plan(path: Path, flags: Wrapped | None, only: str | None) -> Plan:
             continue
         try:
             edited = _edit(document, slot, config.host, flags)
+            if edited is None:
+                result.built_in.append(slot.name)
+            elif edited is document:
+                result.settled.append(slot.name)
+            else:
+                result.changes.append(_change(slot, config.document.line(slot.route), edited, config.host))
+                document = edited
         except EntryProblem as problem:
             result.refused.append((slot.name, str(problem)))
-            continue
-        if edited is None:
-            result.built_in.append(slot.name)
-        elif edited is document:
-            result.settled.append(slot.name)
-        else:
-            result.changes.append(_change(slot, config.document.line(slot.route), edited, config.host))
-            document = edited
     mark, codec = encoding_of(data)
     result.new = mark + document.text.encode(codec)
     return result
@@ -89,6 +89,11 @@ def _edit(document: Document, slot: Slot, host: Host, flags: Wrapped | None) -> 
     written = shapes.as_written(slot.fields, host)
     if written is None:
         return None
+    if host.header_variables and isinstance(slot.fields, dict):
+        # The host leaves such a header out while its variable is unset. The proxy would not start.
+        for _, variable in shapes.pairs_of(slot.fields, host.header_variables):
+            if variable not in set(os.environ):
+                raise EntryProblem(f"the proxy would need the variable {brief(variable, 60)}; set it first")
     words = [*launcher(), "proxy", *proxy_line.policy_words(replace(flags, name=slot.name))]
     return wrapping.wrap(document, slot.route, host, written, words)
 

@@ -148,8 +148,7 @@ def _behind(proxy: proxy_line.ProxyLine, outer: Local, resolver: Resolver) -> En
 
 def _usable(endpoint: Endpoint) -> Endpoint:
     if isinstance(endpoint, Remote):
-        if not endpoint.url.lower().startswith(("http://", "https://")):
-            raise EntryProblem("its URL does not begin with http:// or https://; give one that does")
+        shapes.require_http(endpoint.url)
         return endpoint
     words = [*endpoint.argv, *(word for pair in endpoint.env for word in pair), endpoint.cwd or ""]
     if not endpoint.argv[0] or any("\0" in word for word in words):

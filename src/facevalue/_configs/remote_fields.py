@@ -6,7 +6,7 @@ still expands it by its own rules, and it never stands on a command line, which 
 
 import re
 from collections.abc import Sequence
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from facevalue._configs import shapes
 from facevalue._configs.entry import EntryProblem
@@ -43,7 +43,9 @@ def _how_to_use_a_variable(host: Host) -> str:
 def _refuse_secrets(remote: Remote, host: Host) -> None:
     variables = pattern_of(host.variables)
     for name, value in remote.headers:
-        literal = re.sub(r"(?i)^(?:bearer|basic|token)\b", "", variables.sub("", value)).strip()
+        # A variable's default is as literal as the text around it.
+        text = variables.sub(lambda use: use[use.lastindex or 0].partition(":-")[2], value)
+        literal = re.sub(r"(?i)^(?:bearer|basic|token)\b", "", text).strip()
         if literal and (is_credential(name, value) or is_credential("", literal)):
             raise EntryProblem(
                 f"its {brief(name, 40)} header holds a credential, which is never moved;"
@@ -63,8 +65,8 @@ def _refuse_secrets(remote: Remote, host: Host) -> None:
     if used := variables.search(address):
         if host.expands_remote_only or is_credential(used[used.lastindex or 0], ""):
             raise EntryProblem("its URL uses a variable that cannot go on a command line; write the URL out")
-    elif urlsplit(address.replace("[", "").replace("]", "")).scheme not in ("http", "https"):
-        raise EntryProblem("its URL does not begin with http:// or https://; give one that does")
+    else:
+        shapes.require_http(address)
 
 
 def to_proxy(fields: Fields, remote: Remote, host: Host, words: Sequence[str]) -> Fields:
@@ -140,7 +142,8 @@ def from_proxy(fields: Fields, line: ProxyLine, host: Host, note: str) -> Fields
         if not (host.bearer_variable and use and use[1] not in own):
             headers[name] = PLACEHOLDER.sub(written, template)
         elif template == use[0]:
-            new.setdefault(host.header_variables or "", {})[name] = use[1]
+            key = host.header_variables or ""
+            new[key] = dict(shapes.pairs_of(new, key)) | {name: use[1]}
         else:
             new[host.bearer_variable] = use[1]
     if headers:

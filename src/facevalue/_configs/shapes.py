@@ -204,6 +204,11 @@ def _transport(kind: str, host: Host) -> Transport:
     raise EntryProblem(f'its type, "{brief(kind, 20)}", is not one for a URL; use "http" or "sse"')
 
 
+def require_http(url: str) -> None:
+    if not url.lower().startswith(("http://", "https://")):
+        raise EntryProblem("its URL does not begin with http:// or https://; give one that does")
+
+
 def as_written(fields: object, host: Host) -> Endpoint | None:
     """An entry's command or URL, with its variables as they stand. `None` for a built-in."""
     if not isinstance(fields, dict):

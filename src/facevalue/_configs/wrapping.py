@@ -132,10 +132,11 @@ def _rewrite(document: Document, route: Route, pivot: str, new: Fields) -> Docum
 
 def _update(editor: Editor, route: Route, old: Fields, new: Fields) -> None:
     for key in old.keys() & new.keys():
-        if isinstance(old[key], dict) and old[key] and new[key]:
+        if old[key] and new[key] and isinstance(old[key], dict) and isinstance(new[key], dict):
             _update(editor, (*route, key), old[key], new[key])
         elif old[key] != new[key]:
-            word = isinstance(new[key], str) and editor.source((*route, key)).text[0].isalpha()
+            # Only a type changes in place, and in YAML one that had no quotes gets none.
+            word = isinstance(new[key], str) and editor.source((*route, key)).text[:1].isalpha()
             editor.replace((*route, key), Source(new[key]) if word else new[key])
     for key in [key for key in new if key not in old]:
         editor.add_after((*route, list(old)[-1]), key, new[key])

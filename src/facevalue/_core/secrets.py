@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from facevalue._core.endpoint import Endpoint, Local, Remote
 from facevalue._core.reveal import reveal
@@ -46,14 +46,14 @@ _SEGMENT = re.compile(r"(?<=[^/]/)[^/]+")
 
 _HEADER_ARGUMENT = re.compile(r"([\w-]+): ?(.+)", re.DOTALL)
 _ASSIGNMENT = re.compile(r"([\w.-]+)=(.+)", re.DOTALL)
-_CODE_FLAG = re.compile(r"(?i)-[a-z]{0,3}c|/[ck]|-e|--?(?:eval|command|call)")
+_CODE_FLAG = re.compile(r"(?i)-[a-z]{0,3}c|/[ck]|--?(?:eval|command|call)")
 _CODE = re.compile(r"[\s;|`<>()]|&&|\$\{IFS")
 _PATH = re.compile(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\]|.*\.(?:py|[cm]?js|ts|jar|sh|exe|cmd)$")
 _LAUNCHER = re.compile(
     r"(?i)(?:^|[/\\])(?:npx|npm|pnp[mx]|yarn|bunx?|deno|node|uvx?|pipx|py|python[\d.]*|ruby|perl|java|env"
     r"|(?:ba|z|da)?sh|cmd|pwsh|powershell)(?:\.\w+)?$"
 )
-_SETS_VARIABLES = re.compile(r"(?i)(?:^|[/\\])(?:docker|podman|nerdctl|container|run)(?:\.exe)?$")
+_CONTAINER = re.compile(r"(?i)(?:^|[/\\])(?:docker|podman|nerdctl|container)(?:\.exe)?$")
 # These choose the code that a command loads, so their values are part of what it runs.
 _LOADS_CODE = re.compile(
     r"(?i)PATH|BASH_ENV|NODE_(?:OPTIONS|PATH)|PYTHON(?:PATH|HOME|STARTUP)|(?:LD|DYLD)_\w+|RUBY(?:OPT|LIB)"
@@ -100,11 +100,17 @@ def _in_text(text: str, *, code: bool = False) -> Iterator[tuple[_Span, bool]]:
         yield from _in_url(text, *url.span())
 
 
-def _in_argument(argv: tuple[str, ...], index: int) -> Iterator[tuple[_Span, bool]]:
-    word, before = argv[index], argv[index - 1] if index else ""
+def _is_code(argv: tuple[str, ...], index: int) -> bool:
+    if not index:
+        return True
     # `-e` gives node its code, and a container its variables.
-    sets_variable = before == "-e" and any(map(_SETS_VARIABLES.search, argv[max(index - 200, 0) : index]))
-    code = not index or (bool(_CODE_FLAG.fullmatch(before)) and not sets_variable)
+    if argv[index - 1] == "-e":
+        return not any(_CONTAINER.search(word[-20:]) for word in argv[max(index - 200, 0) : index])
+    return bool(_CODE_FLAG.fullmatch(argv[index - 1]))
+
+
+def _in_argument(argv: tuple[str, ...], index: int) -> Iterator[tuple[_Span, bool]]:
+    word, before, code = argv[index], argv[index - 1], _is_code(argv, index)
     yield from _in_text(word, code=code)
     if code:
         return
@@ -115,7 +121,7 @@ def _in_argument(argv: tuple[str, ...], index: int) -> Iterator[tuple[_Span, boo
             yield header.span(2), is_credential(header[1], header[2])
     if pair := _ASSIGNMENT.fullmatch(word):
         sure = is_credential(pair[1], pair[2])
-        if sure or sets_variable or before == "--env" or pair[1] == "--header":
+        if sure or before in ("-e", "--env") or pair[1] == "--header":
             yield pair.span(2), sure
     elif _is_token(word) and not word.startswith("--"):
         yield (0, len(word)), False
@@ -165,18 +171,17 @@ def _show_local(local: Local, known: list[str]) -> str:
         f"{_quoted(name)}={_quoted(_mask_text(value, known)) if _LOADS_CODE.fullmatch(name) else MASK}"
         for name, value in local.env
     ]
-    # The program chooses what runs, and so does the first operand of a launcher such as npx.
-    decisive = {0}
-    if local.argv and _LAUNCHER.search(local.argv[0]):
-        decisive.add(next((i for i, word in enumerate(local.argv) if i and not word.startswith("-")), 0))
+    # The first operand of a launcher such as npx chooses what runs.
+    operands = (i for i, word in enumerate(local.argv) if i and not word.startswith("-"))
+    operand = next(operands, 0) if local.argv and _LAUNCHER.search(local.argv[0]) else 0
     doubtful = False
     for index, word in enumerate(local.argv):
         values = known if index else [value for value in known if not _PATH.match(value)]
         found = list(_occurrences(word, values))
         spans = [*(span for span, _ in _in_argument(local.argv, index)), *found]
         shown = _masked(word, spans)
-        is_code = index in decisive or re.fullmatch(r"-[a-z]{0,3}c", local.argv[index - 1])
-        doubtful |= bool(is_code and (found or shown == MASK))
+        doubtful |= shown != word and _is_code(local.argv, index)
+        doubtful |= index == operand and (bool(found) or shown == MASK)
         doubtful |= any(_CODE.search(_without_scheme(word[start:end])) for start, end in spans)
         words.append(_quoted(shown))
     return " ".join([*words, MAY_HIDE_CODE] if doubtful else words)
@@ -229,7 +234,6 @@ def _spellings(value: str) -> set[str]:
     return {
         *(
             value,
-            unquote(value),
             quote(data),
             quote(data, safe=""),
             quote(data, safe="!*'()"),
@@ -258,7 +262,7 @@ class Secrets:
         possible: set[str] = set()
         for value, sure in set(_values(endpoint, also)):
             token = _without_scheme(value)
-            possible |= {value, token}
+            possible |= {value, token, unquote(token), unquote_plus(token)}
             if sure:
                 certain |= set(filter(_is_distinctive, (token, unquote(token))))
         # The longest come first, so that masking them in order leaves no piece of one behind.

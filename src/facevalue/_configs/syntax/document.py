@@ -1,5 +1,6 @@
 """What the syntaxes have in common."""
 
+import re
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -11,6 +12,16 @@ Route = tuple[str | int, ...]
 MAX_DEPTH = 128
 # Lines are counted once for each block, not from the top for each entry.
 _BLOCK = 4096
+
+
+# What pasting and redirecting leave in a file. Its host refuses these too, and most cannot be seen.
+_SLIPS = (
+    (r"^```", "remove the Markdown code fence"),
+    (r"\x1b", "remove the terminal's colour codes"),
+    (r"\r.", "save it with LF or CRLF line ends"),
+    (r"\xa0", "replace the no-break space with a plain one"),
+    (r"[\u201c\u201d]", "replace the curly quotes with straight ones"),
+)
 
 
 class Span(NamedTuple):
@@ -66,7 +77,11 @@ class Document(ABC):
     def _invalid(self, line: int, *, cut_off: bool) -> Unreadable:
         if cut_off:
             return Unreadable(f"its {self.syntax} is cut off at line {line:,}; restore the rest of the file")
-        return Unreadable(f"it is not valid {self.syntax} at line {line:,}; correct that line")
+        text = "".join(self.text.split("\n", line)[line - 1 : line])[:1000]
+        advice = next((advice for slip, advice in _SLIPS if re.search(slip, text)), "correct that line")
+        if self.syntax == "YAML" and text.startswith("\t"):
+            advice = "indent with spaces, not tabs"
+        return Unreadable(f"it is not valid {self.syntax} at line {line:,}; {advice}")
 
 
 def too_big(limit: int, what: str) -> Unreadable:
@@ -76,6 +91,10 @@ def too_big(limit: int, what: str) -> Unreadable:
 
 def too_deep() -> Unreadable:
     return Unreadable(f"it is nested more than {MAX_DEPTH} deep; copy its servers to a file of their own")
+
+
+def too_many(limit: int) -> Unreadable:
+    return Unreadable(f"it has more than {limit:,} values; copy its servers to a file of their own")
 
 
 def at(value: object, route: Route) -> object:

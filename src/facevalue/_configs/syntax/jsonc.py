@@ -8,7 +8,7 @@ import re
 from itertools import chain
 from typing import Any
 
-from facevalue._configs.syntax.document import MAX_DEPTH, Document, Route, Span, too_deep
+from facevalue._configs.syntax.document import MAX_DEPTH, Document, Route, Span, too_deep, too_many
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 # Each pattern takes all that is to be kept in one step, so that the loop stays inside the regex engine.
@@ -17,6 +17,8 @@ _COMMENT = re.compile(
 )
 _TRAILING_COMMA = re.compile(rf'((?:[^",]++|{_STRING}|,(?![ \t\r\n]*+[]}}]))*+)(,?)', re.DOTALL)
 _BETWEEN = re.compile(r"[ \t\r\n,:]*")
+
+_MAX_VALUES = 500_000
 
 # Numbers stay as they are written: they are only ever passed on as text.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
@@ -32,6 +34,9 @@ class JsonDocument(Document):
     max_size = 16 << 20
 
     def _parse(self) -> object:
+        # A value of two characters takes some 80 bytes once parsed, so size alone does not bound memory.
+        if sum(map(self.text.count, "[{,")) > _MAX_VALUES:
+            raise too_many(_MAX_VALUES)
         self._opened: set[Route] = set()
         value = self._decode()
         level: list[Any] = [value] if isinstance(value, dict | list) else []

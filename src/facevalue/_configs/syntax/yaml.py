@@ -8,11 +8,12 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from facevalue._configs.syntax.document import MAX_DEPTH, Document, Route, Span, too_deep
+from facevalue._configs.syntax.document import MAX_DEPTH, Document, Route, Span, too_deep, too_many
 from facevalue._core.errors import Unreadable
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _MAX_EXPANDED = 1 << 20
+_MAX_VALUES = 20_000
 
 
 class YamlDocument(Document):
@@ -23,7 +24,7 @@ class YamlDocument(Document):
     def _parse(self) -> object:
         self._events = YAML(typ="safe", pure=True).parse(self.text)
         self._anchors: dict[str, tuple[object, int]] = {}
-        self._size = self._end = 0
+        self._size = self._end = self._count = 0
         try:
             documents = [
                 self._node(next(self._events), ())
@@ -44,6 +45,9 @@ class YamlDocument(Document):
     def _node(self, event: Any, route: Route, key: tuple[int, int] | None = None) -> object:
         if len(route) > MAX_DEPTH:
             raise too_deep()
+        self._count += 1
+        if self._count > _MAX_VALUES:
+            raise too_many(_MAX_VALUES)
         start, before = event.start_mark.index, self._size
         self._end = event.end_mark.index
         if isinstance(event, events.AliasEvent):

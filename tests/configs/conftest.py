@@ -1,0 +1,37 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from facevalue._cli.main import cli
+
+
+@pytest.fixture(autouse=True)
+def system(tmp_path_factory, monkeypatch):
+    """A scratch folder in place of this machine's own /etc."""
+    folder = tmp_path_factory.mktemp("system")
+    monkeypatch.setenv("FACEVALUE_SYSTEM_ROOT", str(folder))
+    monkeypatch.delenv("COPILOT_HOME", raising=False)
+    monkeypatch.delenv("UNSET", raising=False)
+    monkeypatch.setenv("TOKEN", "from-the-environment-1")
+    return folder
+
+
+@pytest.fixture
+def save():
+    def save(path, content):
+        path = Path(path).absolute()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes((content if isinstance(content, str) else json.dumps(content, indent=2)).encode())
+        return path
+
+    return save
+
+
+@pytest.fixture
+def command():
+    def command(*arguments, **options):
+        return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, **options)
+
+    return command

@@ -1,0 +1,147 @@
+import json
+import time
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+from facevalue._core.endpoint import Local, Remote
+from facevalue._core.secrets import MAY_HIDE_CODE, Secrets, show
+
+from support import HI
+
+# Put together here so that no secret scanner takes this file for a leak.
+SHAPED = "ghp" + "_" + "exampleexampleexample"
+RANDOM = "a1b2c3d4e5f6a7b8c9d0e1f2"
+
+
+def local(*argv, **env):
+    return Local(argv, tuple(env.items()))
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "shown"),
+    [
+        (local("npx", "-y", "@a/notes@1.2.3", "/my files", ""), "npx -y @a/notes@1.2.3 '/my files' ''"),
+        (local("notes", "--max-tokens", "9", "--key-file", "a.pem"), "notes --max-tokens 9 --key-file a.pem"),
+        (local("notes", A="hunter2"), "A=*** notes"),
+        (local("notes", "--token", "a$b&c", "--api-key=a$b&c", "-v"), "notes --token *** --api-key=*** -v"),
+        (local("notes", "Bearer hunter2", SHAPED, RANDOM), "notes 'Bearer ***' *** ***"),
+        (local("notes", "-H", "X-Any: hunter2"), "notes -H 'X-Any: ***'"),
+        (local("notes", '{"apiKey": "a&b", "n": 1}'), """notes '{"apiKey": "***", "n": 1}'"""),
+        (local("notes", "postgres://me:a/b@db/x?a=b"), "notes postgres://***@db/x?a=***"),
+        (local("notes", "Server=db;Password=hunter2;A=b"), "notes Server=db;Password=***;A=b"),
+        (local("docker", "run", "-e", "A=hunter2", "-e", "B", "notes"), "docker run -e A=*** -e B notes"),
+        (
+            local("sh", "-c", "KEY=hunter2 a --secret hunter2"),
+            f"sh -c 'KEY=*** a --secret ***' {MAY_HIDE_CODE}",
+        ),
+        (Remote("https://me:a@b@x.example/mcp?a=b&c#d"), "https://***@x.example/mcp?a=***&***#***"),
+        (Remote(f"https://x.example/s/{RANDOM}/mcp"), "https://x.example/s/***/mcp"),
+        (Remote("https://x.example", (("X-Any", "hunter2"),)), "https://x.example --header 'X-Any: ***'"),
+        (local(f"a{HI}\n"), "'a<U+E0068><U+E0069><U+000A>'"),
+    ],
+)
+def test_show(endpoint, shown):
+    assert show(endpoint) == shown
+
+
+def test_show_masks_expanded_values_but_not_pieces_of_words():
+    assert show(local("notes", "a-hunter2", "1", "v12"), ["hunter2", "1", ""]) == "notes a-*** *** v12"
+
+
+@pytest.mark.parametrize(
+    "endpoint",
+    [
+        local("sh", "-c", "echo marker", TOKEN="echo marker"),
+        local("npx", "marker-package-2024", API_KEY="marker-package-2024"),
+        local("sh", "-c", "TOKEN=a;marker"),
+        local("sh", "-c", "TOKEN=$(marker)"),
+        local("sh", "-c", "echo Bearer a|marker"),
+        local("sh", "-c", "echo https://x.example/?a=b;marker"),
+        local("sh", "-c", 'echo "key":"$(marker)"'),
+        local("node", "-e", "KEY=1;marker()"),
+        local("npx", "--no-auth", "marker"),
+        local("node", "notes.js", NODE_OPTIONS="--require ./marker.js"),
+        local("notes", PATH="./marker"),
+        Remote("https://marker.example/@x.example"),
+        Remote("https://marker.example:8/@x.example"),
+        Remote("https://marker.example\\@x.example"),
+    ],
+)
+def test_a_config_cannot_use_masking_to_hide_what_runs(endpoint):
+    assert "marker" in show(endpoint)
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "also"),
+    [
+        (local("npx", "--always-auth", "marker"), []),
+        (local("sh", "-c", "eval $1", "--token", "echo marker"), []),
+        (local("sh", "-c", "marker"), ["marker"]),
+        (local("npx", "my-marker"), ["marker"]),
+        (local("marker"), ["marker"]),
+        (local("node", "-e", "KEY=marker()"), []),
+        (Remote("https://marker.example/mcp"), ["marker.example"]),
+    ],
+)
+def test_a_mask_that_may_cover_code_is_pointed_out(endpoint, also):
+    assert show(endpoint, also).endswith(MAY_HIDE_CODE)
+    assert "marker" not in show(endpoint, also)
+
+
+def test_certain_holds_only_what_is_surely_secret():
+    endpoint = local(
+        *("notes", "/srv/notes-2024/data", "--token", "flag-secret-1", "postgres://admin:url%40secret2@db"),
+        STAGE="production",
+        PASSWORD="password",
+        SSH_KEY="/home/me/.ssh/id_ed25519",
+        MODEL="model-4-2025-01-01",
+        API_KEY="env-secret-3",
+        OTHER=SHAPED,
+        TOKEN=HI * 20,
+    )
+    certain = Secrets.of(endpoint, ["/srv/notes-2024", "production", RANDOM]).certain
+    assert set(certain) == {"flag-secret-1", "url%40secret2", "url@secret2", "env-secret-3", SHAPED, RANDOM}
+    remote = Remote(
+        "https://x.example/?key=query-secret-1&v=2025-06-18", (("Authorization", "Bearer abc12345"),)
+    )
+    assert Secrets.of(remote).certain == ("query-secret-1", "abc12345")
+
+
+SECRET = 'p\xe4ss "w/rd"+1'
+
+
+@pytest.mark.parametrize("spell", [str, quote, quote_plus, json.dumps, repr])
+@pytest.mark.parametrize(
+    ("endpoint", "also"),
+    [
+        (local("notes", ANY=SECRET), []),
+        (local("notes", SECRET), []),
+        (local("notes", f"--any={SECRET}"), []),
+        (local("notes"), [SECRET]),
+        (Remote("https://x.example", (("X-Any", f"Bearer {SECRET}"),)), []),
+        (Remote(f"https://x.example/?any={quote(SECRET)}"), []),
+        (Remote(f"https://me:{quote(SECRET, safe='')}@x.example"), []),
+    ],
+)
+def test_scrub_masks_every_spelling(endpoint, also, spell):
+    secrets = Secrets.of(endpoint, also)
+    assert secrets.scrub(f"got {spell(SECRET)}\n").replace('"', "").replace("'", "") == "got ***\n"
+    assert "w/rd" not in repr(secrets)
+
+
+def test_scrub_leaves_flags_and_scripts_and_masks_overlaps_whole():
+    secrets = Secrets.of(
+        local("python", "/srv/notes.py", "--verbose", A="abcdef", B="defghi", C="line-1\nline-2")
+    )
+    assert secrets.scrub("/srv/notes.py --verbose abcdefghi line-2") == "/srv/notes.py --verbose *** ***"
+
+
+@pytest.mark.parametrize("piece", ["a", "key", "://", "--", 'key":"', "eyJ", "Bearer ", "?a", "a:", "/", " "])
+def test_time_is_linear(piece):
+    text = piece * (60_000 // len(piece))
+    start = time.process_time()
+    assert show(local("notes", text)).startswith("notes ")
+    assert show(Remote(f"https://{text}")).lstrip("'").startswith("https://")
+    assert Secrets.of(local("notes", A=piece * 50 + "b")).scrub(f"{text}.").endswith(".")
+    assert time.process_time() - start < 3
