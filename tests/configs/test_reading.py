@@ -203,7 +203,7 @@ def test_a_file_saved_on_windows_reads_the_same(path, mark, codec):
         ("a.yaml", 'a: 1\nb: "hunter2', "cut off at line 2"),
         ("a.yaml", "a: 1\n---\nb: 2", "more than one"),
         ("a.yaml", "a:\n\tb: 1\nc: 2", "not tabs"),
-        ("a.toml", "a\xa0= 1\nb = 2", "no-break space"),
+        ("a.yaml", "a:\xa01\nb: 2", "no-break space"),
         ("a.toml", "a = 1\rb = 2\r", "line ends"),
         (".mcp.json", "```json\n{}\n```", "code fence"),
     ],

@@ -77,9 +77,10 @@ class Document(ABC):
     def _invalid(self, line: int, *, cut_off: bool) -> Unreadable:
         if cut_off:
             return Unreadable(f"its {self.syntax} is cut off at line {line:,}; restore the rest of the file")
-        text = "".join(self.text.split("\n", line)[line - 1 : line])[:1000]
+        # A parser may notice only on the next line.
+        text = "\n".join(part[:1000] for part in self.text.split("\n", line)[max(line - 2, 0) : line])
         advice = next((advice for slip, advice in _SLIPS if re.search(slip, text)), "correct that line")
-        if self.syntax == "YAML" and text.startswith("\t"):
+        if self.syntax == "YAML" and re.search(r"(?m)^\t", text):
             advice = "indent with spaces, not tabs"
         return Unreadable(f"it is not valid {self.syntax} at line {line:,}; {advice}")
 
