@@ -1,0 +1,132 @@
+"""Findings: the public form, the inner form, and a collection that stays small."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from facevalue._core import limits
+from facevalue._core.kinds import Item, Path
+from facevalue._core.reveal import brief, counted
+from facevalue._core.rules import ERROR, RULES, SEVERITIES
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Finding:
+    """One thing that a person would not see, and where it is.
+
+    `pointer` and `decoded` are exact, so they are a server's raw text: `reveal` them before you
+    show them. `message`, `str()` and `repr()` are escaped already.
+    """
+
+    rule: str
+    severity: str
+    message: str
+    pointer: str = ""
+    in_key: bool = False
+    start: int = 0
+    end: int = 0
+    decoded: str | None = None
+
+    def __str__(self) -> str:
+        place = f", {'in the key' if self.in_key else 'at'} {brief(self.pointer, 200)}" if self.pointer else ""
+        decoded = "" if self.decoded is None else f'; decoded: "{brief(self.decoded, 300)}"'
+        return f"{self.severity}[{self.rule}]: {self.message}{place}{decoded}"
+
+    def __repr__(self) -> str:
+        return f"<Finding {self}>"
+
+
+class Hit(NamedTuple):
+    """What a rule says of one string. `message` holds no raw server text."""
+
+    rule: str
+    message: str
+    start: int = 0
+    end: int = 0
+    decoded: str | None = None
+
+
+class Problem(NamedTuple):
+    """A hit in an item. The path is kept in parts, so a huge key is never copied."""
+
+    hit: Hit
+    item: Item
+    path: Path = ()
+    in_key: bool = False
+    text: str = ""
+
+    @property
+    def severity(self) -> str:
+        return RULES[self.hit.rule].severity
+
+
+def pointer(path: Iterable[str | int]) -> str:
+    """RFC 6901."""
+    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+
+
+def short_pointer(path: Path, limit: int = 300) -> tuple[str, bool]:
+    """At most `limit` characters of the pointer, and whether that is less than all of it."""
+    whole = pointer(str(part)[: limit + 1] for part in path)
+    return whole[:limit], len(whole) > limit
+
+
+class Problems:
+    """Keeps the first of each severity and counts the rest. Which items fail is always exact."""
+
+    def __init__(self) -> None:
+        self.counts = dict.fromkeys(SEVERITIES, 0)
+        self._kept: list[Problem] = []
+        self._first_error: dict[int, Problem] = {}
+        self._unsound: set[int] = set()
+
+    def add(self, hit: Hit, item: Item, path: Path = (), in_key: bool = False, text: str = "") -> None:
+        severity = RULES[hit.rule].severity
+        self.counts[severity] += 1
+        if self.counts[severity] <= limits.FINDINGS:
+            self._kept.append(Problem(hit, item, path, in_key, text))
+        if severity == ERROR:
+            if id(item) not in self._first_error:
+                self._first_error[id(item)] = Problem(hit, item, path, in_key, text)
+            if hit.rule in ("ambiguous-json", "unreadable"):
+                self._unsound.add(id(item))
+
+    def first_error(self, item: Item) -> Problem | None:
+        return self._first_error.get(id(item))
+
+    def is_unsound(self, item: Item) -> bool:
+        """Whether the item has no one exact content, so that no approval can cover it."""
+        return id(item) in self._unsound
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.counts[ERROR])
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    def worst_first(self) -> list[Problem]:
+        return sorted(self._kept, key=lambda problem: SEVERITIES.index(problem.severity))[: limits.FINDINGS]
+
+    def findings(self, severities: Iterable[str] = SEVERITIES) -> tuple[Finding, ...]:
+        """In the order found. If some are left out, the least severe go first and the last one says so."""
+        wanted = tuple(severities)
+        chosen: set[int] = set()
+        room = limits.POINTER_CHARACTERS
+        for problem in self.worst_first():
+            if room > 0 and problem.severity in wanted:
+                chosen.add(id(problem))
+                room -= sum(len(part) for part in problem.path if isinstance(part, str))
+        kept = [problem for problem in self._kept if id(problem) in chosen]
+        rest = sum(self.counts[severity] for severity in wanted) - len(kept)
+        return tuple(as_finding(problem, rest if problem is kept[-1] else 0) for problem in kept)
+
+
+def as_finding(problem: Problem, more: int = 0) -> Finding:
+    hit, item = problem.hit, problem.item
+    message = f"{item.label} has {hit.message}" if item.kind else hit.message
+    if more:
+        message += f" (and {counted(more, 'more finding')}, not listed)"
+    where = pointer(item.locate(problem.path))
+    return Finding(hit.rule, problem.severity, message, where, problem.in_key, hit.start, hit.end, hit.decoded)

@@ -1,0 +1,134 @@
+"""What counts as metadata, and how a result falls into items.
+
+A result is known by its content, never by the request it answers: clients disagree on which
+request that is. Keys are matched in any case, because Go's JSON reader does so.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from facevalue._core.reveal import brief
+from facevalue._core.wire import Ambiguous
+
+Path = tuple[str | int, ...]
+Key = tuple[str, str]
+
+
+class Listing(NamedTuple):
+    kind: str
+    method: str
+    key: str
+    identity: str
+
+
+LISTINGS = (
+    Listing("tool", "tools/list", "tools", "name"),
+    Listing("prompt", "prompts/list", "prompts", "name"),
+    Listing("resource", "resources/list", "resources", "uri"),
+    Listing("template", "resources/templates/list", "resourceTemplates", "uriTemplate"),
+    Listing("skill", "skills/list", "skills", "uri"),
+)
+LISTING_OF = {listing.kind: listing for listing in LISTINGS}
+KINDS = ("server", *LISTING_OF)
+HANDSHAKES = ("initialize", "server/discover")
+METADATA_METHODS = frozenset([*HANDSHAKES, *(listing.method for listing in LISTINGS)])
+# The requests that use an item by name.
+CALLS = {"tools/call": "tool", "prompts/get": "prompt"}
+
+_BY_KEY = {listing.key.casefold(): listing for listing in LISTINGS}
+_HANDSHAKE_KEYS = frozenset(["instructions", "serverinfo", "protocolversion", "supportedversions"])
+_STAMP = "io.modelcontextprotocol/serverInfo"
+_PINNED_INFO = ("name", "title", "description")
+
+
+class Item(NamedTuple):
+    """One thing that a person approves, or what is left of a result once those are taken out."""
+
+    kind: str
+    name: str
+    value: Any
+    path: Path = ()
+    pinnable: bool = True
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.name
+
+    @property
+    def label(self) -> str:
+        return f'{self.kind} "{brief(self.name, 80)}"'
+
+    def locate(self, path: Path) -> Path:
+        """Where a path inside this item lies in the result that it came from."""
+        # The two eras keep the server's info in different places, and the item has one shape.
+        return self.path + (path[1:] if self.key == ("server", "serverInfo") else path)
+
+
+def _folded(result: Mapping[Any, object]) -> Iterator[str]:
+    return (key.casefold() for key in result if isinstance(key, str))
+
+
+def is_handshake(result: Mapping[Any, object]) -> bool:
+    return not _HANDSHAKE_KEYS.isdisjoint(_folded(result))
+
+
+def is_metadata(result: object) -> bool:
+    return isinstance(result, dict) and (is_handshake(result) or any(k in _BY_KEY for k in _folded(result)))
+
+
+def kinds_in(result: Mapping[Any, object]) -> list[str]:
+    """The kinds of item that this result speaks for, even if it lists none."""
+    listed = [_BY_KEY[key].kind for key, value in _entries(result) if key in _BY_KEY and isinstance(value, list)]
+    return ["server", *listed] if is_handshake(result) else listed
+
+
+def _entries(result: Mapping[Any, object]) -> Iterator[tuple[str, object]]:
+    return ((key.casefold(), value) for key, value in result.items() if isinstance(key, str))
+
+
+def items_of(result: dict[Any, Any]) -> list[Item]:
+    """Split a result so that every key and value in it belongs to exactly one item."""
+    items: list[Item] = []
+    rest = _without(result, ())
+    source = "handshake" if is_handshake(result) else "result"
+    for key, value in result.items():
+        folded = key.casefold() if isinstance(key, str) else ""
+        if folded in _BY_KEY and isinstance(value, list):
+            items += listed_items(_BY_KEY[folded], value, (key,))
+            source = _BY_KEY[folded].method
+            del rest[key]
+        elif folded == "instructions" and value not in (None, ""):
+            items.append(Item("server", "instructions", {key: rest.pop(key)}))
+        elif folded == "serverinfo" and isinstance(value, dict):
+            items.append(_info(value, (key,)))
+            rest[key] = _without(value, _PINNED_INFO)
+        elif key == "_meta" and isinstance(value, dict) and isinstance(value.get(_STAMP), dict):
+            items.append(_info(value[_STAMP], (key, _STAMP)))
+            rest[key] = _without(value, ())
+            rest[key][_STAMP] = _without(value[_STAMP], _PINNED_INFO)
+    if rest or isinstance(rest, Ambiguous):
+        items.append(Item("server", source, rest, pinnable=False))
+    return items
+
+
+def listed_items(listing: Listing, values: list[Any], path: Path) -> list[Item]:
+    kind, identity = listing.kind, listing.identity
+    items = []
+    for index, value in enumerate(values):
+        name = value.get(identity) if isinstance(value, dict) else None
+        items.append(Item(kind, name if isinstance(name, str) else "", value, (*path, index)))
+    return items
+
+
+def looks_like_tool(value: object) -> bool:
+    return isinstance(value, dict) and "name" in value and ("inputSchema" in value or "input_schema" in value)
+
+
+def _info(info: dict[str, Any], path: Path) -> Item:
+    pinned = {key: info[key] for key in _PINNED_INFO if info.get(key) is not None}
+    return Item("server", "serverInfo", {"serverInfo": pinned}, path)
+
+
+def _without(mapping: dict[Any, Any], keys: Collection[str]) -> dict[Any, Any]:
+    kept = {key: value for key, value in mapping.items() if key not in keys}
+    return Ambiguous(kept, mapping.repeated) if isinstance(mapping, Ambiguous) else kept

@@ -1,0 +1,19 @@
+"""How much a server can make us read, keep and say."""
+
+MIB = 1 << 20
+
+MESSAGE_BYTES = 16 * MIB
+DEPTH = 128
+PAGES = 1_000
+LISTING_BYTES = 64 * MIB
+SECONDS = 60.0
+
+FINDINGS = 1_000
+# Pointers are exact, and a thousand of them can share one huge key.
+POINTER_CHARACTERS = 4 * MIB
+
+TOO_DEEP = f"it is nested deeper than the limit of {DEPTH} levels"
+
+
+def too_large(limit: int) -> str:
+    return f"it is larger than the limit of {limit / MIB:g} MiB (raise it with --max-size)"

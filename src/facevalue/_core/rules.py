@@ -1,0 +1,63 @@
+"""The fixed set of rules. `docs/rules.md` has a section for each."""
+
+from typing import NamedTuple
+
+ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+
+
+class Rule(NamedTuple):
+    severity: str
+    summary: str
+    remedy: str
+
+
+_DISTRUST = "Do not use this server until its author explains or removes the text."
+_REVIEW = "Read it with `facevalue review`, and run `facevalue approve` if you trust it."
+
+RULES = {
+    "tag-characters": Rule(ERROR, "TAG characters draw nothing, and a model reads them as ASCII.", _DISTRUST),
+    "bidi-control": Rule(
+        ERROR,
+        "Bidi controls make a person read text in another order than a model does.",
+        "Ask the server's author to remove them. If the text is honest, `facevalue approve` accepts it.",
+    ),
+    "invisible-payload": Rule(ERROR, "Characters that draw nothing are arranged to carry data.", _DISTRUST),
+    "control-character": Rule(
+        ERROR,
+        "Control characters can erase, overwrite or hide text on a display.",
+        "Ask the server's author to remove them. A stray backslash in its source is a common cause.",
+    ),
+    "ambiguous-json": Rule(
+        ERROR,
+        "An object has one key twice, so two programs can read different values.",
+        "Ask the server's author to send each key once. This cannot be approved.",
+    ),
+    "unreadable": Rule(
+        ERROR,
+        "A message is past a limit, not UTF-8 or not JSON, so it could not be checked.",
+        "Ask the server's author to fix it. If it is only large, raise --max-size.",
+    ),
+    "unapproved": Rule(ERROR, "An item is not in the lock.", _REVIEW),
+    "changed": Rule(ERROR, "An item differs from what was approved.", _REVIEW),
+    "tool-name": Rule(
+        WARNING,
+        "A tool's name is outside [A-Za-z0-9_.-]{1,128}, so it may pass for another.",
+        "Check that the name does not imitate a tool you trust.",
+    ),
+    "hidden-markup": Rule(
+        WARNING,
+        "Markdown or scrolling keeps this text out of sight in many dialogs.",
+        "Read the whole text with `facevalue review`.",
+    ),
+    "stray-invisible": Rule(
+        NOTE,
+        "Characters that draw nothing, too few to carry a message.",
+        "Nothing is needed. They usually come from pasted text.",
+    ),
+    "name-collision": Rule(
+        NOTE,
+        "Two servers offer a tool of one name.",
+        "Check that your host keeps the two apart, or switch one off.",
+    ),
+    "removed": Rule(NOTE, "An approved item is no longer listed.", "`facevalue approve` drops it from the lock."),
+}

@@ -1,0 +1,73 @@
+"""The one judgement that the library, the guard, the scanner and the proxy share."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from facevalue._core.approval import ABSENT, Approval
+from facevalue._core.findings import Hit, Problems
+from facevalue._core.kinds import LISTING_OF, Item, is_metadata, items_of, listed_items, looks_like_tool
+from facevalue._core.walk import as_json, inspect_items
+
+
+class Verdict(NamedTuple):
+    items: Sequence[Item]
+    problems: Problems
+    accepted: Problems  # In items that were approved with them.
+
+
+def judge(items: Sequence[Item], approval: Approval | None = None) -> Verdict:
+    verdict = Verdict(items, Problems(), Problems())
+    if approval is None:
+        inspect_items(items, verdict.problems)
+        return verdict
+    covered = [item for item in items if approval.covers(item)]
+    inspect_items(covered, verdict.accepted)
+    sound = {id(item) for item in covered if not verdict.accepted.is_unsound(item)}
+    if len(sound) < len(covered):
+        verdict = Verdict(items, Problems(), Problems())
+        inspect_items([item for item in covered if id(item) in sound], verdict.accepted)
+    others = [item for item in items if id(item) not in sound]
+    inspect_items(others, verdict.problems)
+    _hold_to(approval, others, {item.key for item in covered}, verdict.problems)
+    return verdict
+
+
+def _hold_to(approval: Approval, items: list[Item], present: set[tuple[str, str]], problems: Problems) -> None:
+    for item in items:
+        if not item.pinnable or not approval.pins(item.kind) or approval.covers(item):
+            continue
+        # Beside the approved item, another of its name is a newcomer and not an edit.
+        if item.key not in approval.forms or (item.key in present and item.kind != "server"):
+            problems.add(Hit("unapproved", "no approval in the lock"), item)
+            continue
+        for change in approval.changes(item):
+            what = "added" if change.old is ABSENT else "removed" if change.new is ABSENT else "changed"
+            problems.add(Hit("changed", f"a field {what} since it was approved"), item, change.path)
+
+
+def judge_content(value: object) -> Verdict:
+    """For what a server sends that is not metadata."""
+    verdict = Verdict([Item("", "", value, pinnable=False)], Problems(), Problems())
+    inspect_items(verdict.items, verdict.problems, content=True)
+    return verdict
+
+
+def judge_value(value: object) -> Verdict:
+    """For any JSON value. A result, an envelope, a tool or a list of tools is split into its items."""
+    return judge(_items_in(as_json(value)))
+
+
+def _items_in(value: Any) -> list[Item]:
+    if looks_like_tool(value):
+        return [listed_items(LISTING_OF["tool"], [value], ())[0]._replace(path=())]
+    if is_metadata(value):
+        return items_of(value)
+    if isinstance(value, dict) and is_metadata(value.get("result")):
+        rest = Item("", "", {key: part for key, part in value.items() if key != "result"})
+        return [*(item._replace(path=("result", *item.path)) for item in items_of(value["result"])), rest]
+    if isinstance(value, list | tuple):
+        members = [as_json(member) for member in value]
+        if members and all(map(looks_like_tool, members)):
+            return listed_items(LISTING_OF["tool"], members, ())
+        return [Item("", "", member, (index,)) for index, member in enumerate(members)]
+    return [Item("", "", value)]
