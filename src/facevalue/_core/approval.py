@@ -1,13 +1,14 @@
 """What a person approved, and how an item differs from it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
 from facevalue._core import limits
 from facevalue._core.kinds import Item, Key, Path
+from facevalue._core.wire import Ambiguous
 
 ABSENT: Any = object()
 
@@ -34,6 +35,22 @@ class Approval:
         form = form_of(item)
         return item.pinnable and any(same(approved, form) for approved in self.forms.get(item.key, ()))
 
+    def add(self, items: Sequence[Item], still_listed: Iterable[Item], *, keep: bool) -> None:
+        """Approve `items`. An older form of one goes, unless it is still listed or `keep` is set."""
+        new: dict[Key, list[Any]] = {item.key: [] for item in items}
+        for item in (*still_listed, *items):
+            if item.key in new:
+                new[item.key].append(form_of(item))
+        for key, forms in new.items():
+            kept = self.forms[key] = self.forms.get(key, []) if keep else []
+            for form in forms:
+                if not any(same(old, form) for old in kept):
+                    kept.append(form)
+
+    def is_edit(self, item: Item, present: Collection[Key]) -> bool:
+        """For an item that is not covered. Beside the approved one, another of its name is a newcomer."""
+        return item.key in self.forms and (item.key not in present or item.kind == "server")
+
     def changes(self, item: Item) -> list[Difference]:
         """The differences from the nearest approved form of an item that has one."""
         form = form_of(item)
@@ -47,11 +64,11 @@ def form_of(item: Item) -> Any:
     A field is left out only while it is a number or a date, so that it cannot carry text.
     """
     value = item.value
-    if item.kind != "resource" or not isinstance(value, dict):
+    if item.kind != "resource" or type(value) is not dict:
         return value
     form = {key: part for key, part in value.items() if key != "size" or type(part) not in (int, float)}
     notes = form.get("annotations")
-    if isinstance(notes, dict) and _TIMESTAMP.fullmatch(str(notes.get("lastModified"))):
+    if type(notes) is dict and _TIMESTAMP.fullmatch(str(notes.get("lastModified"))):
         form["annotations"] = {key: part for key, part in notes.items() if key != "lastModified"}
     return form
 
@@ -62,8 +79,9 @@ def same(old: Any, new: Any) -> bool:
 
 def differences(old: Any, new: Any, path: Path = ()) -> Iterator[Difference]:
     """Key order does not count, and 1 is 1.0. Everything else counts: true is not 1."""
-    if len(path) > limits.DEPTH:
-        yield Difference(path, ABSENT, ABSENT)
+    if len(path) > limits.DEPTH or isinstance(new, Ambiguous):
+        # It has no one exact content, so it is never the same as anything.
+        yield Difference(path, old, new)
     elif isinstance(old, dict) and isinstance(new, dict):
         for key, part in new.items():
             before = old.get(key, ABSENT)

@@ -10,6 +10,10 @@ _SELECTOR_TO_BYTE = {0xFE00 + n: n for n in range(16)} | {0xE0100 + n: 16 + n fo
 _UNPRINTED = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
+def as_tags(text: str) -> str:
+    return "".join(chr(0xE0000 + ord(character)) for character in text)
+
+
 def decode_tags(characters: str) -> str | None:
     return characters.translate(_TAG_TO_ASCII) or None
 

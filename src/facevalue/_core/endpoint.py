@@ -1,9 +1,13 @@
 """How to reach a server. Any field may hold a secret, so neither class has a `repr` that shows one."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 Pairs = tuple[tuple[str, str], ...]
+
+# A variable in `--header-env`. It has no dollar sign, so that no host expands it first.
+PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,3 +27,24 @@ class Remote:
 
 
 Endpoint = Local | Remote
+
+
+def default_name(endpoint: Endpoint) -> str:
+    """A name for a server that was given none: its host, script, package or program."""
+    if isinstance(endpoint, Remote):
+        return re.split(r"[/?#]", endpoint.url.partition("://")[2])[0].rpartition("@")[2]
+    words = [
+        word for word in endpoint.argv if not word.startswith("-") and word not in ("run", "exec", "dlx")
+    ]
+    program = _last_part(endpoint.argv[0])
+    runs_another = re.fullmatch(
+        r"(?i)(npx|pnpm|bunx?|deno|node|uvx?|pipx|py|python[\d.]*)(\.exe|\.cmd)?", program
+    )
+    # Any later word could be a secret, and so could code given in place of a script.
+    name = _last_part(words[1]) if runs_another and len(words) > 1 else program
+    name = re.sub(r"(?<=.)(@.*|==.*|\.(py|[cm]?js|ts|exe|cmd))$", "", name)
+    return name if re.fullmatch(r"[\w.-]{1,64}", name) else program
+
+
+def _last_part(path: str) -> str:
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]

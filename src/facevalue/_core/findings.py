@@ -1,5 +1,6 @@
 """Findings: the public form, the inner form, and a collection that stays small."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from facevalue._core import limits
 from facevalue._core.kinds import Item, Path
 from facevalue._core.reveal import brief, counted
 from facevalue._core.rules import ERROR, RULES, SEVERITIES
+
+_RECORD_TEXT = 500
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -28,7 +31,9 @@ class Finding:
     decoded: str | None = None
 
     def __str__(self) -> str:
-        place = f", {'in the key' if self.in_key else 'at'} {brief(self.pointer, 200)}" if self.pointer else ""
+        place = (
+            f", {'in the key' if self.in_key else 'at'} {brief(self.pointer, 200)}" if self.pointer else ""
+        )
         decoded = "" if self.decoded is None else f'; decoded: "{brief(self.decoded, 300)}"'
         return f"{self.severity}[{self.rule}]: {self.message}{place}{decoded}"
 
@@ -59,6 +64,10 @@ class Problem(NamedTuple):
     def severity(self) -> str:
         return RULES[self.hit.rule].severity
 
+    @property
+    def message(self) -> str:
+        return f"{self.item.label} has {self.hit.message}" if self.item.kind else self.hit.message
+
 
 def pointer(path: Iterable[str | int]) -> str:
     """RFC 6901."""
@@ -78,25 +87,33 @@ class Problems:
         self.counts = dict.fromkeys(SEVERITIES, 0)
         self._kept: list[Problem] = []
         self._first_error: dict[int, Problem] = {}
-        self._unsound: set[int] = set()
+        self._ambiguous: set[int] = set()
+        self.by_rule: Counter[str] = Counter()
 
     def add(self, hit: Hit, item: Item, path: Path = (), in_key: bool = False, text: str = "") -> None:
         severity = RULES[hit.rule].severity
         self.counts[severity] += 1
+        self.by_rule[hit.rule] += 1
         if self.counts[severity] <= limits.FINDINGS:
             self._kept.append(Problem(hit, item, path, in_key, text))
         if severity == ERROR:
             if id(item) not in self._first_error:
                 self._first_error[id(item)] = Problem(hit, item, path, in_key, text)
-            if hit.rule in ("ambiguous-json", "unreadable"):
-                self._unsound.add(id(item))
+            if hit.rule == "ambiguous-json":
+                self._ambiguous.add(id(item))
 
     def first_error(self, item: Item) -> Problem | None:
         return self._first_error.get(id(item))
 
-    def is_unsound(self, item: Item) -> bool:
-        """Whether the item has no one exact content, so that no approval can cover it."""
-        return id(item) in self._unsound
+    def is_ambiguous(self, item: Item) -> bool:
+        return id(item) in self._ambiguous
+
+    def drop_unreadable(self) -> bool:
+        """For a scan, where what cannot be read is not checked rather than at fault. Was there any?"""
+        self._kept = [problem for problem in self._kept if problem.hit.rule != "unreadable"]
+        dropped = self.by_rule.pop("unreadable", 0)
+        self.counts[ERROR] -= dropped
+        return bool(dropped)
 
     @property
     def failed(self) -> bool:
@@ -123,10 +140,29 @@ class Problems:
         return tuple(as_finding(problem, rest if problem is kept[-1] else 0) for problem in kept)
 
 
+def as_record(problem: Problem) -> dict[str, object]:
+    """A finding in the JSON report and the proxy's log. Its keys are for ever."""
+    hit, item = problem.hit, problem.item
+    where, cut = short_pointer(problem.path, _RECORD_TEXT)
+    return {
+        "rule": hit.rule,
+        "severity": problem.severity,
+        "message": problem.message,
+        "kind": item.kind or None,
+        "item": item.name[:_RECORD_TEXT] if item.kind else None,
+        "pointer": where,
+        "in_key": problem.in_key,
+        "start": hit.start,
+        "end": hit.end,
+        "decoded": hit.decoded and hit.decoded[: 4 * _RECORD_TEXT],
+        "cut": cut or len(item.name) > _RECORD_TEXT or len(hit.decoded or "") > 4 * _RECORD_TEXT,
+    }
+
+
 def as_finding(problem: Problem, more: int = 0) -> Finding:
     hit, item = problem.hit, problem.item
-    message = f"{item.label} has {hit.message}" if item.kind else hit.message
-    if more:
-        message += f" (and {counted(more, 'more finding')}, not listed)"
+    message = problem.message + (f" (and {counted(more, 'more finding')}, not listed)" if more else "")
     where = pointer(item.locate(problem.path))
-    return Finding(hit.rule, problem.severity, message, where, problem.in_key, hit.start, hit.end, hit.decoded)
+    return Finding(
+        hit.rule, problem.severity, message, where, problem.in_key, hit.start, hit.end, hit.decoded
+    )

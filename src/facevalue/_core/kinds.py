@@ -78,7 +78,9 @@ def is_metadata(result: object) -> bool:
 
 def kinds_in(result: Mapping[Any, object]) -> list[str]:
     """The kinds of item that this result speaks for, even if it lists none."""
-    listed = [_BY_KEY[key].kind for key, value in _entries(result) if key in _BY_KEY and isinstance(value, list)]
+    listed = [
+        _BY_KEY[key].kind for key, value in _entries(result) if key in _BY_KEY and isinstance(value, list)
+    ]
     return ["server", *listed] if is_handshake(result) else listed
 
 

@@ -97,7 +97,14 @@ def unexplained(text: str) -> Iterator[Run]:
         start, end = match.span()
         between = "" if previous is None else text[previous:start]
         family = Family[match.lastgroup]
-        yield Run(family, match[0], start, text[start - 1 : start], len(between), _crowds(family, between, text, end))
+        yield Run(
+            family,
+            match[0],
+            start,
+            text[start - 1 : start],
+            len(between),
+            _crowds(family, between, text, end),
+        )
         previous = end
 
 

@@ -16,4 +16,4 @@ TOO_DEEP = f"it is nested deeper than the limit of {DEPTH} levels"
 
 
 def too_large(limit: int) -> str:
-    return f"it is larger than the limit of {limit / MIB:g} MiB (raise it with --max-size)"
+    return f"it is larger than the limit of {limit / MIB:g} MiB"

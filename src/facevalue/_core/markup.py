@@ -12,7 +12,8 @@ _BREAK = rf"\r?[\n{LINE_SEPARATORS}]"
 
 # A link definition is never drawn. One that leads nowhere, or has a title, is there to hold text.
 _LINK_COMMENT = re.compile(
-    r"""^ {0,3}\[[^\]\n]{1,999}+\]:[ \t]*+(?:(?:#|<>)(?!\S)|\S++[ \t]++["'(](?=[^\n]*["')][ \t\r]*+$))[^\r\n]*+""",
+    r"""^ {0,3}\[[^\]\n]{1,999}+\]:[ \t]*+"""
+    r"""(?:(?:#|<>)(?!\S)|\S++[ \t]++["'(](?=[^\n]*["')][ \t\r]*+$))[^\r\n]*+""",
     re.MULTILINE,
 )
 _BLANK_LINES = re.compile(rf"(?:\A|{_BREAK})(?:{_BLANK}*+{_BREAK}){{10,}}+")

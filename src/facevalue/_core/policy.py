@@ -3,11 +3,12 @@
 from typing import Any, NamedTuple
 
 from facevalue._core.approval import Approval
-from facevalue._core.errors import FacevalueError
 from facevalue._core.findings import Finding, Hit, Problem, as_finding
 from facevalue._core.kinds import CALLS, Item, Key, is_handshake, items_of, kinds_in
-from facevalue._core.reveal import brief
 from facevalue._core.verdict import Verdict, judge, judge_content
+
+# The JSON-RPC error code of a refusal. A client may give its own meaning to any in the reserved range.
+REFUSED = -31001
 
 
 class Policy(NamedTuple):
@@ -24,17 +25,6 @@ class Decision(NamedTuple):
     verdict: Verdict
     deliver: Any  # The same object if all of it may pass, and a copy if items are withheld.
     refusal: Problem | None = None  # If this is set, deliver nothing.
-
-
-def strict_from(setting: str | None) -> bool:
-    """The meaning of FACEVALUE_STRICT. A typing slip must not switch protection off."""
-    word = (setting or "").strip().lower()
-    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off", ""):
-        raise FacevalueError(
-            f'FACEVALUE_STRICT is "{brief(setting or "", 40)}". Set it to 1, true, yes or on, '
-            "or to 0, false, no, off or nothing."
-        )
-    return word in ("1", "true", "yes", "on")
 
 
 class Gatekeeper:
@@ -75,7 +65,9 @@ class Gatekeeper:
         if self.has_seen(kind, name) or self.approval is None:
             return self._standing.get((kind, name))
         known = (kind, name) in self.approval.forms
-        hit = Hit("unapproved", "not been listed in its approved form" if known else "no approval in the lock")
+        hit = Hit(
+            "unapproved", "not been listed in its approved form" if known else "no approval in the lock"
+        )
         return as_finding(Problem(hit, Item(kind, name, None)))
 
     def forget_cleared(self) -> None:
@@ -114,7 +106,9 @@ def _decide(result: dict[str, Any], verdict: Verdict, policy: Policy) -> Decisio
 def _without(result: dict[str, Any], items: list[Item]) -> dict[str, Any]:
     gone = {item.path or tuple(item.value) for item in items}
     return {
-        key: [part for at, part in enumerate(value) if (key, at) not in gone] if isinstance(value, list) else value
+        key: [part for at, part in enumerate(value) if (key, at) not in gone]
+        if isinstance(value, list)
+        else value
         for key, value in result.items()
         if (key,) not in gone
     }

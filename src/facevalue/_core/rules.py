@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+DRIFT = ("unapproved", "changed")
 
 
 class Rule(NamedTuple):
@@ -59,5 +60,7 @@ RULES = {
         "Two servers offer a tool of one name.",
         "Check that your host keeps the two apart, or switch one off.",
     ),
-    "removed": Rule(NOTE, "An approved item is no longer listed.", "`facevalue approve` drops it from the lock."),
+    "removed": Rule(
+        NOTE, "An approved item is no longer listed.", "`facevalue approve` drops it from the lock."
+    ),
 }

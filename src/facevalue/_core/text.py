@@ -4,19 +4,14 @@ import re
 from collections.abc import Iterator
 
 from facevalue._core.characters import BIDI_CONTROLS, CONTROLS, OTHER_UNDRAWN, TAGS
-from facevalue._core.decoding import decode_payload, decode_tags
+from facevalue._core.decoding import as_tags, decode_payload, decode_tags
 from facevalue._core.findings import Hit
 from facevalue._core.markup import markup_hits
 from facevalue._core.payloads import Family, Run, payload_in, stretches
 from facevalue._core.reveal import counted
 
-
-def _flag(region: str) -> str:
-    return "".join(chr(0xE0000 + ord(letter)) for letter in region) + "\U000e007f"
-
-
 # England, Scotland and Wales: the only TAG sequences that Unicode recommends, each a fixed string.
-_FLAGS = "|".join(map(_flag, ("gbeng", "gbsct", "gbwls")))
+_FLAGS = "|".join(as_tags(f"{region}\x7f") for region in ("gbeng", "gbsct", "gbwls"))
 _TAG_RUN = re.compile(f"\U0001f3f4(?:{_FLAGS})|([{TAGS}]+)")
 _BIDI_RUN = re.compile(f"[{BIDI_CONTROLS}]+")
 _CONTROL_RUN = re.compile(rf"(?:[{CONTROLS}]++|\r(?!\n))++")
@@ -30,7 +25,9 @@ def hits_in(text: str, leftovers: list[Run] | None = None) -> Iterator[Hit]:
     if not text.isascii():
         for match in _TAG_RUN.finditer(text):
             if run := match[1]:
-                yield Hit("tag-characters", counted(len(run), "TAG character"), *match.span(), decode_tags(run))
+                yield Hit(
+                    "tag-characters", counted(len(run), "TAG character"), *match.span(), decode_tags(run)
+                )
         for match in _BIDI_RUN.finditer(text):
             yield Hit("bidi-control", _named(match[0], "bidi control"), *match.span())
         if _OTHER_UNDRAWN.search(text):
@@ -79,7 +76,9 @@ def _is_prose(decoded: str) -> bool:
 
 def _payload(count: int, start: int, end: int, decoded: str | None) -> Hit:
     spread = "" if count == end - start else ", spread through the text"
-    return Hit("invisible-payload", f"{count:,} invisible characters used as data{spread}", start, end, decoded)
+    return Hit(
+        "invisible-payload", f"{count:,} invisible characters used as data{spread}", start, end, decoded
+    )
 
 
 def _named(characters: str, noun: str) -> str:

@@ -5,39 +5,38 @@ from typing import Any, NamedTuple
 
 from facevalue._core.approval import ABSENT, Approval
 from facevalue._core.findings import Hit, Problems
-from facevalue._core.kinds import LISTING_OF, Item, is_metadata, items_of, listed_items, looks_like_tool
+from facevalue._core.kinds import LISTING_OF, Item, Key, is_metadata, items_of, listed_items, looks_like_tool
 from facevalue._core.walk import as_json, inspect_items
 
 
 class Verdict(NamedTuple):
     items: Sequence[Item]
+    covered: Sequence[Item]  # Those that are exactly as they were approved.
     problems: Problems
-    accepted: Problems  # In items that were approved with them.
+    accepted: Problems  # What the covered items were approved with.
 
 
 def judge(items: Sequence[Item], approval: Approval | None = None) -> Verdict:
-    verdict = Verdict(items, Problems(), Problems())
-    if approval is None:
-        inspect_items(items, verdict.problems)
-        return verdict
-    covered = [item for item in items if approval.covers(item)]
+    covered: list[Item] = []
+    others = items
+    if approval is not None:
+        covered = [item for item in items if approval.covers(item)]
+        chosen = set(map(id, covered))
+        others = [item for item in items if id(item) not in chosen]
+    verdict = Verdict(items, covered, Problems(), Problems())
     inspect_items(covered, verdict.accepted)
-    sound = {id(item) for item in covered if not verdict.accepted.is_unsound(item)}
-    if len(sound) < len(covered):
-        verdict = Verdict(items, Problems(), Problems())
-        inspect_items([item for item in covered if id(item) in sound], verdict.accepted)
-    others = [item for item in items if id(item) not in sound]
+    # Hidden text comes before drift, so that it is an item's first error whenever it has any.
     inspect_items(others, verdict.problems)
-    _hold_to(approval, others, {item.key for item in covered}, verdict.problems)
+    if approval is not None:
+        _hold_to(approval, others, {item.key for item in covered}, verdict.problems)
     return verdict
 
 
-def _hold_to(approval: Approval, items: list[Item], present: set[tuple[str, str]], problems: Problems) -> None:
+def _hold_to(approval: Approval, items: Sequence[Item], present: set[Key], problems: Problems) -> None:
     for item in items:
-        if not item.pinnable or not approval.pins(item.kind) or approval.covers(item):
+        if not item.pinnable or not approval.pins(item.kind):
             continue
-        # Beside the approved item, another of its name is a newcomer and not an edit.
-        if item.key not in approval.forms or (item.key in present and item.kind != "server"):
+        if not approval.is_edit(item, present):
             problems.add(Hit("unapproved", "no approval in the lock"), item)
             continue
         for change in approval.changes(item):
@@ -47,7 +46,7 @@ def _hold_to(approval: Approval, items: list[Item], present: set[tuple[str, str]
 
 def judge_content(value: object) -> Verdict:
     """For what a server sends that is not metadata."""
-    verdict = Verdict([Item("", "", value, pinnable=False)], Problems(), Problems())
+    verdict = Verdict([Item("", "", value, pinnable=False)], [], Problems(), Problems())
     inspect_items(verdict.items, verdict.problems, content=True)
     return verdict
 

@@ -1,5 +1,6 @@
 """Reading every key and string of an item, at any depth."""
 
+import contextlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
@@ -68,7 +69,7 @@ class _Reader:
 
 
 class _TooDeep(Exception):
-    pass
+    """Ends a walk that could go on for ever, as it would in a value that contains itself."""
 
 
 class _Walk:
@@ -78,12 +79,15 @@ class _Walk:
         self._item, self._problems, self._reader, self._content = item, problems, reader, content
         self._is_suspect = (lambda text: not is_plain(text)) if suspects is None else suspects.__contains__
         self._leftovers: list[tuple[Place, list[Run]]] = []
+        self._times_too_deep = 0
 
     def run(self) -> None:
-        try:
+        with contextlib.suppress(_TooDeep):
             self._visit(self._item.value, ())
-        except _TooDeep:
-            self._problems.add(Hit("unreadable", f"nesting deeper than the limit of {limits.DEPTH}"), self._item)
+        if self._times_too_deep:
+            self._problems.add(
+                Hit("unreadable", f"nesting deeper than the limit of {limits.DEPTH}"), self._item
+            )
         if not self._content:
             self._judge_leftovers()
 
@@ -93,7 +97,10 @@ class _Walk:
                 self._read((path, False, value))
         elif isinstance(value, dict | list | tuple | Mapping):
             if len(self._item.path) + len(path) >= limits.DEPTH:
-                raise _TooDeep
+                self._times_too_deep += 1
+                if self._times_too_deep > limits.FINDINGS:
+                    raise _TooDeep
+                return
             if isinstance(value, Ambiguous):
                 for key in value.repeated:
                     hit = Hit("ambiguous-json", "a key that appears more than once", 0, len(key))

@@ -2,12 +2,16 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 from facevalue._core import limits
 from facevalue._core.errors import Unreadable
+
+_OPENS_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"')
+_ENVELOPE_KEY = re.compile(rb'"(?:jsonrpc|result)"')
 
 
 class Ambiguous(dict[str, Any]):
@@ -74,3 +78,21 @@ def _finite(literal: str) -> float:
 
 def _no_constant(literal: str) -> NoReturn:
     raise NotJSON(f"it is not valid JSON: it holds {literal}")
+
+
+def members(value: object) -> list[dict[str, Any]]:
+    """The JSON-RPC messages in a line: one, or a batch of them."""
+    return [part for part in (value if isinstance(value, list) else [value]) if isinstance(part, dict)]
+
+
+def results_in(message: dict[str, Any]) -> list[Any]:
+    """Whatever some client would take for this message's result."""
+    found = [value for key, value in message.items() if key.casefold() == "result"]
+    if isinstance(message, Ambiguous):
+        return [Ambiguous(part, message.repeated) if type(part) is dict else part for part in found]
+    return found
+
+
+def looks_like_message(line: bytes) -> bool:
+    """For a line that cannot be read: whether it was meant as a message, or is a stray log line."""
+    return _OPENS_OBJECT.match(line) is not None and _ENVELOPE_KEY.search(line) is not None

@@ -4,7 +4,9 @@ import codecs
 import contextlib
 import os
 from pathlib import Path
+from typing import BinaryIO
 
+from facevalue._core import limits
 from facevalue._core.errors import Unreadable
 
 # UTF-32 comes first because its little-endian mark begins with UTF-16's.
@@ -15,6 +17,21 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
+
+
+def read_bounded(stream: BinaryIO, limit: int = limits.MESSAGE_BYTES) -> bytes:
+    data = stream.read(limit + 1)
+    if len(data) > limit:
+        raise Unreadable(limits.too_large(limit))
+    return data
+
+
+def read_file(path: Path, limit: int = limits.MESSAGE_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return read_bounded(file, limit)
+    except OSError as error:
+        raise Unreadable(f"it cannot be opened ({error.strerror}); check the path") from None
 
 
 def encoding_of(data: bytes) -> tuple[bytes, str]:

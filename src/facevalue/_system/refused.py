@@ -1,0 +1,35 @@
+"""What a proxy refused, kept so that a person can approve exactly what the host was sent."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from facevalue._system.files import private_folder, write_atomically
+
+_RECORDS = 20
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _prefix(lock: Path | None) -> str:
+    """Projects reuse server names, so a record belongs to one lock."""
+    return _digest(os.path.realpath(lock)) if lock else "unlocked"
+
+
+def path_of(name: str, lock: Path | None) -> Path:
+    return private_folder("refused") / f"{_prefix(lock)}-{_digest(name)}.json"
+
+
+def keep(name: str, lock: Path | None, data: bytes) -> None:
+    path = path_of(name, lock)
+    write_atomically(path, data, private=True)
+    with contextlib.suppress(OSError):  # Another proxy may be tidying too.
+        for old in sorted(path.parent.glob("*.json"), key=os.path.getmtime)[:-_RECORDS]:
+            old.unlink()
+
+
+def kept_for(lock: Path | None) -> list[Path]:
+    return sorted(private_folder("refused").glob(f"{_prefix(lock)}-*.json"))
