@@ -1,0 +1,69 @@
+"""Putting the hooks in place, for the whole process or for one client."""
+
+import inspect
+import threading
+from types import ModuleType
+from typing import Any
+
+from facevalue._core.errors import FacevalueError
+from facevalue._guard.hooks import Hook, attach, wrapper
+from facevalue._guard.watch import Settings, Watch
+
+_changing = threading.Lock()
+# Each patched method: ours, and what the class itself held before, if it did not inherit it.
+_patched: dict[Hook, tuple[Any, Any]] = {}
+
+
+def _sdk() -> ModuleType:
+    """The hooks for the installed SDK. They lean on its inner shape, so an unknown one must fail loudly."""
+    import mcp
+
+    from facevalue._guard import sdk1
+
+    sdk: ModuleType = sdk1
+    if hasattr(mcp, "Client"):
+        from facevalue._guard import sdk2
+
+        sdk = sdk2
+    for hook in sdk.HOOKS:
+        method = getattr(hook.owner, hook.name, None)
+        if not callable(method) or not set(hook.parameters) <= set(inspect.signature(method).parameters):
+            raise FacevalueError(
+                f"facevalue cannot guard this version of mcp: {hook.owner.__name__}.{hook.name} is missing "
+                "or has changed. Upgrade facevalue, or pin mcp to a version that it supports."
+            )
+    return sdk
+
+
+def install(settings: Settings) -> None:
+    with _changing:
+        for hook in _sdk().HOOKS:
+            if hook not in _patched:
+                ours = wrapper(hook, getattr(hook.owner, hook.name))
+                _patched[hook] = ours, vars(hook.owner).get(hook.name)
+                setattr(hook.owner, hook.name, ours)
+        Watch.everywhere = settings
+
+
+def uninstall() -> None:
+    with _changing:
+        Watch.everywhere = None
+        for hook, (ours, before) in list(_patched.items()):
+            # If another library has since wrapped ours, it stays in place and lets everything through.
+            if vars(hook.owner).get(hook.name) is ours:
+                del _patched[hook]
+                if before is None:
+                    delattr(hook.owner, hook.name)
+                else:
+                    setattr(hook.owner, hook.name, before)
+
+
+def guard(client: object, settings: Settings) -> None:
+    sdk = _sdk()
+    if not any(isinstance(client, hook.owner) for hook in sdk.HOOKS):
+        raise TypeError(
+            f"guard takes an mcp Client or ClientSession, not a {type(client).__name__}. "
+            "For a ClientSessionGroup or a framework's own client, call facevalue.install()."
+        )
+    attach(client, Watch(settings), sdk.HOOKS)
+    sdk.catch_up(client)

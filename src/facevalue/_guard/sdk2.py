@@ -1,0 +1,116 @@
+"""Hooks for `mcp` 2.x.
+
+Every request ends in the dispatcher's `send_raw_request`, which returns raw JSON, so the guard taps
+that. The other hooks cover metadata that reaches the caller with no request at all.
+"""
+
+from typing import Any
+
+from mcp import Client, ClientSession
+
+from facevalue._core.errors import FacevalueError
+from facevalue._core.kinds import items_of
+from facevalue._core.verdict import judge
+from facevalue._core.walk import as_json
+from facevalue._guard import hooks
+from facevalue._guard.hooks import WATCH, Hook
+
+_TAPPED = "_facevalue_tapped"
+
+
+def _tap(session: Any) -> None:
+    if _TAPPED in vars(session):
+        return
+    dispatcher: Any = getattr(session, "_dispatcher", None)
+    send = getattr(dispatcher, "send_raw_request", None)
+    if send is None:
+        raise FacevalueError("This version of mcp has no dispatcher to guard. Upgrade facevalue, or pin mcp.")
+
+    async def send_raw_request(method: str, params: Any = None, *args: Any, **kwargs: Any) -> Any:
+        watch = hooks.watch_of(session)
+        if watch is None:
+            return await send(method, params, *args, **kwargs)
+        await watch.before(method, params, hooks.pages_of(session))
+        with hooks.checking_errors(watch):
+            result = await send(method, params, *args, **kwargs)
+        return watch.after(method, result)
+
+    dispatcher.send_raw_request = send_raw_request
+    vars(session)[_TAPPED] = True
+
+
+async def _send(original: Any, session: Any, *args: Any, **kwargs: Any) -> Any:
+    if hooks.watch_of(session):
+        _tap(session)
+    return await original(session, *args, **kwargs)
+
+
+def _adopt(original: Any, session: Any, result: Any) -> Any:
+    if watch := hooks.watch_of(session):
+        if not watch.has_fresh_handshake and "instructions" not in watch.after("initialize", as_json(result)):
+            result = result.model_copy(update={"instructions": None}) if result.instructions else result
+        watch.has_fresh_handshake = False
+    return original(session, result)
+
+
+async def _dispatch_input_request(original: Any, session: Any, ctx: Any, request: Any) -> Any:
+    return hooks.refusal_of(session, request) or await original(session, ctx, request)
+
+
+async def _build_session(original: Any, client: Any, *args: Any, **kwargs: Any) -> Any:
+    session = await original(client, *args, **kwargs)
+    if WATCH in vars(client):
+        hooks.attach(session, vars(client)[WATCH], HOOKS)
+    return session
+
+
+async def _cached_fetch(original: Any, client: Any, method: str, *, send: Any, **kwargs: Any) -> Any:
+    watch = hooks.watch_of(client.session)
+    if watch is None:
+        return await original(client, method, send=send, **kwargs)
+    fresh = kwargs | {"cache_mode": "refresh"} if kwargs["cache_mode"] == "use" else kwargs
+    sent = []
+
+    async def noted_send() -> Any:
+        sent.append(method)
+        return await send()
+
+    # A cache holds typed models, which have lost the fields that a lock pins and the SDK does not know.
+    result = await original(client, method, send=noted_send, **(fresh if watch.has_lock else kwargs))
+    if not sent:
+        cached = as_json(result)
+        if watch.policy.enforcing and judge(items_of(cached)).problems.failed:
+            return await original(client, method, send=send, **fresh)
+        watch.after(method, cached)
+    return result
+
+
+async def _read_resource(original: Any, client: Any, *args: Any, **kwargs: Any) -> Any:
+    watch = hooks.watch_of(client.session)
+    if watch and watch.policy.content and kwargs.get("cache_mode", "use") == "use":
+        kwargs["cache_mode"] = "refresh"
+    return await original(client, *args, **kwargs)
+
+
+HOOKS = (
+    Hook(ClientSession, "send_request", ("request", "result_type"), _send),
+    Hook(ClientSession, "send_discover", (), _send),
+    *([Hook(ClientSession, "request", (), _send)] if hasattr(ClientSession, "request") else []),
+    Hook(ClientSession, "adopt", ("result",), _adopt),
+    Hook(ClientSession, "validate_tool_result", ("name",), hooks.validate_tool_result),
+    Hook(ClientSession, "dispatch_input_request", ("ctx", "request"), _dispatch_input_request),
+    Hook(Client, "_build_session", (), _build_session),
+    Hook(Client, "_cached_fetch", ("method", "send", "cache_mode"), _cached_fetch),
+    Hook(Client, "read_resource", ("cache_mode",), _read_resource),
+)
+
+
+def catch_up(client: Any) -> None:
+    """Check the handshake of a client that connected before it was guarded."""
+    session = client._session if isinstance(client, Client) else client
+    if session is None:
+        return
+    watch = vars(client)[WATCH]
+    hooks.attach(session, watch, HOOKS)
+    if handshake := session.discover_result or session.initialize_result:
+        session.adopt(handshake)
