@@ -1,0 +1,173 @@
+"""Saved listings, in the shapes that people really have them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from facevalue._core import saved
+from facevalue._core.errors import Unreadable
+from facevalue._core.kinds import LISTING_OF, LISTINGS, Path, is_metadata, kinds_in, looks_like_tool
+from facevalue._core.snapshot import Snapshot
+from facevalue._core.wire import Parser, results_in
+from facevalue._sources.positions import Positions
+
+_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_METHOD_NOT_FOUND = -32601
+_UNRELATED = 'it holds no MCP listing; give the result of a list method, such as {"tools": [...]}'
+_RESPELLED = {"input_schema": "inputSchema", "output_schema": "outputSchema"}
+
+
+class _Found(NamedTuple):
+    """A result, and how to find it in the text."""
+
+    result: dict[str, Any]
+    offset: int
+    prefix: Path = ()
+    # How many leading parts of a path in the result are ours, since the file had no wrapper.
+    invented: int = 0
+
+
+class Reading(NamedTuple):
+    snapshots: list[Snapshot]
+    first_value: object = None
+    problem: str | None = None  # Why there are no snapshots.
+
+
+def read_listings(text: str, name: str) -> Reading:
+    """Findings in the part that can be read are kept, even when the rest cannot be."""
+    reader = _Reader(text, name)
+    try:
+        for offset, value in _values(text):
+            reader.take(value, offset)
+    except Unreadable as error:
+        reader.problem = reader.problem or f"{error}; save it again"
+    return reader.finish()
+
+
+def _values(text: str) -> Iterator[tuple[int, Any]]:
+    parser = Parser()
+    end = 0
+    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        value, end = parser.value(text, start)
+        yield start, value
+    if not end:
+        raise Unreadable("it is empty")
+
+
+class _Reader:
+    def __init__(self, text: str, name: str) -> None:
+        self._positions, self._name = Positions(text), name
+        self._snapshots: list[Snapshot] = []
+        self._found: list[_Found] = []
+        self._first: object = None
+        self.problem: str | None = None
+
+    def take(self, value: Any, offset: int, prefix: Path = ()) -> None:
+        self._first = value if self._first is None else self._first
+        if saved.is_saved(value):
+            for index, snapshot in enumerate(saved.load(value)):
+                places = [("servers", index, "results", at) for at in range(len(snapshot.results))]
+                self._add(snapshot, [_Found({}, offset, place) for place in places])
+        elif looks_like_tool(value):
+            self._found.append(_Found({"tools": [value]}, offset, prefix, 2))
+        elif _is_listing(value):
+            self._found.append(_Found(value, offset, prefix))
+        elif _is_message(value):
+            self._take_message(value, offset, prefix)
+        elif isinstance(value, list) and (key := _key_for(value)):
+            self._found.append(_Found({key: value}, offset, prefix, 1))
+        elif isinstance(value, list) and value and not prefix:
+            for index, member in enumerate(value):
+                self.take(member, offset, (index,))
+        else:
+            self.problem = self.problem or _UNRELATED
+
+    def _take_message(self, message: dict[str, Any], offset: int, prefix: Path) -> None:
+        found = [_Found(r, offset, (*prefix, "result")) for r in results_in(message) if is_metadata(r)]
+        if found and isinstance(message.get("server"), str):
+            self._add(_snapshot(message["server"], found), found)
+        else:
+            self._found += found
+        error = message.get("error")
+        # A client's first probe fails against any older server, and a server need not offer every list.
+        if (
+            error is not None
+            and self._found
+            and not (isinstance(error, dict) and error.get("code") == _METHOD_NOT_FOUND)
+        ):
+            self.problem = self.problem or "it holds an error in place of a result; save it again"
+
+    def _add(self, snapshot: Snapshot, found: list[_Found]) -> None:
+        def line_of(index: int, path: Path) -> int:
+            if index >= len(found):
+                return 1
+            place = found[index]
+            return self._positions.line(place.offset, place.prefix + path[place.invented :])
+
+        snapshot.line_of = line_of
+        self._snapshots.append(snapshot)
+
+    def finish(self) -> Reading:
+        if not self._found and not self._snapshots:
+            return Reading([], self._first, self.problem or _UNRELATED)
+        if self._found or self.problem:
+            snapshot = _snapshot(self._name, self._found)
+            if self.problem:
+                snapshot.reason = (
+                    "part of it is not an MCP listing" if self.problem == _UNRELATED else self.problem
+                )
+            self._add(snapshot, self._found)
+        return Reading(self._snapshots, self._first)
+
+
+def _is_message(value: object) -> bool:
+    return isinstance(value, dict) and ("result" in value or "jsonrpc" in value or bool(results_in(value)))
+
+
+def _is_listing(value: object) -> bool:
+    """Stricter than `is_metadata`, since configs have keys called "tools" and "instructions" too."""
+    if not isinstance(value, dict) or not is_metadata(value) or any(map(is_metadata, results_in(value))):
+        return False
+    lists = [
+        part
+        for key, part in value.items()
+        if isinstance(part, list) and set(kinds_in({key: part})) - {"server"}
+    ]
+    greets = isinstance(value.get("instructions"), str) or bool(
+        kinds_in({k: 0 for k in value if k != "instructions"})
+    )
+    return greets or any(not part or any(isinstance(item, dict) for item in part) for part in lists)
+
+
+def _key_for(items: list[Any]) -> str | None:
+    """What a bare array is a list of."""
+    if not items or not all(isinstance(item, dict) for item in items):
+        return None
+    keys = set().union(*items)
+    if any(map(looks_like_tool, items)):
+        return "tools"
+    for sign, kind in (
+        ("uriTemplate", "template"),
+        ("uri", "resource"),
+        ("arguments", "prompt"),
+        ("description", "tool"),
+    ):
+        if sign in keys and all(LISTING_OF[kind].identity in item for item in items):
+            return LISTING_OF[kind].key
+    return None
+
+
+def _snapshot(name: str, found: list[_Found]) -> Snapshot:
+    snapshot = Snapshot(name, [place.result for place in found])
+    for listing in LISTINGS:
+        pages = [result for result in snapshot.results if listing.key in result]
+        if any(not isinstance(page[listing.key], list | None) for page in pages):
+            snapshot.reason = f'its "{listing.key}" is not a list'
+        elif pages and pages[-1].get("nextCursor") is not None:
+            snapshot.reason = f"its last page of {listing.kind}s has a nextCursor; save the other pages too"
+    for result in snapshot.results:
+        for tool in result["tools"] if isinstance(result.get("tools"), list) else ():
+            for written, meant in _RESPELLED.items():
+                if isinstance(tool, dict) and written in tool and meant not in tool:
+                    tool[meant] = tool.pop(written)
+    return snapshot

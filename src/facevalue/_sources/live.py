@@ -1,0 +1,140 @@
+"""Taking snapshots of running servers. Importing this loads `mcp`."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import anyio
+from mcp import MCPError
+from pydantic import ValidationError
+
+from facevalue._core import limits
+from facevalue._core.endpoint import Endpoint, Local
+from facevalue._core.errors import FacevalueError
+from facevalue._core.masking import Masker
+from facevalue._core.reveal import brief
+from facevalue._core.secrets import Secrets
+from facevalue._core.snapshot import Snapshot
+from facevalue._sources.session import CAPABLE, PLAIN, Interview, ProbeFailed, Profile
+from facevalue._sources.stdio import Pipe
+from facevalue._sources.transcript import Transcript
+from facevalue._system.http import Link, describe, needs_login
+from facevalue._system.process import CannotStart
+
+_AT_ONCE = 10
+_STDERR_LINES = 8
+
+
+class Request(NamedTuple):
+    endpoint: Endpoint
+    also_secret: tuple[str, ...] = ()
+    seconds: float = limits.SECONDS
+    message_limit: int = limits.MESSAGE_BYTES
+    # Also list as a client with no capabilities, in the older protocol.
+    thorough: bool = False
+    login: bool = False
+
+
+def take_snapshots(requests: Sequence[Request], on_done: Callable[[int], None]) -> list[Snapshot]:
+    """One for each request, with no name yet. A failure is a snapshot with a reason."""
+    snapshots: dict[int, Snapshot] = {}
+
+    async def one(index: int, slots: anyio.Semaphore) -> None:
+        async with slots:
+            snapshots[index] = await _Visit(requests[index]).run()
+        on_done(index)
+
+    async def every() -> None:
+        # A reader that was abandoned may still fail, and asyncio would print what it was reading.
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)
+        slots = anyio.Semaphore(_AT_ONCE)
+        async with anyio.create_task_group() as tasks:
+            for index in range(len(requests)):
+                tasks.start_soon(one, index, slots)
+
+    asyncio.run(every())
+    return [snapshots[index] for index in range(len(requests))]
+
+
+class _Visit:
+    _channel: Pipe | Link
+    _interview: Interview
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._transcript = Transcript(request.message_limit)
+
+    async def run(self) -> Snapshot:
+        failure: BaseException | None = None
+        deadline = anyio.current_time() + self._request.seconds
+        try:
+            try:
+                await self._ask(CAPABLE, deadline)
+            except* ProbeFailed:
+                await self._ask(CAPABLE._replace(probes=False), deadline)
+            if self._request.thorough:
+                await self._ask_as_plain_client()
+        except Exception as error:
+            failure = error
+        return self._snapshot(failure)
+
+    async def _ask_as_plain_client(self) -> None:
+        try:
+            await self._ask(PLAIN, anyio.current_time() + self._request.seconds)
+        except* MCPError:
+            # A server that speaks only the newer protocol has no older form to approve.
+            if self._interview.step != "the handshake":
+                raise
+
+    async def _ask(self, profile: Profile, deadline: float) -> None:
+        request, transcript = self._request, self._transcript
+        if isinstance(request.endpoint, Local):
+            self._channel = Pipe(request.endpoint, request.message_limit, transcript)
+        else:
+            self._channel = Link(
+                request.endpoint, request.message_limit, login=request.login, meter=transcript.count
+            )
+        self._interview = Interview(profile, transcript, lambda: getattr(self._channel, "last_status", 0))
+        with anyio.fail_after(deadline - anyio.current_time()):
+            async with self._channel.open() as streams:
+                await self._interview.run(streams)
+
+    def _snapshot(self, failure: BaseException | None) -> Snapshot:
+        channel = self._channel
+        tokens = channel.tokens if isinstance(channel, Link) else ()
+        secrets = Secrets.of(self._request.endpoint, [*self._request.also_secret, *tokens])
+        masker = Masker(secrets.certain)
+        snapshot = Snapshot("", [masker.apply(result) for result in self._transcript.results])
+        snapshot.masked = masker.used
+        if failure:
+            snapshot.needs_login = needs_login(failure)
+            snapshot.reason = "it needs a login" if snapshot.needs_login else self._reason(failure, secrets)
+            if isinstance(channel, Pipe):
+                tail = [line.rstrip() for line in secrets.scrub(channel.stderr).split("\n") if line.strip()]
+                snapshot.stderr = [brief(line, 200) for line in tail[-_STDERR_LINES:]]
+        return snapshot
+
+    def _reason(self, error: BaseException, secrets: Secrets) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        channel, step = self._channel, self._interview.step
+        if isinstance(error, TimeoutError):
+            return f"it timed out after {self._request.seconds:g} s, during {step}; allow more with --timeout"
+        if isinstance(error, FacevalueError):
+            return secrets.scrub(str(error)) if isinstance(error, CannotStart) else str(error)
+        if isinstance(channel, Pipe) and channel.closed_output:
+            ended = (
+                "closed its output"
+                if channel.exit_status is None
+                else f"exited with status {channel.exit_status}"
+            )
+            return f"it {ended} during {step}; run its command by hand to see why"
+        if isinstance(channel, Link) and channel.overflowed:
+            return f"it sent a message that cannot be read: {limits.too_large(self._request.message_limit)}"
+        if isinstance(error, ValidationError):
+            return f"its answer during {step} is not valid MCP"
+        said = brief(secrets.scrub(describe(error)[: 1 << 16]), 300)
+        if isinstance(channel, Link) and channel.last_status >= 400:
+            advice = "its credentials" if channel.last_status in (401, 403) else "the URL"
+            return f"{step} failed with HTTP {channel.last_status} ({said}); check {advice}"
+        return f"{step} failed: {said}"
