@@ -1,0 +1,83 @@
+"""A string as spans in which nothing is hidden. No two strings give the same spans."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from facevalue._core.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
+from facevalue._core.decoding import decode_tags
+from facevalue._core.gate import is_plain
+from facevalue._core.reveal import marker, reveal
+from facevalue._core.text import hits_in
+from facevalue._reports.terminal import Span
+
+OPEN, CLOSE = "\u27e6", "\u27e7"
+BREAK = Span("break", "\n")
+
+# Our own brackets and gutters, and their near twins. In a server's text they are marked.
+_OURS = r"\u27e6\u27e7\u301a\u301b\u2502\u2503\u2506\u2507\u250a\u250b"
+_SPECIAL = re.compile(
+    r"(?P<tags>[\U000e0020-\U000e007e]+)|(?P<breaks>\n+)|(?P<spaces> {40,}+| (?<!  ) *+(?=\n|\Z))"
+    rf"|(?P<one>[{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}{_OURS}\t\r])(?P=one)*+"
+    r"|(?P<lookalike><)(?=U\+[0-9A-F]{4,6}>)"
+)
+_OURS_IN_TEXT = re.compile(f"[{_OURS}]")
+_FEW = 4
+
+
+def ours(text: str, look: str = "ours") -> Span:
+    return Span(look, f"{OPEN}{text}{CLOSE}")
+
+
+def inline(text: str) -> str:
+    """`reveal`, for text that goes inside our brackets or on a line of our own."""
+    return _OURS_IN_TEXT.sub(lambda match: marker(match[0]), reveal(text))
+
+
+def decodings(text: str) -> dict[int, str]:
+    """What each payload in the text says, by where it ends. TAG characters are decoded as they are met."""
+    if text.isascii() or is_plain(text):
+        return {}
+    return {hit.end: hit.decoded for hit in hits_in(text) if hit.decoded and hit.rule == "invisible-payload"}
+
+
+def marked(text: str, decoded: Mapping[int, str] | None = None) -> Iterator[Span]:
+    """Lines are parted by `BREAK`."""
+    decoded = decodings(text) if decoded is None else decoded
+    done = 0
+    for match in _SPECIAL.finditer(text):
+        if match.start() > done:
+            yield Span("text", text[done : match.start()])
+        done = match.end()
+        run = match[0]
+        if match["tags"]:
+            yield ours(f"hidden: {decode_tags(run)}", "hidden")
+        elif match["breaks"]:
+            yield from [BREAK] * len(run) if len(run) <= _FEW else [ours(f"{len(run):,} line breaks"), BREAK]
+        elif len(run) > _FEW:
+            yield ours(f"U+{ord(run[0]):04X} {len(run):,} times", "mark")
+        else:
+            yield from [Span("mark", marker(run[0]))] * len(run)
+        if done in decoded:
+            yield ours(f"decodes to: {inline(decoded[done])}", "hidden")
+    if done < len(text):
+        yield Span("text", text[done:])
+
+
+def split_lines(spans: Iterable[Span]) -> Iterator[list[Span]]:
+    line: list[Span] = []
+    for span in spans:
+        if span is BREAK:
+            yield line
+            line = []
+        else:
+            line.append(span)
+    yield line
+
+
+_UNDRAWN_RUN = re.compile(f"[{UNDRAWN}{CONTROLS}]+")
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+
+
+def as_drawn(text: str) -> str:
+    """Roughly what a Markdown dialog would show. It is still a server's text, and is not yet escaped."""
+    return _COMMENT.sub("", _UNDRAWN_RUN.sub("", text))

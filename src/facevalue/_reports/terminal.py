@@ -1,0 +1,90 @@
+"""Colour and line breaking. Everything given to this module has been escaped already."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import click
+
+COLOUR_OF = {"error": "red", "warning": "yellow", "note": "cyan"}
+_LOOKS = {
+    "mark": ("magenta", False),
+    "hidden": ("red", True),
+    "ours": ("cyan", False),
+    "removed": ("red", False),
+    "added": ("green", True),
+}
+_NARROWEST = 16
+
+
+class Span(NamedTuple):
+    """`look` is "text" for a server's visible text, and a key of `_LOOKS` for what we put in it."""
+
+    look: str
+    text: str
+
+
+def styled(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
+    # click takes the colour out again when the output is not a terminal.
+    if os.environ.get("NO_COLOR"):
+        return text
+    return click.style(text, fg=colour, bold=bold or None, dim=dim or None)
+
+
+def painted(spans: Iterable[Span]) -> str:
+    return "".join(
+        text if look == "text" else styled(text, _LOOKS[look][0], bold=_LOOKS[look][1])
+        for look, text in spans
+    )
+
+
+def terminal_width() -> int | None:
+    """None for a pipe or a file, unless COLUMNS says otherwise."""
+    if not sys.stdout.isatty() and "COLUMNS" not in os.environ:
+        return None
+    return shutil.get_terminal_size().columns or 80
+
+
+def wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
+    """Lines that add up to exactly the text: a break comes before a space, and keeps it."""
+    width = room = max(width, _NARROWEST)
+    line: list[Span] = []
+    for look, text in spans:
+        start = 0
+        while start < len(text):
+            piece = _fitting(text[start : start + room], room)
+            if start + len(piece) < len(text):
+                space = text.rfind(" ", start + 1, start + len(piece) + 1)
+                movable = room < width and ((look != "text" and len(text) <= width) or space < 0)
+                piece = "" if movable else text[start:space] if space > 0 else piece
+            if piece:
+                line.append(Span(look, piece))
+                room -= _cells(piece)
+                start += len(piece)
+            if start < len(text):
+                yield line
+                line, room = [], width
+    yield line
+
+
+def _fitting(text: str, room: int) -> str:
+    while (excess := _cells(text) - room) > 0:
+        text = text[: -((excess + 1) // 2)]
+    return text
+
+
+def _cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def paragraph(text: str, width: int | None, first: str = "", rest: str = "") -> Iterator[str]:
+    """Our own prose. `first` and `rest` begin its lines, and are as wide as each other."""
+    lines = wrapped([Span("text", text)], width - len(rest)) if width else [[Span("text", text)]]
+    for index, line in enumerate(lines):
+        yield (rest if index else first) + painted(line).lstrip(" ")
