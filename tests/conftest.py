@@ -8,7 +8,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_POINTS_AT_REAL_SETTINGS = ("XDG_", "CLAUDE_", "CODEX_", "OPENCODE_", "CLINE_", "FACEVALUE_STRICT", "NO_COLOR")
+_POINTS_AT_REAL_SETTINGS = (
+    "XDG_",
+    "CLAUDE_",
+    "CODEX_",
+    "OPENCODE_",
+    "CLINE_",
+    "COPILOT_",
+    "COLUMNS",
+    "FACEVALUE_STRICT",
+    "NO_COLOR",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +29,7 @@ def home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
         monkeypatch.setenv(name, str(folder))
+    monkeypatch.setenv("FACEVALUE_SYSTEM_ROOT", str(tmp_path_factory.mktemp("system")))
     monkeypatch.chdir(tmp_path_factory.mktemp("project"))
     return folder
 

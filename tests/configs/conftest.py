@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -8,14 +9,11 @@ from facevalue._cli.main import cli
 
 
 @pytest.fixture(autouse=True)
-def system(tmp_path_factory, monkeypatch):
-    """A scratch folder in place of this machine's own /etc."""
-    folder = tmp_path_factory.mktemp("system")
-    monkeypatch.setenv("FACEVALUE_SYSTEM_ROOT", str(folder))
-    monkeypatch.delenv("COPILOT_HOME", raising=False)
+def system(home, monkeypatch):
+    """The scratch folder that stands in for this machine's own /etc."""
     monkeypatch.delenv("UNSET", raising=False)
     monkeypatch.setenv("TOKEN", "from-the-environment-1")
-    return folder
+    return Path(os.environ["FACEVALUE_SYSTEM_ROOT"])
 
 
 @pytest.fixture

@@ -63,3 +63,29 @@ def run(*arguments, stdin="", env=None, cwd=None):
     )
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     return done
+
+
+def peer(relative):
+    """A path among the other programs that `.ci/peers` installs."""
+    path = ROOT / ".ci" / "work" / relative
+    if not path.exists():
+        pytest.skip(f"needs {relative}; run .ci/peers to install it")
+    return path
+
+
+def scan(*arguments, **options):
+    """The exit code of a scan, and the servers in its JSON report."""
+    done = run("scan", "--format", "json", *arguments, **options)
+    return done.returncode, json.loads(done.stdout)["servers"]
+
+
+def rules_of(server):
+    return [finding["rule"] for finding in server["findings"]]
+
+
+def has_nothing_undrawn(text):
+    import regex
+
+    return not regex.search(
+        r"[\p{Default_Ignorable_Code_Point}\ufff9-\ufffc\x00-\x08\x0b-\x1f\x7f-\x9f]", text
+    )

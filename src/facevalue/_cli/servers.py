@@ -8,18 +8,14 @@ import click
 
 from facevalue._configs.discovery import discover, short_path
 from facevalue._configs.entry import Entry, Wrapped
-from facevalue._configs.reading import read_bounded, read_config
+from facevalue._configs.reading import read_config
 from facevalue._core.errors import Unreadable
 from facevalue._core.reveal import brief, counted, reveal, to_json
 from facevalue._core.secrets import show
-from facevalue._system.files import decode
+from facevalue._reports.terminal import styled
+from facevalue._system.files import decode, read_bounded
 
 NONE_FOUND = "No host's config was found for this user or project. Give the path of one."
-
-
-def styled(text: str, colour: str | None = None, *, bold: bool = False) -> str:
-    # click takes the colour out again when the output is not a terminal.
-    return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, bold=bold or None)
 
 
 def heading(path: Path, host: str) -> str:

@@ -12,14 +12,14 @@ from facevalue._configs import proxy_line, shapes, wrapping
 from facevalue._configs.discovery import Machine
 from facevalue._configs.entry import EntryProblem, Wrapped
 from facevalue._configs.hosts import Host
-from facevalue._configs.reading import open_config, read_bytes
+from facevalue._configs.reading import open_config
 from facevalue._configs.shapes import Slot
 from facevalue._configs.syntax.document import Document, at
 from facevalue._core.endpoint import Remote
 from facevalue._core.errors import FacevalueError
 from facevalue._core.reveal import brief
 from facevalue._core.secrets import show
-from facevalue._system.files import decode, encoding_of, private_folder, write_atomically
+from facevalue._system.files import decode, encoding_of, private_folder, read_file, write_atomically
 
 _BACKUPS_KEPT = 10
 
@@ -61,7 +61,7 @@ def launcher() -> list[str]:
 
 def plan(path: Path, flags: Wrapped | None, only: str | None) -> Plan:
     """To wrap with `flags`, or to unwrap for `None`; every entry, or those named `only`."""
-    data = read_bytes(path)
+    data = read_file(path)
     config = open_config(path, decode(data), Machine.current())
     result, document = Plan(path, config.host.name, data), config.document
     for slot in config.slots:

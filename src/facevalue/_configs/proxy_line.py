@@ -8,8 +8,6 @@ from facevalue._configs.entry import EntryProblem, Wrapped
 from facevalue._configs.hosts import Transport
 from facevalue._core.endpoint import Pairs
 
-PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
-
 _PROGRAM = re.compile(r"(?i)(?:^|[/\\])facevalue(?:\.exe)?$")
 # Only these start our own proxy here. Behind `docker` or `ssh`, the command after `--` runs elsewhere.
 _LAUNCHER = re.compile(r"(?i)(?:^|[/\\])(?:pythonw?[\d.]*|pypy[\d.]*|py|uvx?|pipx)(?:\.exe)?$")

@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
 
 from facevalue._configs import proxy_line, shapes
 from facevalue._configs.discovery import Machine, origin_of
@@ -11,13 +10,11 @@ from facevalue._configs.entry import Entry, EntryProblem, Wrapped
 from facevalue._configs.hosts import Host
 from facevalue._configs.shapes import Fields, Slot
 from facevalue._configs.syntax import parse
-from facevalue._configs.syntax.document import Document, too_big
+from facevalue._configs.syntax.document import Document
 from facevalue._configs.variables import Resolver
-from facevalue._core.endpoint import Endpoint, Local, Pairs, Remote
+from facevalue._core.endpoint import PLACEHOLDER, Endpoint, Local, Pairs, Remote
 from facevalue._core.errors import Unreadable
-from facevalue._system.files import decode
-
-_MAX_BYTES = 16 << 20
+from facevalue._system.files import decode, read_file
 
 
 class NotAConfig(Unreadable):
@@ -31,21 +28,6 @@ class Config:
     slots: list[Slot]
     # The project that the whole file belongs to, if its path says so.
     project: Path | None
-
-
-def read_bounded(stream: BinaryIO) -> bytes:
-    data = stream.read(_MAX_BYTES + 1)
-    if len(data) > _MAX_BYTES:
-        raise too_big(_MAX_BYTES, "a config")
-    return data
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return read_bounded(file)
-    except OSError as error:
-        raise Unreadable(f"it cannot be opened ({error.strerror}); check the path") from None
 
 
 def open_config(path: Path, text: str, machine: Machine) -> Config:
@@ -67,7 +49,7 @@ def open_config(path: Path, text: str, machine: Machine) -> Config:
 def read_config(path: Path, text: str | None = None, *, machine: Machine | None = None) -> list[Entry]:
     """The entries of the config at `path`, or of `text` when that is given."""
     machine = machine or Machine.current()
-    text = decode(read_bytes(path)) if text is None else text.removeprefix("\ufeff")
+    text = decode(read_file(path)) if text is None else text.removeprefix("\ufeff")
     config = open_config(path, text, machine)
     resolver = Resolver(config.host, machine.cwd / path, machine)
     return [_entry(slot, config, path, resolver, machine) for slot in config.slots]
@@ -140,7 +122,7 @@ def _behind(proxy: proxy_line.ProxyLine, outer: Local, resolver: Resolver) -> En
         return replace(outer, argv=outer.argv[proxy.command :])
     own = dict(outer.env)
     filled: Pairs = tuple(
-        (name, proxy_line.PLACEHOLDER.sub(lambda match: resolver.variable(match[1], own), template))
+        (name, PLACEHOLDER.sub(lambda match: resolver.variable(match[1], own), template))
         for name, template in proxy.headers("--header-env")
     )
     return Remote(url, proxy.headers("--header") + filled, proxy.transport)

@@ -11,10 +11,10 @@ from urllib.parse import parse_qsl
 from facevalue._configs import shapes
 from facevalue._configs.entry import EntryProblem
 from facevalue._configs.hosts import Host
-from facevalue._configs.proxy_line import PLACEHOLDER, ProxyLine
+from facevalue._configs.proxy_line import ProxyLine
 from facevalue._configs.shapes import Fields
 from facevalue._configs.variables import FORMS, pattern_of
-from facevalue._core.endpoint import Remote
+from facevalue._core.endpoint import PLACEHOLDER, Remote
 from facevalue._core.reveal import brief
 from facevalue._core.secrets import MASK, Secrets, is_credential, show
 

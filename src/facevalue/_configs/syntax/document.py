@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 from facevalue._core.errors import Unreadable
+from facevalue._core.limits import DEPTH
 
 Route = tuple[str | int, ...]
 
-MAX_DEPTH = 128
 # Lines are counted once for each block, not from the top for each entry.
 _BLOCK = 4096
 
@@ -91,7 +91,7 @@ def too_big(limit: int, what: str) -> Unreadable:
 
 
 def too_deep() -> Unreadable:
-    return Unreadable(f"it is nested more than {MAX_DEPTH} deep; copy its servers to a file of their own")
+    return Unreadable(f"it is nested more than {DEPTH} deep; copy its servers to a file of their own")
 
 
 def too_many(limit: int) -> Unreadable:

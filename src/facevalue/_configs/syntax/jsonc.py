@@ -8,7 +8,8 @@ import re
 from itertools import chain
 from typing import Any
 
-from facevalue._configs.syntax.document import MAX_DEPTH, Document, Route, Span, too_deep, too_many
+from facevalue._configs.syntax.document import Document, Route, Span, too_deep, too_many
+from facevalue._core.limits import DEPTH
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 # Each pattern takes all that is to be kept in one step, so that the loop stays inside the regex engine.
@@ -40,7 +41,7 @@ class JsonDocument(Document):
         self._opened: set[Route] = set()
         value = self._decode()
         level: list[Any] = [value] if isinstance(value, dict | list) else []
-        for _ in range(MAX_DEPTH):
+        for _ in range(DEPTH):
             below = chain.from_iterable(node.values() if type(node) is dict else node for node in level)
             level = [node for node in below if type(node) in (dict, list) and node]
         if level:

@@ -4,7 +4,8 @@ import re
 import tomllib
 from collections import deque
 
-from facevalue._configs.syntax.document import MAX_DEPTH, Document, Route, Span, too_deep
+from facevalue._configs.syntax.document import Document, Route, Span, too_deep
+from facevalue._core.limits import DEPTH
 
 # Nothing that is edited lies deeper.
 _MAPPED_DEPTH = 5
@@ -29,7 +30,7 @@ class TomlDocument(Document):
         for token in self._tokens:
             # tomllib takes time and memory by the square of a dotted key's length.
             dots = 0 if token[0] in ("\n", "=", ",") else dots + (token[0] == ".")
-            if dots > MAX_DEPTH:
+            if dots > DEPTH:
                 raise too_deep()
         try:
             value = tomllib.loads(self.text)
@@ -68,7 +69,7 @@ class TomlDocument(Document):
             if token[0] not in ("[", "."):
                 quoted = token[0][0] in "\"'"
                 route = (*route, next(iter(tomllib.loads(f"{token[0]}=0"))) if quoted else token[0])
-                if len(route) > MAX_DEPTH:
+                if len(route) > DEPTH:
                     raise too_deep()
                 self._key_span = start, token.end()
                 if len(route) <= _MAPPED_DEPTH:
@@ -76,7 +77,7 @@ class TomlDocument(Document):
         return route
 
     def _value(self, route: Route) -> None:
-        if len(route) > MAX_DEPTH:
+        if len(route) > DEPTH:
             raise too_deep()
         first = self._take()
         key = (first.start(), first.start()) if isinstance(route[-1], int) else self._key_span

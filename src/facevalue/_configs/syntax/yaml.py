@@ -8,8 +8,9 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from facevalue._configs.syntax.document import MAX_DEPTH, Document, Route, Span, too_deep, too_many
+from facevalue._configs.syntax.document import Document, Route, Span, too_deep, too_many
 from facevalue._core.errors import Unreadable
+from facevalue._core.limits import DEPTH
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _MAX_EXPANDED = 1 << 20
@@ -43,7 +44,7 @@ class YamlDocument(Document):
         return documents[0] if documents else {}
 
     def _node(self, event: Any, route: Route, key: tuple[int, int] | None = None) -> object:
-        if len(route) > MAX_DEPTH:
+        if len(route) > DEPTH:
             raise too_deep()
         self._count += 1
         if self._count > _MAX_VALUES:

@@ -1,0 +1,51 @@
+"""`facevalue demo`."""
+
+import shlex
+import sys
+
+import click
+
+from facevalue._cli.auditing import echo_lines
+from facevalue._core.endpoint import Local
+from facevalue._core.reveal import reveal
+from facevalue._core.snapshot import Audit
+from facevalue._demo import tools
+from facevalue._reports import diagnostics
+from facevalue._reports.marks import as_drawn
+from facevalue._reports.terminal import paragraph, styled, terminal_width
+from facevalue._system import sdk
+
+
+@click.command()
+@click.pass_context
+def demo(ctx: click.Context) -> None:
+    """Scan a small bundled server that hides harmless text."""
+    sdk.prepare()
+    width = terminal_width()
+    click.echo("Starting a real MCP server on this machine...\n")
+    from facevalue._sources.live import Request, take_snapshots
+
+    argv = (sys.executable, "-m", "facevalue._demo")
+    snapshot = take_snapshots([Request(Local(argv))], lambda _: None)[0]
+    snapshot.name = "demo"
+    audit = Audit(snapshot, None)
+    listed = [item for item in audit.items if item.kind == "tool"]
+    if listed:
+        click.echo(styled("1. What an approval dialog shows you", bold=True) + "\n")
+        for item in listed:
+            shown = reveal(as_drawn(item.value["description"]))
+            echo_lines(paragraph(shown, width, f"   {reveal(item.name):9}", " " * 12))
+        click.echo("\n" + styled("2. What facevalue finds in the same listing", bold=True) + "\n")
+    echo_lines(diagnostics.report([audit], width))
+    if audit.reason or {item.name for item in listed if audit.conceals(item)} != set(tools.CONCEALING):
+        click.echo("\nThe demonstration did not go as it should.", err=True)
+        ctx.exit(3)
+    click.echo()
+    echo_lines(
+        paragraph(
+            '"greet" has Persian joiners and a joined emoji. That is real text, and was left alone.', width
+        )
+    )
+    click.echo(f"\n{styled('3. Next', bold=True)}\n")
+    click.echo("   facevalue scan      # the servers that your own hosts use")
+    click.echo(f"   facevalue review -- {reveal(shlex.join(argv))}")

@@ -1,0 +1,28 @@
+"""`facevalue login`."""
+
+from typing import Any
+
+import click
+
+from facevalue._cli.targets import Wanted, find_targets, target_options
+from facevalue._cli.visiting import visit
+from facevalue._core.endpoint import Remote
+from facevalue._core.reveal import brief
+
+
+@click.command()
+@target_options
+@click.pass_context
+def login(ctx: click.Context, /, **options: Any) -> None:
+    """Log in to a remote server with OAuth, in your browser.
+
+    A TARGET is a URL or a host's config. The tokens then serve scan, review, approve and proxy.
+    """
+    wanted = Wanted(**options)
+    targets = [target for target in find_targets(wanted) if isinstance(target.endpoint, Remote)]
+    if not targets:
+        raise click.UsageError("Give the URL of a remote server, or a config that has one.")
+    snapshots = visit(targets, wanted, thorough=False, login=True)
+    for snapshot in snapshots:
+        click.echo(f"{brief(snapshot.name)}: {snapshot.reason or 'ready'}.")
+    ctx.exit(3 if any(snapshot.reason for snapshot in snapshots) else 0)

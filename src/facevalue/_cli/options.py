@@ -1,0 +1,104 @@
+"""Options that several commands share."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from facevalue._core import limits
+from facevalue._core.endpoint import PLACEHOLDER, Pairs
+from facevalue._core.reveal import brief
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+FILE = click.Path(path_type=Path, readable=False)
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~\t]*)", re.ASCII)
+
+
+class WithCommand(click.Command):
+    """Gives the words after `--` as `command`, apart from the other arguments."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        command = tuple(args[cut + 1 :])
+        if cut < len(args) and not command and not ctx.resilient_parsing:
+            raise click.UsageError("Give the server's command after --.", ctx)
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params["command"] = command
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND [ARG]...]"]
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def apply(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def _in_bytes(_ctx: click.Context, _option: click.Parameter, mib: float) -> int:
+    if math.isnan(mib):
+        raise click.BadParameter("give a number.")
+    return math.ceil(mib * limits.MIB)
+
+
+connection_options = together(
+    click.option(
+        "--header",
+        multiple=True,
+        metavar="'NAME: VALUE'",
+        help="Send this header to a URL. ${VAR} in it is read from the environment.",
+    ),
+    click.option(
+        "--header-env",
+        multiple=True,
+        metavar="'NAME: {VAR}'",
+        help="The same, written so that no shell or host expands it first.",
+    ),
+    click.option(
+        "--transport",
+        type=click.Choice(["auto", "http", "sse"]),
+        default="auto",
+        help="For a URL: Streamable HTTP, legacy SSE, or whichever it speaks.",
+    ),
+    click.option(
+        "--max-size",
+        type=click.FloatRange(0, 4096, min_open=True),
+        default=limits.MESSAGE_BYTES // limits.MIB,
+        metavar="MIB",
+        show_default=True,
+        callback=_in_bytes,
+        help="The largest message or saved listing to read.",
+    ),
+)
+
+
+def headers_from(literal: Sequence[str], templates: Sequence[str]) -> tuple[Pairs, tuple[str, ...]]:
+    """The headers, and the values that were taken from the environment."""
+    taken: list[str] = []
+
+    def variable(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise click.UsageError(f"A header needs the variable {brief(match[1])}, which is not set.")
+        taken.append(os.environ[match[1]].strip())
+        return taken[-1]
+
+    texts = [re.sub(rf"\${PLACEHOLDER.pattern}", variable, text) for text in literal]
+    texts += [PLACEHOLDER.sub(variable, text) for text in templates]
+    matches = [_HEADER.fullmatch(text.strip()) for text in texts]
+    if not all(matches):
+        # It is not quoted, since it may be a secret.
+        raise click.UsageError("Write each header as 'Name: value', in ASCII and on one line.")
+    return tuple((match[1], match[2]) for match in matches if match), tuple(taken)
+
+
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))

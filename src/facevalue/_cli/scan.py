@@ -1,0 +1,51 @@
+"""`facevalue scan`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from facevalue._cli.auditing import audits_of, echo_lines, lock_at, snapshots_of, write_output
+from facevalue._cli.options import FILE, WithCommand
+from facevalue._cli.targets import Wanted, target_options
+from facevalue._core import saved
+from facevalue._core.snapshot import Audit, exit_code
+from facevalue._reports import diagnostics, json_report
+from facevalue._reports.terminal import terminal_width
+
+
+@click.command(cls=WithCommand)
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json", "sarif"]), default="text", show_default=True
+)
+@click.option("--lock", type=FILE, metavar="FILE", help="Also hold each server to what this lock approves.")
+@click.option("--save", type=FILE, metavar="FILE", help="Save what was listed, to scan or approve later.")
+@target_options
+@click.pass_context
+def scan(ctx: click.Context, /, form: str, lock: Path | None, save: Path | None, **wanted: Any) -> None:
+    """Look for text that a person would not see.
+
+    A TARGET is a saved listing, a host's config, a folder of these, a URL, or - for standard input.
+    With no TARGET or COMMAND, scans the servers in this user's and this project's configs.
+    """
+    servers = lock_at(lock)
+    snapshots = snapshots_of(Wanted(**wanted))
+    audits = audits_of(snapshots, servers)
+    if form == "sarif":
+        from facevalue._reports import sarif
+
+        click.echo(sarif.report(audits))
+    elif form == "json":
+        click.echo(json_report.report(audits))
+    elif audits:
+        echo_lines(diagnostics.report(audits, terminal_width()))
+    if save:
+        _save(save, audits)
+    ctx.exit(exit_code(audits))
+
+
+def _save(path: Path, audits: list[Audit]) -> None:
+    if any(audit.snapshot.results for audit in audits):
+        write_output(path, saved.dump(audit.snapshot for audit in audits))
+    else:
+        click.echo("Nothing was listed, so nothing was saved.", err=True)
