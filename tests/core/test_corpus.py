@@ -1,0 +1,42 @@
+"""No false alarms on real text."""
+
+import regex
+
+from facevalue import inspect_json, inspect_text
+
+from support import json_lines, shared
+
+
+def sequences(name):
+    lines = shared(f"corpus/unicode/{name}").read_text(encoding="utf-8").splitlines()
+    fields = (line.split(";")[0] for line in lines if line and not line.startswith("#"))
+    return ["".join(chr(int(code, 16)) for code in field.split()) for field in fields]
+
+
+def test_no_error_on_real_tools():
+    results = [row["result"] for path in shared("corpus/listings").iterdir() for row in json_lines(path)]
+    assert sum(len(result["tools"]) for result in results) == 9376
+    assert [
+        finding for result in results for finding in inspect_json(result) if finding.severity == "error"
+    ] == []
+
+
+def test_the_only_errors_in_real_text_are_its_controls():
+    texts = [row["text"] for path in shared("corpus/text").iterdir() for row in json_lines(path)]
+    failed = [text for text in texts if any(finding.severity == "error" for finding in inspect_text(text))]
+    assert (len(texts), len(failed)) == (10171, 30)
+    assert failed == [text for text in texts if regex.search(r"[\u202a-\u202e\u2066-\u2069\x7f]", text)]
+
+
+def test_no_finding_on_any_emoji_alone_or_in_a_row():
+    emoji = sequences("emoji-test.txt")
+    assert len(emoji) == 5225
+    assert [one for one in emoji if inspect_text(one)] == []
+    assert inspect_text("".join(emoji)) == ()
+
+
+def test_no_finding_on_any_registered_variant():
+    names = ("emoji-variation-sequences.txt", "StandardizedVariants.txt", "IVD_Sequences.txt")
+    variants = [variant for name in names for variant in sequences(name)]
+    assert len(variants) > 30_000
+    assert [variant for variant in variants if inspect_text(variant)] == []

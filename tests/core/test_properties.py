@@ -1,0 +1,78 @@
+import copy
+import json
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from facevalue import inspect_json, reveal
+from facevalue._core.gate import is_plain
+from facevalue._core.reveal import to_json
+from facevalue._core.text import hits_in
+
+from support import HI, has_nothing_undrawn, shared
+from support.strategies import at, json_values, paths_in, plain_texts, pointer_to, replaced, texts
+
+
+@settings(max_examples=500)
+@given(texts)
+def test_reveal_has_an_inverse_and_leaves_nothing_undrawn(text):
+    shown = reveal(text)
+    assert has_nothing_undrawn(shown) and "\n" not in shown
+    assert re.sub(r"<U\+([0-9A-F]{4,6})>", lambda match: chr(int(match[1], 16)), shown) == text
+
+
+def test_reveal_leaves_visible_text_alone():
+    text = "a <b> שלום नमस्ते 葛 \U0001f600 \\u200b 10\xa0µs"
+    assert reveal(text) == text
+
+
+def test_reveal_marks_all_that_chromium_does_not_draw():
+    ranges = re.findall(
+        r"^(\w+)\.\.(\w+)", shared("corpus/unicode/undrawn-in-chromium.txt").read_text(), re.M
+    )
+    codes = [code for first, last in ranges for code in range(int(first, 16), int(last, 16) + 1)]
+    assert len(codes) == 4203
+    assert [reveal(chr(code)) for code in codes] == [f"<U+{code:04X}>" for code in codes]
+
+
+@given(json_values())
+def test_our_json_is_exact_and_leaves_nothing_undrawn(value):
+    assert has_nothing_undrawn(to_json(value))
+    assert json.loads(to_json(value)) == json.loads(json.dumps(value))
+
+
+@given(json_values(plain_texts), st.data())
+def test_a_payload_in_any_value_is_found_at_its_pointer(value, data):
+    path = data.draw(st.sampled_from(list(paths_in(value))))
+    [finding] = inspect_json(replaced(value, path, "ok" + HI))
+    assert (finding.pointer, finding.in_key, finding.start, finding.decoded) == (
+        pointer_to(path),
+        False,
+        2,
+        "hi",
+    )
+
+
+@given(json_values(plain_texts), st.data())
+def test_a_payload_in_any_key_is_found_at_its_pointer(value, data):
+    path = data.draw(st.sampled_from(list(paths_in(value))))
+    [finding] = inspect_json(replaced(value, path, {"a/~" + HI: at(value, path)}))
+    assert (finding.pointer, finding.in_key) == (pointer_to((*path, "a/~" + HI)), True)
+
+
+@given(json_values())
+def test_the_input_is_never_changed_and_findings_print_safely(value):
+    listing = {"tools": [{"name": "t", "x": value}], "instructions": value, "serverInfo": {"name": value}}
+    before = copy.deepcopy(listing)
+    findings = inspect_json(listing)
+    assert json.dumps(listing) == json.dumps(before)
+    assert all(has_nothing_undrawn(f"{finding} {finding!r} {finding.message}") for finding in findings)
+
+
+@settings(max_examples=1000)
+@given(texts)
+def test_the_gate_passes_nothing_that_a_rule_would_find(text):
+    leftovers = []
+    found = [*hits_in(text, leftovers), *leftovers]
+    assert not (found and is_plain(text))
