@@ -89,3 +89,34 @@ def has_nothing_undrawn(text):
     return not regex.search(
         r"[\p{Default_Ignorable_Code_Point}\ufff9-\ufffc\x00-\x08\x0b-\x1f\x7f-\x9f]", text
     )
+
+
+def invoke(*arguments, **options):
+    """Run the command in this process, which is quicker when no pipe or signal is under test."""
+    from click.testing import CliRunner
+
+    from facevalue._cli.main import cli
+
+    return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+def terminal(*arguments, columns=100, env=None):
+    """Run the real command in a pseudo-terminal."""
+    import pexpect
+
+    return pexpect.spawn(
+        FACEVALUE[0],
+        [*FACEVALUE[1:], *map(str, arguments)],
+        encoding="utf-8",
+        dimensions=(50, columns),
+        env={**os.environ, "TERM": "xterm", **(env or {})},
+        timeout=60,
+    )
+
+
+def finish(child):
+    """The exit code of a command in a pseudo-terminal, and the rest of its output."""
+    output = child.read()
+    child.close()
+    assert "Traceback" not in output, output
+    return child.exitstatus, output

@@ -97,7 +97,7 @@ def items_of(result: dict[Any, Any]) -> list[Item]:
         folded = key.casefold() if isinstance(key, str) else ""
         if folded in _BY_KEY and isinstance(value, list):
             items += listed_items(_BY_KEY[folded], value, (key,))
-            source = _BY_KEY[folded].method
+            source = source if source == "handshake" else _BY_KEY[folded].method
             del rest[key]
         elif folded == "instructions" and value not in (None, ""):
             items.append(Item("server", "instructions", {key: rest.pop(key)}))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from facevalue._core.kinds import Item
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_$][A-Za-z0-9_$./-]{0,47}")
+_HEADING = re.compile(r"[!-;=-Z^-~]{1,56}")
 _PLAIN_TYPE = re.compile(r"[a-z]{1,12}")
 _FIRST = ("name", "uri", "uriTemplate", "title", "description")
 _INLINE = 40
@@ -39,7 +40,12 @@ class Layout(NamedTuple):
     after: list[Row]
 
 
-def is_plain_name(name: str) -> bool:
+def fits_heading(name: str) -> bool:
+    """One word of ASCII that cannot be taken for a mark."""
+    return _HEADING.fullmatch(name) is not None
+
+
+def _is_plain(name: str) -> bool:
     return _PLAIN_KEY.fullmatch(name) is not None
 
 
@@ -48,7 +54,7 @@ def lay_out(item: Item, identity: str | None) -> Layout:
     if not isinstance(item.value, dict) or not item.value:
         return Layout(list(rows_of("(value)", item.value, 0)), [], [])
     fields = dict(item.value)
-    if identity and is_plain_name(item.name):
+    if identity and fits_heading(item.name):
         del fields[identity]
     first = {key: fields.pop(key) for key in _FIRST if key in fields}
     parameters = {"tool": _take_parameters, "prompt": _take_arguments}.get(item.kind, lambda _: [])(fields)
@@ -71,7 +77,7 @@ def rows_of(label: str, value: Any, depth: int) -> Iterator[Row]:
 
 def _members(fields: dict[str, Any], depth: int) -> Iterator[Row]:
     for key, value in fields.items():
-        if is_plain_name(key):
+        if _is_plain(key):
             yield from rows_of(key, value, depth)
         else:
             yield Row(depth, "(key)", key, True)
@@ -134,6 +140,6 @@ def _parameter(name: str, spec: dict[str, Any], need: str) -> Parameter:
     is_plain = isinstance(kind, str) and _PLAIN_TYPE.fullmatch(kind) and kind not in ("required", "optional")
     shown_type = spec.pop("type") if is_plain else ""
     rows = list(_members({key: spec.pop(key) for key in _FIRST if key in spec} | spec, 0))
-    if is_plain_name(name):
+    if _is_plain(name):
         return Parameter(name, shown_type, need, rows)
     return Parameter("(named below)", shown_type, need, [Row(0, "(name)", name, True), *rows])

@@ -1,6 +1,7 @@
 """A review as one page of HTML, which loads nothing and runs nothing."""
 
 import base64
+import functools
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
@@ -20,6 +21,11 @@ from facevalue._reports.words import word_diff
 
 
 def page(views: Sequence[View]) -> Iterator[str]:
+    return _template().generate(views=views)
+
+
+@functools.cache
+def _template() -> jinja2.Template:
     folder = files(__package__)
     style = folder.joinpath("page.css").read_text(encoding="utf-8")
     environment = jinja2.Environment(
@@ -32,9 +38,9 @@ def page(views: Sequence[View]) -> Iterator[str]:
         "diffed": lambda texts: _html(word_diff(*texts)),
         "in_a_dialog": _in_a_dialog,
     }
-    template = environment.from_string(folder.joinpath("page.html").read_text(encoding="utf-8"))
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return template.generate(views=views, style=Markup(style), digest=digest, rules=RULES, say=diagnostics)
+    known = {"style": Markup(style), "digest": digest, "rules": RULES, "say": diagnostics}
+    return environment.from_string(folder.joinpath("page.html").read_text(encoding="utf-8"), known)
 
 
 def _html(spans: Iterable[Span]) -> Markup:

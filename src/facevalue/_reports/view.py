@@ -10,7 +10,7 @@ from facevalue._core.findings import short_pointer
 from facevalue._core.kinds import KINDS, LISTING_OF, Item
 from facevalue._core.reveal import reveal
 from facevalue._core.snapshot import Audit
-from facevalue._reports.layout import Layout, Row, is_plain_name, lay_out, rows_of
+from facevalue._reports.layout import Layout, Row, fits_heading, lay_out, rows_of
 
 # Nobody can read more than this, and a server must not be able to make us print gigabytes.
 _MOST_VALUES = 50_000
@@ -51,7 +51,7 @@ class Card:
                 if item.pinnable
                 else f"rest of the {item.name} (checked, not pinned)"
             )
-        return f"{item.kind} {item.name}" if is_plain_name(item.name) else item.kind
+        return f"{item.kind} {item.name}" if fits_heading(item.name) else item.kind
 
 
 class View:
