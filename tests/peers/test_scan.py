@@ -1,0 +1,34 @@
+"""`scan` on the reference servers, with a real client as the judge of how much they list."""
+
+import os
+
+import pytest
+from peers.programs import drive, everything, npm_program, output_of
+
+from support import peer, scan
+
+
+def filesystem():
+    return [*npm_program("mcp-server-filesystem"), os.getcwd()]
+
+
+def git():
+    output_of("git", "init")
+    return [str(peer("server-git/bin/mcp-server-git")), "--repository", os.getcwd()]
+
+
+@pytest.mark.parametrize(
+    ("start", "kinds"),
+    [(everything, ["tool", "prompt", "resource", "template"]), (filesystem, ["tool"]), (git, ["tool"])],
+    ids=["everything", "filesystem", "git"],
+)
+def test_a_reference_server_passes_with_every_item_counted(start, kinds):
+    server = start()
+    [client] = drive("mcp-2.x", "list_all", visits=[{"server": server, "kinds": kinds, "capable": True}])
+
+    code, [report] = scan("--", *server)
+
+    assert client["error"] is None
+    assert (code, report["status"], report["findings"]) == (0, "checked", [])
+    counted = {kind: count for kind, count in report["counts"].items() if count}
+    assert counted == {kind: len(items) for kind, items in client["listed"].items()}
