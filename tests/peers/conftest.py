@@ -1,6 +1,6 @@
 import pytest
-
 from peers.programs import everything
+
 from support import run
 
 
