@@ -98,7 +98,8 @@ def _take(allowed: dict[Endpoint, list[Target]], wanted: Wanted, thorough: bool,
         ]
         taken = take_snapshots(requests, on_done)
     for request, group, result in zip(requests, groups, taken, strict=True):
-        if result.needs_login:
+        # One at a time, since each opens the browser. A server may offer a login that it did not demand.
+        if result.needs_login or (login and not result.reason):
             result = _after_login(request, group[0], login) or result
         for target in group:
             snapshot = target.snapshot

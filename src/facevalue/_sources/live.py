@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import anyio
 from mcp import MCPError
+from mcp.types import METHOD_NOT_FOUND
 from pydantic import ValidationError
 
 from facevalue._core import limits
@@ -18,7 +19,7 @@ from facevalue._core.snapshot import Snapshot
 from facevalue._sources.session import CAPABLE, PLAIN, Interview, ProbeFailed, Profile
 from facevalue._sources.stdio import Pipe
 from facevalue._sources.transcript import Transcript
-from facevalue._system.http import Link, describe, needs_login
+from facevalue._system.http import Fault, Link, innermost, needs_login, refusal
 from facevalue._system.process import CannotStart
 
 _AT_ONCE = 10
@@ -81,7 +82,7 @@ class _Visit:
     async def _ask_as_plain_client(self) -> None:
         try:
             await self._ask(PLAIN, anyio.current_time() + self._request.seconds)
-        except* MCPError:
+        except* (MCPError, Fault):
             # A server that speaks only the newer protocol has no older form to approve.
             if self._interview.step != "the handshake":
                 raise
@@ -94,10 +95,20 @@ class _Visit:
             self._channel = Link(
                 request.endpoint, request.message_limit, login=request.login, meter=transcript.count
             )
-        self._interview = Interview(profile, transcript, lambda: getattr(self._channel, "last_status", 0))
+        self._interview = Interview(profile, transcript, self._is_refusal)
         with anyio.fail_after(deadline - anyio.current_time()):
             async with self._channel.open() as streams:
                 await self._interview.run(streams)
+
+    def _is_refusal(self, error: Exception, advertised: bool) -> bool:
+        """Whether the error says that a list is not offered, as against a list that could not be read."""
+        channel = self._channel
+        if isinstance(channel, Link):
+            if channel.last_status == 404:
+                return True
+            if channel.last_status < 400 and channel.explain(error):
+                return False
+        return not advertised or (isinstance(error, MCPError) and error.code == METHOD_NOT_FOUND)
 
     def _snapshot(self, failure: BaseException | None) -> Snapshot:
         channel = self._channel
@@ -115,8 +126,7 @@ class _Visit:
         return snapshot
 
     def _reason(self, error: BaseException, secrets: Secrets) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = innermost(error)
         channel, step = self._channel, self._interview.step
         if isinstance(error, TimeoutError):
             return f"it timed out after {self._request.seconds:g} s, during {step}; allow more with --timeout"
@@ -129,12 +139,16 @@ class _Visit:
                 else f"exited with status {channel.exit_status}"
             )
             return f"it {ended} during {step}; run its command by hand to see why"
-        if isinstance(channel, Link) and channel.overflowed:
-            return f"it sent a message that cannot be read: {limits.too_large(self._request.message_limit)}"
         if isinstance(error, ValidationError):
             return f"its answer during {step} is not valid MCP"
-        said = brief(secrets.scrub(describe(error)[: 1 << 16]), 300)
-        if isinstance(channel, Link) and channel.last_status >= 400:
-            advice = "its credentials" if channel.last_status in (401, 403) else "the URL"
-            return f"{step} failed with HTTP {channel.last_status} ({said}); check {advice}"
+        explained = channel.explain(error) if isinstance(channel, Link) else None
+        said = brief(secrets.scrub((explained or str(error) or type(error).__name__)[: 1 << 16]), 300)
+        # After the handshake, the last status may be that of a later list.
+        if (
+            isinstance(channel, Link)
+            and not explained
+            and step == "the handshake"
+            and channel.last_status >= 400
+        ):
+            return f"{step} failed ({said}): {refusal(channel.last_status)}"
         return f"{step} failed: {said}"

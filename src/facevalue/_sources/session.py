@@ -12,6 +12,7 @@ from facevalue._core import limits
 from facevalue._core.errors import Unreadable
 from facevalue._core.kinds import LISTINGS, METADATA_METHODS, Listing
 from facevalue._sources.transcript import Transcript
+from facevalue._system.http import Fault
 
 _SKILLS = "io.modelcontextprotocol/skills"
 # Some servers never answer a method that they do not know.
@@ -46,8 +47,10 @@ async def _no_roots(*_: Any) -> Any:
 
 
 class Interview:
-    def __init__(self, profile: Profile, transcript: Transcript, last_status: Callable[[], int]) -> None:
-        self._profile, self._transcript, self._last_status = profile, transcript, last_status
+    def __init__(
+        self, profile: Profile, transcript: Transcript, is_refusal: Callable[[Exception, bool], bool]
+    ) -> None:
+        self._profile, self._transcript, self._is_refusal = profile, transcript, is_refusal
         self._last: dict[str, Any] = {}
         self.step = "the handshake"
 
@@ -73,7 +76,7 @@ class Interview:
                 self.step = listing.method
                 try:
                     await self._list(session, listing, _is_advertised(listing, capabilities))
-                except (MCPError, Unreadable) as error:
+                except (MCPError, Fault, Unreadable) as error:
                     failures.append((listing.method, error))
             self._transcript.check_size()
         if failures:
@@ -93,7 +96,7 @@ class Interview:
             return
         with (
             anyio.move_on_after(_PROBE_SECONDS),
-            contextlib.suppress(MCPError, ValidationError, RuntimeError),
+            contextlib.suppress(MCPError, Fault, ValidationError, RuntimeError),
         ):
             await session.discover()
             return
@@ -110,10 +113,9 @@ class Interview:
         try:
             with anyio.move_on_after(None if advertised else _UNADVERTISED_SECONDS) as waiting:
                 page = await self._page(session, listing, None)
-        except MCPError as error:
-            missing = error.code == types.METHOD_NOT_FOUND or self._last_status() == 404
+        except (MCPError, Fault) as error:
             # Many servers advertise resources and have no templates. Advertised tools must be listed.
-            if not advertised or (missing and listing.kind != "tool"):
+            if self._is_refusal(error, advertised) and not (advertised and listing.kind == "tool"):
                 return
             raise
         if waiting.cancelled_caught or (not advertised and listing.key not in page):
