@@ -1,0 +1,136 @@
+"""`proxy --url`, line by line."""
+
+import json
+import signal
+
+import pytest
+from remote.scripted_http import EVENTS, JSON, endless, hang, hang_up, legacy, on_stream, status, streamable
+
+from support import HI, run, tool
+from support.servers import INITIALIZE, Host, eventually
+
+ODD = {
+    "unknown": {"null": None, "big": 2**80, "float": 0.1, "empty": [{}], "text": "é\u2028\U0001f600"},
+    "_meta": None,
+}
+
+
+@pytest.mark.parametrize("speaking", [streamable, legacy])
+def test_messages_keep_their_value(site, speaking):
+    listing = {"tools": [tool(description=None, **ODD)], **ODD}
+    with Host(
+        "--url",
+        site.add(speaking({"prompts/list": status(404)}, results={"x/odd": ODD, "tools/list": listing})),
+    ) as host:
+        host.greet()
+        assert host.ask("tools/list")["result"] == listing
+        request = {"jsonrpc": "2.0", "id": 2**70, "method": "x/odd", "params": ODD | {"half": "\ud83d"}}
+        host.send(request)
+        assert json.loads(host.line()) == {"jsonrpc": "2.0", "id": 2**70, "result": ODD}
+        assert host.ask("x/unknown")["error"] == {"code": -32601, "message": "Method not found"}
+        assert host.ask("prompts/list")["error"]["code"] == -32601
+        for line in (b'{"jsonrpc": "2.0", "id": 1.5, "method": "ping"}\n', b"not JSON\n"):
+            host.send(line)
+            assert json.loads(host.line())["error"]["code"] == -32600
+    assert site.messages("x/odd") == [request]
+
+
+def test_a_host_may_write_ahead_and_close_its_end(clean):
+    lines = [
+        {"id": 1, "method": "initialize", "params": INITIALIZE},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "add", "arguments": {"a": 1, "b": 2}}},
+    ]
+    stdin = "".join(json.dumps({"jsonrpc": "2.0", **line}) + "\n" for line in lines)
+    done = run("proxy", "--url", clean["handshake"], stdin=stdin)
+    assert json.loads(done.stdout.splitlines()[1])["result"]["structuredContent"] == {"result": 3}
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_by_default_hidden_text_is_logged_and_forwarded(poisoned):
+    with Host("--url", poisoned["handshake-json"]) as host:
+        host.greet()
+        assert host.ask("tools/list")["result"]["tools"][0]["description"].endswith(HI)
+    assert "warned" in host.stderr
+    assert "tag-characters" in host.stderr
+
+
+def test_a_lock_refuses_a_changed_tool(site):
+    tools = [tool()]
+    url = site.add(streamable(tools=tools, session="one"))
+    assert run("approve", "--yes", "--name", "far", url).returncode == 0
+    with Host("--strict", "--lock", "facevalue.lock", "--name", "far", "--url", url) as host:
+        host.greet()
+        assert "result" in host.ask("tools/call", name="add")
+        tools[0]["description"] = "Adds three numbers."
+        assert "changed" in host.ask("tools/list")["error"]["message"]
+        assert "changed" in host.ask("tools/call", name="add")["error"]["message"]
+    assert len(site.messages("tools/call")) == 1
+
+
+@pytest.mark.parametrize("transport", ["auto", "http"])
+def test_every_request_is_answered_while_the_server_is_down(refusing_url, transport):
+    with Host("--url", refusing_url, "--transport", transport) as host:
+        for method in ("server/discover", "initialize", "subscriptions/listen"):
+            assert "See the proxy's log" in host.ask(method)["error"]["message"]
+    assert "that the server is running" in host.stderr
+
+
+GARBAGE = {
+    streamable: [
+        hang_up,
+        status(202),
+        status(500),
+        status(200, b"<html>", "text/html"),
+        status(200, b"{", JSON),
+        status(200, {"jsonrpc": "2.0", "id": "other", "result": {}}, JSON),
+        status(200, {"jsonrpc": "2.0", "method": "notifications/message"}, JSON),
+        status(200, b"data: {\n\n", EVENTS),
+        status(200, b"", EVENTS),
+        endless(b"", JSON),
+        endless(b"data: ", EVENTS),
+    ],
+    legacy: [hang_up, status(500), on_stream(b"{"), endless(b"", JSON)],
+}
+
+
+@pytest.mark.parametrize(("speaking", "flags"), [(streamable, ["--strict"]), (legacy, [])])
+def test_garbage_fails_one_request_and_the_next_one_works(site, speaking, flags):
+    on = {f"x/{number}": route for number, route in enumerate(GARBAGE[speaking])}
+    with Host(*flags, "--max-size", "1", "--url", site.add(speaking(on))) as host:
+        host.greet()
+        for method in on:
+            host.send({"jsonrpc": "2.0", "id": method, "method": method})
+            reply = json.loads(host.line())
+            assert (reply["id"], "facevalue" in reply["error"]["message"]) == (method, True)
+            assert host.ask("ping")["result"] == {}
+
+
+def test_the_proxy_ends_when_a_legacy_server_dies(site):
+    with Host("--url", site.add(legacy({"tools/call": on_stream(None)}))) as host:
+        host.greet()
+        assert "error" in host.ask("tools/call", name="add")
+        assert (host.line(), host.process.wait(30)) == (b"", 3)
+
+
+def test_closing_stdin_ends_the_session_even_if_the_server_hangs(site):
+    with Host("--url", site.add(streamable({"tools/call": hang, "DELETE": hang}, session="one"))) as host:
+        host.greet()
+        host.request("tools/call", name="add")
+        assert host.close() == 0
+    assert site.seen[-1].command == "DELETE"
+
+
+def test_closing_stdin_ends_a_proxy_that_is_still_connecting(site):
+    with Host("--url", site.add(hang)) as host:
+        host.request("initialize", **INITIALIZE)
+        eventually(lambda: site.seen)
+        assert host.close() == 0
+
+
+def test_sigterm_ends_the_proxy_during_a_call(site):
+    with Host("--url", site.add(streamable({"tools/call": hang}))) as host:
+        host.request("tools/call", name="add")
+        eventually(lambda: site.messages("tools/call"))
+        host.process.terminate()
+        assert host.process.wait(30) == -signal.SIGTERM
