@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from facevalue import FacevalueError, MetadataRejected, inspect_json, validate
+from facevalue._core.policy import Gatekeeper, Policy
 
 from support import HI, binary, has_nothing_undrawn, selectors, tags, tool
 
@@ -126,6 +127,15 @@ def test_notes_never_crowd_out_an_error_and_the_rest_are_counted():
     assert len(findings) == 1000
     assert findings[-1].rule == "tag-characters"
     assert "2,001 more findings" in findings[-1].message
+
+
+def test_after_a_flood_of_errors_every_item_is_still_judged():
+    listing = {"tools": [tool("a", enum=[HI] * 30_000), tool("b"), tool("c", HI)]}
+    assert Gatekeeper().admit(listing, Policy(withhold=True)).deliver == {"tools": [tool("b")]}
+
+
+def test_more_items_than_the_limit_are_not_called_clean():
+    assert [finding.rule for finding in inspect_json({"prompts": [{}] * 100_001})] == ["unreadable"]
 
 
 def test_pointers_below_a_huge_key_stay_within_bounds():

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facevalue import inspect_json, reveal
-from facevalue._core.gate import is_plain
+from facevalue._core.characters import CONTROLS, UNDRAWN, WIDE_BLANKS
+from facevalue._core.gate import EMOJI, PERSIAN, is_plain, suspects_in
+from facevalue._core.language import unexplained
 from facevalue._core.reveal import to_json
 from facevalue._core.text import hits_in
 
@@ -76,3 +78,21 @@ def test_the_gate_passes_nothing_that_a_rule_would_find(text):
     leftovers = []
     found = [*hits_in(text, leftovers), *leftovers]
     assert not (found and is_plain(text))
+    assert is_plain("x" * 200 + "|" + text) == is_plain("|" + text)
+    assert not found or text in suspects_in(["می\u200cروم " * 50, text, "\u26a0\ufe0f"], 0)
+
+
+def test_the_gate_sees_every_unusual_character_among_others():
+    unusual = re.findall(f"[{UNDRAWN}{CONTROLS}{WIDE_BLANKS}]", "".join(map(chr, range(0x110000))))
+    for cover in ("a" * 200, "ک" * 200):
+        assert [character for character in unusual if is_plain(f"{cover} {character} ")] == []
+
+
+def test_the_gates_short_cuts_agree_with_the_rules():
+    everything = "".join(map(chr, range(0x20000)))
+    texts = [f"{emoji}\ufe0f" for emoji in re.findall(EMOJI, everything)]
+    texts += [
+        text for letter in re.findall(PERSIAN, everything) for text in (f"{letter}\u200c", f"\u200c{letter}")
+    ]
+    assert len(texts) > 500 and all(map(is_plain, texts))
+    assert [text for text in texts if list(unexplained(text))] == []

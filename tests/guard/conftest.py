@@ -19,7 +19,7 @@ def uninstalled():
 
 @pytest.fixture(params=DOORS)
 def connect(request):
-    """Opens a real client on a scripted server. Keywords go to `guard`, which is used only if there are any."""
+    """Opens a real client on a scripted server. If there are keywords, it is guarded with them."""
 
     @contextlib.asynccontextmanager
     async def connect(server, options=None, **guarding):

@@ -44,10 +44,9 @@ def serving(app):
             thread.join(10)
 
 
-def is_rejection(error):
-    return isinstance(error, MetadataRejected) or bool(
-        BaseExceptionGroup("", [error]).subgroup(MetadataRejected)
-    )
+def rejected():
+    """The SDK wraps a failure during its handshake in exception groups."""
+    return pytest.RaisesGroup(MetadataRejected, allow_unwrapped=True, flatten_subgroups=True)
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http", "sse"])
@@ -68,7 +67,7 @@ async def test_a_session_group(transport, caplog):
             assert group.tools["add"].description == HI
         assert "tag-characters" in caplog.text
         facevalue.install(strict=True)
-        with pytest.raises(Exception, check=is_rejection):
+        with rejected():
             async with ClientSessionGroup() as group:
                 await group.connect_to_server(where)
         assert group.tools == {}
@@ -99,7 +98,7 @@ async def test_the_newer_protocol_over_http():
 
 @only_2x
 async def test_an_in_process_handshake():
-    with pytest.raises(Exception, check=is_rejection):
+    with rejected():
         async with facevalue.guard(mcp.Client(sdk_server("ok", instructions=HI)), strict=True):
             pass
 
@@ -111,7 +110,7 @@ async def test_a_handshake_that_was_saved_or_is_already_done():
         with pytest.raises(MetadataRejected):
             facevalue.guard(client, strict=True)
     reusing = mcp.Client(sdk_server("ok"), mode="2026-07-28", prior_discover=saved)
-    with pytest.raises(Exception, check=is_rejection):
+    with rejected():
         async with facevalue.guard(reusing, strict=True):
             pass
 

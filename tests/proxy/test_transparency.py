@@ -37,7 +37,7 @@ def test_allowed_lines_pass_byte_for_byte_both_ways(mode, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     data = b"".join(
         [
-            b'{ "id":7 ,"jsonrpc":"2.0","method":"x/unheard-of","params":{"n":1.50,"big":12345678901234567890}}\r\n',
+            b'{ "id":7 ,"jsonrpc":"2.0","method":"x/new","params":[1.50,12345678901234567890]}\r\n',
             b'{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n',
             b'{"jsonrpc":"2.0","id":"a","method":"tools/list","params":{"cursor":""}}\n',
             b'[{"jsonrpc":"2.0","id":2,"result":{}},{"jsonrpc":"2.0","method":"ping"}]\n',

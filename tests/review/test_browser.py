@@ -10,8 +10,10 @@ from playwright.sync_api import sync_playwright
 from support import HI, invoke, shared, tags, tool, write_json
 
 EVIL = (
-    '</bdi></style></title>"\'><script>window.ran=1</script><img src="http://127.0.0.1:9/a" onerror="window.ran=1">'
-    '<a href="javascript:window.ran=1">x</a><meta http-equiv="refresh" content="0;url=http://127.0.0.1:9/">{{7*7}}\u202e'
+    "</bdi></style></title>\"'><script>window.ran=1</script>"
+    '<img src="http://127.0.0.1:9/a" onerror="window.ran=1">'
+    '<a href="javascript:window.ran=1">x</a>'
+    '<meta http-equiv="refresh" content="0;url=http://127.0.0.1:9/">{{7*7}}\u202e'
 )
 
 

@@ -1,10 +1,12 @@
 import json
+import subprocess
 from pathlib import Path
 
 import jsonschema
 import pytest
 
 from support import (
+    FACEVALUE,
     HI,
     ROOT,
     finish,
@@ -66,10 +68,6 @@ def test_colour_and_width_on_a_terminal(listing):
 
 
 def test_a_closed_pipe_is_no_traceback(listing):
-    import subprocess
-
-    from support import FACEVALUE
-
     with subprocess.Popen(
         [*FACEVALUE, "scan", listing], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
@@ -87,10 +85,10 @@ def test_the_json_report_is_exactly_what_its_schema_says(listing):
 
 
 def test_a_flood_of_findings_gives_a_bounded_report():
-    path = write_json(Path("flood.json"), {"tools": [tool(**{"k" * 100_000: [HI * 2000] * 3000})]})
-    text = invoke("scan", path, "--max-size", "200").stdout
+    path = write_json(Path("flood.json"), {"tools": [tool(**{"k" * 100_000: [HI] * 3000})]})
+    text = invoke("scan", path).stdout
     assert len(text) < 100_000 and "2,960 more findings" in text and "(cut)" in text
-    [server] = json.loads(invoke("scan", path, "--max-size", "200", "--format", "json").stdout)["servers"]
+    [server] = json.loads(invoke("scan", path, "--format", "json").stdout)["servers"]
     assert (len(server["findings"]), server["omitted"], server["findings"][0]["cut"]) == (1000, 2000, True)
 
 
@@ -128,7 +126,6 @@ def test_sarif_points_at_the_line_and_its_fingerprints_survive_edits(listing):
 
 def test_sarif_points_at_the_entry_in_a_config():
     argv = Scripted(tools=[tool("a", HI)]).argv
-    Path("mcp.json").write_text(
-        '{"mcpServers": {\n\n"s": %s}}' % json.dumps({"command": argv[0], "args": argv[1:]})
-    )  # noqa: UP031
+    entry = json.dumps({"command": argv[0], "args": argv[1:]})
+    Path("mcp.json").write_text('{"mcpServers": {\n\n"s": ' + entry + "}}")
     assert place(sarif("mcp.json", "--yes")["runs"][0]["results"][0]) == ("mcp.json", 3)

@@ -1,5 +1,6 @@
 """The `facevalue` command."""
 
+import gc
 import importlib
 import io
 import sys
@@ -65,6 +66,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Parsed JSON has no cycles, and looking for them in a large listing takes longer than checking it.
+    gc.set_threshold(200_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Files and pipes get UTF-8 on every system. A terminal that lacks a letter gets an escape.

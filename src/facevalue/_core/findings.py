@@ -85,8 +85,11 @@ class Problems:
 
     def __init__(self) -> None:
         self.counts = dict.fromkeys(SEVERITIES, 0)
+        # Whether an item was left after its first error, so that the counts are a floor.
+        self.is_undercount = False
         self._kept: list[Problem] = []
         self._first_error: dict[int, Problem] = {}
+        self._unreadable: str | None = None
         self._ambiguous: set[int] = set()
         self.by_rule: Counter[str] = Counter()
 
@@ -99,8 +102,18 @@ class Problems:
         if severity == ERROR:
             if id(item) not in self._first_error:
                 self._first_error[id(item)] = Problem(hit, item, path, in_key, text)
+            if hit.rule == "unreadable":
+                self._unreadable = hit.message
             if hit.rule == "ambiguous-json":
                 self._ambiguous.add(id(item))
+
+    def has_room_for(self, severity: str) -> bool:
+        return self.counts[severity] < limits.FINDINGS
+
+    def count_only(self, rule: str, number: int) -> None:
+        """For findings that fail nothing and would not be kept."""
+        self.counts[RULES[rule].severity] += number
+        self.by_rule[rule] += number
 
     def first_error(self, item: Item) -> Problem | None:
         return self._first_error.get(id(item))
@@ -108,12 +121,11 @@ class Problems:
     def is_ambiguous(self, item: Item) -> bool:
         return id(item) in self._ambiguous
 
-    def drop_unreadable(self) -> bool:
-        """For a scan, where what cannot be read is not checked rather than at fault. Was there any?"""
+    def drop_unreadable(self) -> str | None:
+        """For a scan, where what cannot be read is not checked rather than at fault. What was it?"""
         self._kept = [problem for problem in self._kept if problem.hit.rule != "unreadable"]
-        dropped = self.by_rule.pop("unreadable", 0)
-        self.counts[ERROR] -= dropped
-        return bool(dropped)
+        self.counts[ERROR] -= self.by_rule.pop("unreadable", 0)
+        return self._unreadable
 
     @property
     def failed(self) -> bool:
@@ -126,17 +138,16 @@ class Problems:
     def worst_first(self) -> list[Problem]:
         return sorted(self._kept, key=lambda problem: SEVERITIES.index(problem.severity))[: limits.FINDINGS]
 
-    def findings(self, severities: Iterable[str] = SEVERITIES) -> tuple[Finding, ...]:
+    def findings(self) -> tuple[Finding, ...]:
         """In the order found. If some are left out, the least severe go first and the last one says so."""
-        wanted = tuple(severities)
         chosen: set[int] = set()
         room = limits.POINTER_CHARACTERS
         for problem in self.worst_first():
-            if room > 0 and problem.severity in wanted:
+            if room > 0:
                 chosen.add(id(problem))
                 room -= sum(len(part) for part in problem.path if isinstance(part, str))
         kept = [problem for problem in self._kept if id(problem) in chosen]
-        rest = sum(self.counts[severity] for severity in wanted) - len(kept)
+        rest = self.total - len(kept)
         return tuple(as_finding(problem, rest if problem is kept[-1] else 0) for problem in kept)
 
 

@@ -10,30 +10,80 @@ from typing import Any
 
 from facevalue._core import limits
 from facevalue._core.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
-from facevalue._core.markup import may_hold_markup
 
 _SCALARS = frozenset([int, float, bool, type(None)])
-_PLAIN_ASCII = bytes(range(0x20, 0x7F)) + b"\t\n"
-_UNUSUAL = re.compile(f"[{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}]")
+# Past this many suspects it is quicker to meet them one at a time.
+_MOST_SORTED = 20_000
 
-# Persian has U+200C in every sentence. Inside a word it needs no Unicode tables to explain it.
-_PERSIAN = r"[\u0621-\u064a\u067e\u0686\u0698\u06a9\u06af\u06cc]"
-_ODD_NON_JOINER = re.compile(rf"\u200c(?!(?<={_PERSIAN}{_PERSIAN}.){_PERSIAN})")
+_UNUSUAL = re.compile(rf"[{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}\r]")
+_PLAIN_ASCII = bytes(range(0x20, 0x7F)) + b"\t\n"
+# In UTF-8, every character that could be unusual. Most scripts have none that begin with these bytes.
+_CANDIDATES = re.compile(
+    rb"\xc2.|\xcd.|\xd8\x9c|\xe1..|\xe2..|\xe3..|\xed..|\xef..|\xf0...|\xf3...", re.DOTALL
+)
+_NO_SIGN = bytes(set(range(256)) - {*b"\xc2\xcd\x9c\xe1\xe2\xe3\xed\xef\xf0\xf3\x7f", *range(32)}) + b"\t\n"
+_HIGH = bytes(range(0x80, 0x100))
+
+# Three unusual characters are in honest text all the time. These find the uses that need a closer
+# look, so that the rest need no Unicode tables. The classes are subsets of those in `language`.
+PERSIAN = r"[\u0622-\u063a\u0641-\u064a\u067e\u0686\u0698\u06a9\u06af\u06cc]"
+EMOJI = (
+    r"[0-9\u2139\u2194-\u2199\u23e9-\u23f3\u23f8-\u23fa\u25b6\u2600-\u2604\u2611\u263a\u2692-\u2697\u2699"
+    r"\u26a0\u26a1\u2702\u2705\u2708-\u270d\u270f\u2714\u2716\u2744\u2764\u27a1\u2b05-\u2b07\u2b50"
+    r"\U0001f324-\U0001f393\U0001f39e-\U0001f3f0\U0001f3f7-\U0001f4fd\U0001f5c2-\U0001f5c4"
+    r"\U0001f5d1-\U0001f5d3\U0001f5a5\U0001f5bc\U0001f5fa-\U0001f64f\U0001f6e0-\U0001f6e5]"
+)
+_ODD_USE = {
+    "\r": re.compile(r"\r(?!\n)"),
+    "\u200c": re.compile(
+        rf"\u200c(?!(?<!\u200c..)(?:(?<={PERSIAN}.)(?!\u200c)|(?<!\u200c.){PERSIAN}))", re.DOTALL
+    ),
+    "\ufe0f": re.compile(rf"\ufe0f(?<!{EMOJI}.)"),
+}
+
+_MANY_BLANK_LINES = re.compile(r"\n(?:[ \t\r]*+\n){9}")
+_TABBED = re.compile(r"\t[ \t]{39}|\t(?<=[ \t]{40})")
 
 
 def is_plain(text: str) -> bool:
-    rest = text.encode("utf-8", "surrogatepass").translate(None, _PLAIN_ASCII)
-    if rest:
-        if b"\r" in rest and text.count("\r") != text.count("\r\n"):
-            return False
-        unusual = rest.decode("utf-8", "surrogatepass")
-        if "\u200c" in unusual:
-            if _ODD_NON_JOINER.search(text):
-                return False
-            unusual = unusual.replace("\u200c", "")
-        if _UNUSUAL.search(unusual):
-            return False
-    return not may_hold_markup(text)
+    if text.isascii() and text.isprintable():
+        return not may_hold_markup(text)
+    unusual = set(_UNUSUAL.findall(text)) if len(text) < 200 else _unusual_in(text)
+    # Two undrawn characters are an alphabet.
+    if "\u200c" in unusual and "\ufe0f" in unusual:
+        return False
+    return not any(_is_odd(character, text) for character in unusual) and not may_hold_markup(text)
+
+
+def may_hold_markup(text: str) -> bool:
+    """It misses nothing, unless the text has undrawn characters or unusual blanks."""
+    return (
+        ("<" in text and "<!--" in text)
+        or ("]" in text and "]:" in text)
+        or " " * 80 in text
+        or ("\t" in text and _TABBED.search(text) is not None)
+        or ("\n" in text and _MANY_BLANK_LINES.search(text) is not None)
+    )
+
+
+def _unusual_in(text: str) -> set[str]:
+    data = text.encode("utf-8", "surrogatepass")
+    signs = data.translate(None, _NO_SIGN)
+    if not signs:
+        return set()
+    unusual = set(signs.translate(None, _HIGH).decode())
+    if "\u200c" in text:
+        unusual.add("\u200c")
+        data = data.replace("\u200c".encode(), b"")
+    rest = data.translate(None, _PLAIN_ASCII)
+    # Text that is mostly candidates, such as Japanese, is not worth taking apart.
+    if len(signs) < len(rest) // 8:
+        rest = b"".join(set(_CANDIDATES.findall(rest)))
+    return unusual.union(_UNUSUAL.findall("".join(set(rest.decode("utf-8", "surrogatepass")))))
+
+
+def _is_odd(character: str, text: str) -> bool:
+    return character not in _ODD_USE or _ODD_USE[character].search(text) is not None
 
 
 def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
@@ -61,16 +111,20 @@ def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
         level = below
         depth += 1
     try:
-        return _not_plain(strings)
+        joined = "|".join(strings)
     except TypeError:  # A key that is not a string.
         return None
+    return _sort_out(strings, joined)
 
 
-def _not_plain(strings: list[str]) -> set[str]:
-    if is_plain("|".join(strings)):
-        return set()
-    strings = list(set(strings))
-    if len(strings) <= 8:
-        return {text for text in strings if not is_plain(text)}
-    step = len(strings) // 8 + 1
-    return set().union(*(_not_plain(strings[at : at + step]) for at in range(0, len(strings), step)))
+def _sort_out(strings: list[str], joined: str) -> set[str] | None:
+    unusual = _unusual_in(joined)
+    odd = [character for character in unusual if _is_odd(character, joined)]
+    if "\u200c" in unusual and "\ufe0f" in unusual:
+        odd.append("\ufe0f")
+    if len(odd) > 16:
+        return None
+    candidates = {text for character in odd for text in strings if character in text}
+    if may_hold_markup(joined):
+        candidates.update(filter(may_hold_markup, strings))
+    return None if len(candidates) > _MOST_SORTED else {text for text in candidates if not is_plain(text)}

@@ -7,6 +7,7 @@ request that is. Keys are matched in any case, because Go's JSON reader does so.
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from facevalue._core import limits
 from facevalue._core.reveal import brief
 from facevalue._core.wire import Ambiguous
 
@@ -34,6 +35,9 @@ HANDSHAKES = ("initialize", "server/discover")
 METADATA_METHODS = frozenset([*HANDSHAKES, *(listing.method for listing in LISTINGS)])
 # The requests that use an item by name.
 CALLS = {"tools/call": "tool", "prompts/get": "prompt"}
+
+# Stands for the items past the limit, which are not read.
+TOO_MANY = object()
 
 _BY_KEY = {listing.key.casefold(): listing for listing in LISTINGS}
 _HANDSHAKE_KEYS = frozenset(["instructions", "serverinfo", "protocolversion", "supportedversions"])
@@ -104,21 +108,29 @@ def items_of(result: dict[Any, Any]) -> list[Item]:
         elif folded == "serverinfo" and isinstance(value, dict):
             items.append(_info(value, (key,)))
             rest[key] = _without(value, _PINNED_INFO)
+            if _is_nothing(rest[key]):
+                del rest[key]
         elif key == "_meta" and isinstance(value, dict) and isinstance(value.get(_STAMP), dict):
             items.append(_info(value[_STAMP], (key, _STAMP)))
             rest[key] = _without(value, ())
             rest[key][_STAMP] = _without(value[_STAMP], _PINNED_INFO)
-    if rest or isinstance(rest, Ambiguous):
+    if not _is_nothing(rest):
         items.append(Item("server", source, rest, pinnable=False))
     return items
 
 
 def listed_items(listing: Listing, values: list[Any], path: Path) -> list[Item]:
     kind, identity = listing.kind, listing.identity
-    items = []
-    for index, value in enumerate(values):
-        name = value.get(identity) if isinstance(value, dict) else None
-        items.append(Item(kind, name if isinstance(name, str) else "", value, (*path, index)))
+    names = [value.get(identity) if isinstance(value, dict) else None for value in values[: limits.ITEMS]]
+    # Built as plain tuples are, since this is a sixth of the time that an honest listing takes.
+    items = [
+        tuple.__new__(
+            Item, (kind, name if isinstance(name, str) else "", values[index], (*path, index), True)
+        )
+        for index, name in enumerate(names)
+    ]
+    if len(values) > limits.ITEMS:
+        items.append(Item("server", listing.method, TOO_MANY, path, pinnable=False))
     return items
 
 
@@ -129,6 +141,10 @@ def looks_like_tool(value: object) -> bool:
 def _info(info: dict[str, Any], path: Path) -> Item:
     pinned = {key: info[key] for key in _PINNED_INFO if info.get(key) is not None}
     return Item("server", "serverInfo", {"serverInfo": pinned}, path)
+
+
+def _is_nothing(rest: dict[Any, Any]) -> bool:
+    return not rest and not isinstance(rest, Ambiguous)
 
 
 def _without(mapping: dict[Any, Any], keys: Collection[str]) -> dict[Any, Any]:

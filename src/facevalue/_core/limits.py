@@ -4,11 +4,14 @@ MIB = 1 << 20
 
 MESSAGE_BYTES = 16 * MIB
 DEPTH = 128
+ITEMS = 100_000
 PAGES = 1_000
 LISTING_BYTES = 64 * MIB
 SECONDS = 60.0
 
 FINDINGS = 1_000
+# Past this many errors, an item is read only as far as its first.
+ERRORS_COUNTED = 20_000
 # Pointers are exact, and a thousand of them can share one huge key.
 POINTER_CHARACTERS = 4 * MIB
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from facevalue._core.characters import LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
 from facevalue._core.findings import Hit
+from facevalue._core.gate import may_hold_markup
 
 _RULE = "hidden-markup"
 _BLANK = rf"[ \t{WIDE_BLANKS}{UNDRAWN}]"
@@ -19,22 +20,12 @@ _LINK_COMMENT = re.compile(
 _BLANK_LINES = re.compile(rf"(?:\A|{_BREAK})(?:{_BLANK}*+{_BREAK}){{10,}}+")
 _BLANKS = re.compile(rf"(?<![ \t{WIDE_BLANKS}])[ \t{WIDE_BLANKS}]{{80,}}+")
 
-_MANY_BLANK_LINES = re.compile(r"\n(?:[ \t\r]*+\n){9}")
-_TABBED = re.compile(r"\t[ \t]{39}|\t(?<=[ \t]{40})")
-
-
-def may_hold_markup(text: str) -> bool:
-    """A quick test that misses nothing, unless the text has undrawn characters or unusual blanks."""
-    return (
-        ("<" in text and "<!--" in text)
-        or ("]" in text and "]:" in text)
-        or " " * 80 in text
-        or ("\t" in text and _TABBED.search(text) is not None)
-        or ("\n" in text and _MANY_BLANK_LINES.search(text) is not None)
-    )
+_ODD_BLANK = re.compile(f"[{WIDE_BLANKS}{LINE_SEPARATORS}]")
 
 
 def markup_hits(text: str) -> Iterator[Hit]:
+    if len(text) < 80 and "\n" not in text and not may_hold_markup(text) and not _ODD_BLANK.search(text):
+        return
     end = 0
     while (start := text.find("<!--", end)) >= 0:
         close = text.find("-->", start + 2)

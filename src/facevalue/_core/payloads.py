@@ -4,27 +4,25 @@ Sloppy text repeats one code point. A payload needs an alphabet: several code po
 lengths of run, or the choice of which letters to follow.
 """
 
-import enum
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, compress
 from operator import ne
 from typing import NamedTuple
 
 from facevalue._core.characters import SELECTORS
 from facevalue._core.decoding import decode_payload
 
-
-class Family(enum.Enum):
-    STRAY = enum.auto()  # Nothing explains it.
-    SLOPPY = enum.auto()  # One of it would be explained, and it is repeated.
-    # Each of these is innocent alone, and can still be used as a digit.
-    MARK = enum.auto()  # A direction mark, far from right-to-left text.
-    STYLE = enum.auto()  # Text or emoji style.
-    VARIANT = enum.auto()  # A glyph variant.
+# The families of run. Each of the last three is innocent alone, and can still be used as a digit.
+STRAY = "stray"  # Nothing explains it.
+SLOPPY = "sloppy"  # One of it would be explained, and it is repeated.
+MARK = "mark"  # A direction mark, far from right-to-left text.
+STYLE = "style"  # Text or emoji style.
+VARIANT = "variant"  # A glyph variant.
 
 
 class Run(NamedTuple):
-    family: Family
+    family: str
     characters: str
     start: int
     base: str
@@ -63,24 +61,23 @@ def stretches(runs: Iterable[Run]) -> Iterator[list[Run]]:
 
 def payload_in(stretch: Sequence[Run]) -> list[Run]:
     """The runs of a stretch that carry data. Usually there are none."""
-    of: dict[Family, list[Run]] = {family: [] for family in Family}
+    if len(stretch) == 1 and len(stretch[0].characters) == 1:
+        return []
+    of: dict[str, list[Run]] = {STRAY: [], SLOPPY: [], MARK: [], STYLE: [], VARIANT: []}
     for run in stretch:
         of[run.family].append(run)
     guilty = set()
-    if _is_alphabet(of[Family.STRAY]):
-        guilty.add(Family.STRAY)
-    if _switches("".join(run.characters for run in stretch if run.family in _LOOSE)) >= _SWITCHES:
-        guilty.update(_LOOSE)
-    if _switches([run.characters for run in of[Family.STYLE]]) >= _SWITCHES:
-        guilty.add(Family.STYLE)
-    if _is_alphabet_of_variants(of[Family.VARIANT]):
-        guilty.add(Family.VARIANT)
+    if _is_alphabet(of[STRAY]):
+        guilty.add(STRAY)
+    if _switches("".join([run.characters for run in stretch if run.family in (STRAY, MARK)])) >= _SWITCHES:
+        guilty.update((STRAY, MARK))
+    if _switches([run.characters for run in of[STYLE]]) >= _SWITCHES:
+        guilty.add(STYLE)
+    if _is_alphabet_of_variants(of[VARIANT]):
+        guilty.add(VARIANT)
     if _is_crowded(stretch):
         guilty.update(run.family for run in stretch if run.crowded)
     return [run for run in stretch if run.family in guilty] if guilty else []
-
-
-_LOOSE = (Family.STRAY, Family.MARK)
 
 
 def _is_alphabet(strays: list[Run]) -> bool:
@@ -102,12 +99,8 @@ def _is_alphabet_of_variants(variants: list[Run]) -> bool:
 
 
 def _is_crowded(stretch: Sequence[Run]) -> bool:
-    places = []
-    place = 0
-    for run in stretch:
-        place += run.gap
-        if run.crowded:
-            places.append(place)
+    offsets = accumulate([run.gap for run in stretch])
+    places = list(compress(offsets, [run.crowded for run in stretch]))
     return any(last - first <= _CROWD_SPAN for first, last in zip(places, places[_CROWD - 1 :], strict=False))
 
 

@@ -32,7 +32,7 @@ class Gatekeeper:
 
     def __init__(self, approval: Approval | None = None) -> None:
         self.approval = approval
-        self._standing: dict[Key, Finding | None] = {}
+        self._standing: dict[Key, Problem | None] = {}
         self._failed_in_listing: dict[str, set[Key]] = {}
         self._refused_handshake: Problem | None = None
 
@@ -63,7 +63,8 @@ class Gatekeeper:
     def objection(self, kind: str, name: str) -> Finding | None:
         """Why a tool or prompt may not be used, when enforcing."""
         if self.has_seen(kind, name) or self.approval is None:
-            return self._standing.get((kind, name))
+            error = self._standing.get((kind, name))
+            return as_finding(error) if error else None
         known = (kind, name) in self.approval.forms
         hit = Hit(
             "unapproved", "not been listed in its approved form" if known else "no approval in the lock"
@@ -84,7 +85,7 @@ class Gatekeeper:
                 if item.kind != kind or key in failed:
                     continue
                 error = verdict.problems.first_error(item)
-                self._standing[key] = as_finding(error) if error else None
+                self._standing[key] = error
                 if error:
                     failed.add(key)
             if not decision.refusal and result.get("nextCursor") is not None:

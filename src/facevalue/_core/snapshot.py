@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from facevalue._core import limits
 from facevalue._core.approval import Approval, same
 from facevalue._core.findings import Hit, Problem
 from facevalue._core.kinds import LISTING_OF, Item, Path, items_of, kinds_in
@@ -41,8 +40,8 @@ class Audit:
         self.verdict = judge(list(self._distinct_items()), approval)
         self.items, self.problems = self.verdict.items, self.verdict.problems
         self.kinds = {kind for result in snapshot.results for kind in kinds_in(result)}
-        too_deep = self.problems.drop_unreadable()
-        self.reason = snapshot.reason or (limits.TOO_DEEP if too_deep else None)
+        unreadable = self.problems.drop_unreadable()
+        self.reason = snapshot.reason or (unreadable and f"it has {unreadable}")
         self.removed = (
             list(self._removed(approval)) if approval and snapshot.whole and not self.reason else []
         )

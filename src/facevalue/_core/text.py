@@ -7,7 +7,7 @@ from facevalue._core.characters import BIDI_CONTROLS, CONTROLS, OTHER_UNDRAWN, T
 from facevalue._core.decoding import as_tags, decode_payload, decode_tags
 from facevalue._core.findings import Hit
 from facevalue._core.markup import markup_hits
-from facevalue._core.payloads import Family, Run, payload_in, stretches
+from facevalue._core.payloads import SLOPPY, STRAY, Run, payload_in, stretches
 from facevalue._core.reveal import counted
 
 # England, Scotland and Wales: the only TAG sequences that Unicode recommends, each a fixed string.
@@ -16,6 +16,8 @@ _TAG_RUN = re.compile(f"\U0001f3f4(?:{_FLAGS})|([{TAGS}]+)")
 _BIDI_RUN = re.compile(f"[{BIDI_CONTROLS}]+")
 _CONTROL_RUN = re.compile(rf"(?:[{CONTROLS}]++|\r(?!\n))++")
 _OTHER_UNDRAWN = re.compile(f"[{OTHER_UNDRAWN}]")
+
+_PROSE = 6
 
 CONTENT_RULES = ("tag-characters", "invisible-payload")
 
@@ -37,10 +39,11 @@ def hits_in(text: str, leftovers: list[Run] | None = None) -> Iterator[Hit]:
     yield from markup_hits(text)
 
 
-def note_for(run: Run) -> Hit | None:
-    if run.family is Family.STRAY or run.family is Family.SLOPPY:
-        return Hit("stray-invisible", _named(run.characters, "stray invisible character"), run.start, run.end)
-    return None
+def notes_for(runs: list[Run]) -> tuple[int, Iterator[Hit]]:
+    """How many notes these leftovers earn, and the notes, which are made only as they are taken."""
+    noted = [run for run in runs if run.family in (STRAY, SLOPPY)]
+    noun = "stray invisible character"
+    return len(noted), (Hit("stray-invisible", _named(r.characters, noun), r.start, r.end) for r in noted)
 
 
 def _payload_hits(text: str, leftovers: list[Run]) -> Iterator[Hit]:
@@ -57,7 +60,12 @@ def _payload_hits(text: str, leftovers: list[Run]) -> Iterator[Hit]:
         # The neighbours of a spread payload can happen to explain a few of its characters.
         decoded = decode_payload(characters) or _spelled_by_all(text, stretch)
         yield _payload(len(characters), payload[0].start, payload[-1].end, decoded)
-    if not found and (decoded := _spelled_by_all(text, None)) and _is_prose(decoded):
+    if (
+        not found
+        and len(text) >= 8 * _PROSE
+        and (decoded := _spelled_by_all(text, None))
+        and _is_prose(decoded)
+    ):
         places = [match.start() for match in _OTHER_UNDRAWN.finditer(text)]
         leftovers.clear()
         yield _payload(len(places), places[0], places[-1] + 1, decoded)
@@ -71,7 +79,7 @@ def _spelled_by_all(text: str, stretch: list[Run] | None) -> str | None:
 def _is_prose(decoded: str) -> bool:
     """So much like words that marks put there for their own sake would not spell it by chance."""
     letters = [character for character in decoded if character.isascii() and character.isalpha()]
-    return len(decoded) >= 6 and len(set(letters)) >= 3 and len(letters) >= 0.7 * len(decoded)
+    return len(decoded) >= _PROSE and len(set(letters)) >= 3 and len(letters) >= 0.7 * len(decoded)
 
 
 def _payload(count: int, start: int, end: int, decoded: str | None) -> Hit:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from facevalue._core.approval import ABSENT, Approval
 from facevalue._core.findings import Hit, Problems
 from facevalue._core.kinds import LISTING_OF, Item, Key, is_metadata, items_of, listed_items, looks_like_tool
-from facevalue._core.walk import as_json, inspect_items
+from facevalue._core.walk import inspect_items
+from facevalue._core.wire import as_json
 
 
 class Verdict(NamedTuple):

@@ -96,3 +96,10 @@ def results_in(message: dict[str, Any]) -> list[Any]:
 def looks_like_message(line: bytes) -> bool:
     """For a line that cannot be read: whether it was meant as a message, or is a stray log line."""
     return _OPENS_OBJECT.match(line) is not None and _ENVELOPE_KEY.search(line) is not None
+
+
+def as_json(value: Any) -> Any:
+    """An SDK model as it would be on the wire. Anything else is returned as it is."""
+    if not hasattr(value, "model_dump"):
+        return value
+    return value.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from facevalue._core.errors import MetadataRejected
 from facevalue._core.policy import REFUSED
-from facevalue._core.walk import as_json
+from facevalue._core.wire import as_json
 from facevalue._guard.watch import ListPage, Watch, unasked
 
 WATCH = "_facevalue_watch"

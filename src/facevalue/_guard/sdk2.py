@@ -11,7 +11,7 @@ from mcp import Client, ClientSession
 from facevalue._core.errors import FacevalueError
 from facevalue._core.kinds import items_of
 from facevalue._core.verdict import judge
-from facevalue._core.walk import as_json
+from facevalue._core.wire import as_json
 from facevalue._guard import hooks
 from facevalue._guard.hooks import WATCH, Hook
 

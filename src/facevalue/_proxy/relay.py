@@ -22,7 +22,7 @@ from facevalue._proxy.messages import encode, params_of
 from facevalue._proxy.requests import Requests, Waiting
 from facevalue._system.process import Overlong
 
-# Writes the pieces of one line, with nothing between them.
+# Writes these pieces with nothing between them.
 Send = Callable[[Iterable[bytes]], None]
 
 _LISTING_SECONDS = 30
@@ -158,8 +158,9 @@ class Relay:
             return
         if batch and all(after is before is not None for after, before in zip(passed, batch, strict=True)):
             self._to_host((line,))
-        elif rest := [message for message in passed if message is not None]:
-            self._to_host((encode(rest if isinstance(value, list) else rest[0]),))
+        else:
+            # Each on a line of its own, since most clients ignore a batch and would wait for ever.
+            self._to_host([encode(message) for message in passed if message is not None])
 
     def _judge(self, message: object) -> dict[str, Any] | None:
         """What the host should get in place of this message, if anything."""

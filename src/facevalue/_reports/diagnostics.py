@@ -54,8 +54,9 @@ def diagnostics(audit: Audit, width: int | None, *, in_review: bool = False) -> 
             )
         yield ""
     if rest:
+        floor = "at least " * audit.problems.is_undercount
         yield from paragraph(
-            f"... and {counted(rest, 'more finding')} in {brief(audit.snapshot.name, 80)}.", width
+            f"... and {floor}{counted(rest, 'more finding')} in {brief(audit.snapshot.name, 80)}.", width
         )
         yield ""
 

@@ -53,7 +53,7 @@ def lay_out(item: Item, identity: str | None) -> Layout:
     """The name is left out when the heading can give it exactly."""
     if not isinstance(item.value, dict) or not item.value:
         return Layout(list(rows_of("(value)", item.value, 0)), [], [])
-    fields = dict(item.value)
+    fields = dict(item.value["serverInfo"] if item.key == ("server", "serverInfo") else item.value)
     if identity and fits_heading(item.name):
         del fields[identity]
     first = {key: fields.pop(key) for key in _FIRST if key in fields}

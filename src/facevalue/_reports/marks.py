@@ -1,5 +1,6 @@
 """A string as spans in which nothing is hidden. No two strings give the same spans."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -7,7 +8,6 @@ from facevalue._core.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN, WIDE_
 from facevalue._core.decoding import decode_tags
 from facevalue._core.gate import is_plain
 from facevalue._core.reveal import marker, reveal
-from facevalue._core.text import hits_in
 from facevalue._reports.terminal import Span
 
 OPEN, CLOSE = "\u27e6", "\u27e7"
@@ -15,10 +15,12 @@ BREAK = Span("break", "\n")
 
 # Our own brackets and gutters, and their near twins. In a server's text they are marked.
 _OURS = r"\u27e6\u27e7\u301a\u301b\u2502\u2503\u2506\u2507\u250a\u250b"
+_MARKED = rf"{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}{_OURS}\t\r"
 _SPECIAL = re.compile(
+    rf"(?=[ <\n{_MARKED}])(?:"
     r"(?P<tags>[\U000e0020-\U000e007e]+)|(?P<breaks>\n+)|(?P<spaces> {40,}+| (?<!  ) *+(?=\n|\Z))"
-    rf"|(?P<one>[{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}{_OURS}\t\r])(?P=one)*+"
-    r"|(?P<lookalike><)(?=U\+[0-9A-F]{4,6}>)"
+    rf"|(?P<one>[{_MARKED}])(?P=one)*+"
+    r"|(?P<lookalike><)(?=U\+[0-9A-F]{4,6}>))"
 )
 _OURS_IN_TEXT = re.compile(f"[{_OURS}]")
 _FEW = 4
@@ -26,6 +28,11 @@ _FEW = 4
 
 def ours(text: str, look: str = "ours") -> Span:
     return Span(look, f"{OPEN}{text}{CLOSE}")
+
+
+@functools.cache
+def _mark(character: str) -> Span:
+    return Span("mark", marker(character))
 
 
 def inline(text: str) -> str:
@@ -37,6 +44,8 @@ def decodings(text: str) -> dict[int, str]:
     """What each payload in the text says, by where it ends. TAG characters are decoded as they are met."""
     if text.isascii() or is_plain(text):
         return {}
+    from facevalue._core.text import hits_in
+
     return {hit.end: hit.decoded for hit in hits_in(text) if hit.decoded and hit.rule == "invisible-payload"}
 
 
@@ -49,14 +58,16 @@ def marked(text: str, decoded: Mapping[int, str] | None = None) -> Iterator[Span
             yield Span("text", text[done : match.start()])
         done = match.end()
         run = match[0]
-        if match["tags"]:
+        if len(run) == 1 and match.lastgroup == "one":
+            yield _mark(run)
+        elif match["tags"]:
             yield ours(f"hidden: {decode_tags(run)}", "hidden")
         elif match["breaks"]:
             yield from [BREAK] * len(run) if len(run) <= _FEW else [ours(f"{len(run):,} line breaks"), BREAK]
         elif len(run) > _FEW:
             yield ours(f"U+{ord(run[0]):04X} {len(run):,} times", "mark")
         else:
-            yield from [Span("mark", marker(run[0]))] * len(run)
+            yield from [_mark(run[0])] * len(run)
         if done in decoded:
             yield ours(f"decodes to: {inline(decoded[done])}", "hidden")
     if done < len(text):

@@ -15,7 +15,7 @@ from facevalue._reports.view import Card, Change, View
 from facevalue._reports.words import word_diff
 
 _LINE, _MORE = "\u2502", "\u2506"
-_LABELS = 12
+_GUTTER_AT = 17
 _DEEPEST = 10
 _STATE_COLOURS = {"unapproved": "yellow", "changed": "yellow", "removed": "cyan"}
 
@@ -81,16 +81,19 @@ def card_lines(card: Card, width: int) -> Iterator[str]:
 
 
 def _change(change: Change, width: int) -> Iterator[str]:
-    yield from _text(f"  {change.verb} at".ljust(_LABELS + 3), [Span("ours", change.where)], width)
+    yield from _text(f"  {change.verb} at".ljust(_GUTTER_AT), [Span("ours", change.where)], width)
     if change.texts:
-        yield from _text(" " * (_LABELS + 3), word_diff(*change.texts), width)
+        yield from _text(" " * _GUTTER_AT, word_diff(*change.texts), width)
     yield from _rows([*change.old, *change.new], 4, width)
 
 
 def _table(parameters: list[Parameter], width: int) -> Iterator[str]:
     if not parameters:
         return
-    names = min(max(_LABELS, *(len(parameter.name) for parameter in parameters)), max(width - 24, _LABELS))
+    names = min(
+        max(_GUTTER_AT - 2, *(len(parameter.name) for parameter in parameters)),
+        max(width - 24, _GUTTER_AT - 2),
+    )
     yield styled(f"  {'PARAMETER':{names}}  {'TYPE':8} NEED", dim=True)
     for name, kind, need, rows in parameters:
         padding = " " * (names - len(name))
@@ -108,7 +111,7 @@ def _rows(rows: list[Row], indent: int, width: int) -> Iterator[str]:
         if row.text is None:
             yield lead + ":"
         else:
-            yield from _text(lead.ljust(indent + _LABELS) + " ", marked(row.text), width, row.is_string)
+            yield from _text(f"{lead} ".ljust(_GUTTER_AT), marked(row.text), width, row.is_string)
 
 
 def _text(lead: str, spans: Iterable[Span], width: int, is_string: bool = True) -> Iterator[str]:

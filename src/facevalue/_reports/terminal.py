@@ -1,9 +1,10 @@
 """Colour and line breaking. Everything given to this module has been escaped already."""
 
+import functools
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import click
@@ -27,16 +28,28 @@ class Span(NamedTuple):
 
 
 def styled(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
+    start, end = _codes(colour, bold, dim, _is_colourless())
+    return start + text + end
+
+
+def _is_colourless() -> bool:
     # click takes the colour out again when the output is not a terminal.
-    if os.environ.get("NO_COLOR"):
-        return text
-    return click.style(text, fg=colour, bold=bold or None, dim=dim or None)
+    return bool(os.environ.get("NO_COLOR"))
+
+
+@functools.cache
+def _codes(colour: str | None, bold: bool, dim: bool, colourless: bool) -> tuple[str, str]:
+    start, _, end = click.style("|", fg=colour, bold=bold or None, dim=dim or None).partition("|")
+    return ("", "") if colourless else (start, end)
 
 
 def painted(spans: Iterable[Span]) -> str:
+    colourless = _is_colourless()
     return "".join(
-        text if look == "text" else styled(text, _LOOKS[look][0], bold=_LOOKS[look][1])
-        for look, text in spans
+        [
+            text if look == "text" or colourless else text.join(_codes(*_LOOKS[look], False, False))
+            for look, text in spans
+        ]
     )
 
 
@@ -52,6 +65,11 @@ def wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
     width = room = max(width, _NARROWEST)
     line: list[Span] = []
     for look, text in spans:
+        # Most spans are short and fit, and no character is wider than two cells.
+        if 2 * len(text) <= room or (text.isascii() and len(text) <= room):
+            line.append(Span(look, text))
+            room -= _cells(text)
+            continue
         start = 0
         while start < len(text):
             piece = _fitting(text[start : start + room], room)
@@ -76,11 +94,14 @@ def _fitting(text: str, room: int) -> str:
 
 
 def _cells(text: str) -> int:
-    if text.isascii():
-        return len(text)
+    return len(text) if text.isascii() else _measure()(text)
+
+
+@functools.cache
+def _measure() -> Callable[[str], int]:
     from rich.cells import cell_len
 
-    return cell_len(text)
+    return cell_len
 
 
 def paragraph(text: str, width: int | None, first: str = "", rest: str = "") -> Iterator[str]:

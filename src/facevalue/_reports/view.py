@@ -80,7 +80,7 @@ class View:
             return True
         if approval is not None and approval.forms:
             return False
-        return item.pinnable or item.name == "handshake" or not _is_bookkeeping(item.value)
+        return item.pinnable or not _is_bookkeeping(item.value)
 
     def _add(self, item: Item) -> None:
         values, characters = _size(item.value)

@@ -5,11 +5,12 @@ import unicodedata
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
+from facevalue._core.characters import UNDRAWN
 from facevalue._core.reveal import marker
 from facevalue._reports.marks import BREAK, CLOSE, OPEN, decodings, marked
 from facevalue._reports.terminal import Span
 
-_WORD = re.compile(r"\w+|[ \t]+|\n|[^\w \t\n]+")
+_WORD = re.compile(rf"[{UNDRAWN}]+|[^\W{UNDRAWN}]+|[ \t]+|\n|[^\w \t\n{UNDRAWN}]+")
 # difflib's time grows with the product of the lengths, and worse on repeated words.
 _MOST_WORDS = 600
 
