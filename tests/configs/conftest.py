@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from facevalue._cli.main import cli
+from facevalue._cli.commands import cli
 
 
 @pytest.fixture(autouse=True)

@@ -66,6 +66,8 @@ def test_a_small_edit_to_a_long_description_is_a_small_diff():
         ('{\n<<<<<<< ours\n"a": 1\n=======\n>>>>>>> theirs\n}', "merge conflict"),
         ('{"version": 1, "servers": {"a": {}, "a": {}}}', "key twice"),
         ('{"version": 1, "servers": {"a": {"tools": {"t": {}}}}}', "damaged"),
+        ('{"version": 1, "servers": {"a": {"server": {"serverInfo": [{"other": {}}]}}}}', "damaged"),
+        ('{"version": 1, "servers": {"a": {"tools": {"t": [{"name": "u"}]}}}}', "damaged"),
         ('{"version": 1, "servers": {"a": {"gadgets": {}}}}', "damaged"),
         ('{"version": 1, "servers": {"a": {"tools": {"t": [{"$text": 1}]}}}}', "damaged"),
     ],

@@ -114,7 +114,7 @@ def test_it_does_not_import_the_sdk():
     command = [sys.executable, "-X", "importtime", *FACEVALUE[1:], "proxy", "--strict", "--", *ECHO]
     done = subprocess.run(command, input=reply({"tools": [tool("a", HI)]}), capture_output=True)
     loaded = {line.rpartition(b"|")[2].strip() for line in done.stderr.splitlines()}
-    assert b"refused" in done.stdout and b"click" in loaded and b"mcp" not in loaded
+    assert b"refused" in done.stdout and b"json" in loaded and b"mcp" not in loaded
 
 
 @pytest.mark.parametrize(

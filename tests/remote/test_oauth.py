@@ -107,7 +107,6 @@ def test_a_scan_prints_no_token(authority, telltale):
     assert [token for token in authority.issued if token in json.dumps(server)] == []
 
 
-@pytest.mark.xfail(strict=True, reason="the journal masks the endpoint's secrets, and not OAuth tokens")
 def test_the_proxy_logs_no_token(authority, telltale):
     with Host("--url", telltale, "--log", "log") as host:
         host.ask("tools/list")

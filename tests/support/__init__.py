@@ -95,7 +95,7 @@ def invoke(*arguments, **options):
     """Run the command in this process, which is quicker when no pipe or signal is under test."""
     from click.testing import CliRunner
 
-    from facevalue._cli.main import cli
+    from facevalue._cli.commands import cli
 
     return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, **options)
 

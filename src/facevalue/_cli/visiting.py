@@ -5,7 +5,6 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -52,7 +51,7 @@ def _comparable(endpoint: Endpoint) -> Endpoint:
         return Local(
             endpoint.argv, tuple(sorted(dict(endpoint.env).items())), os.path.abspath(endpoint.cwd or ".")
         )
-    return replace(endpoint, headers=tuple(sorted(endpoint.headers)))
+    return endpoint._replace(headers=tuple(sorted(endpoint.headers)))
 
 
 def _merge_origins(group: list[Target]) -> Iterator[Target]:

@@ -119,7 +119,7 @@ def _located(flags: Wrapped, cwd: str | None) -> Wrapped:
 def _behind(proxy: proxy_line.ProxyLine, outer: Local, resolver: Resolver) -> Endpoint:
     url = proxy.get("--url")
     if not url:
-        return replace(outer, argv=outer.argv[proxy.command :])
+        return outer._replace(argv=outer.argv[proxy.command :])
     own = dict(outer.env)
     filled: Pairs = tuple(
         (name, PLACEHOLDER.sub(lambda match: resolver.variable(match[1], own), template))

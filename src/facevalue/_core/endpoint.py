@@ -1,8 +1,7 @@
 """How to reach a server. Any field may hold a secret, so neither class has a `repr` that shows one."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -10,20 +9,24 @@ Pairs = tuple[tuple[str, str], ...]
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
 
-@dataclass(frozen=True, repr=False)
-class Local:
+class Local(NamedTuple):
     """A command that speaks MCP on its standard streams."""
 
     argv: tuple[str, ...]
     env: Pairs = ()
     cwd: str | None = None
 
+    def __repr__(self) -> str:
+        return "Local(...)"
 
-@dataclass(frozen=True, repr=False)
-class Remote:
+
+class Remote(NamedTuple):
     url: str
     headers: Pairs = ()
     transport: Literal["auto", "http", "sse"] = "auto"
+
+    def __repr__(self) -> str:
+        return "Remote(...)"
 
 
 Endpoint = Local | Remote
@@ -32,7 +35,9 @@ Endpoint = Local | Remote
 def default_name(endpoint: Endpoint) -> str:
     """A name for a server that was given none: its host, script, package or program."""
     if isinstance(endpoint, Remote):
-        return re.split(r"[/?#]", endpoint.url.partition("://")[2])[0].rpartition("@")[2]
+        host = re.split(r"[/?#]", endpoint.url.partition("://")[2])[0].rpartition("@")[2]
+        # A password with a "/" in it would otherwise pass for a port.
+        return host if re.fullmatch(r"(?:\[.*\]|[^:]*)(?::\d{1,5})?", host) else "server"
     words = [
         word for word in endpoint.argv if not word.startswith("-") and word not in ("run", "exec", "dlx")
     ]

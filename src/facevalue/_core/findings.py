@@ -107,8 +107,8 @@ class Problems:
             if hit.rule == "ambiguous-json":
                 self._ambiguous.add(id(item))
 
-    def has_room_for(self, severity: str) -> bool:
-        return self.counts[severity] < limits.FINDINGS
+    def room_for(self, severity: str) -> int:
+        return max(0, limits.FINDINGS - self.counts[severity])
 
     def count_only(self, rule: str, number: int) -> None:
         """For findings that fail nothing and would not be kept."""
@@ -117,6 +117,11 @@ class Problems:
 
     def first_error(self, item: Item) -> Problem | None:
         return self._first_error.get(id(item))
+
+    @property
+    def first_errors(self) -> list[Problem]:
+        """One for each item that failed."""
+        return list(self._first_error.values())
 
     def is_ambiguous(self, item: Item) -> bool:
         return id(item) in self._ambiguous

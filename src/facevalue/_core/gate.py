@@ -4,6 +4,7 @@ The gate may stop a string that is innocent. It never passes one that a rule wou
 property test holds it to that.
 """
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -15,14 +16,19 @@ _SCALARS = frozenset([int, float, bool, type(None)])
 # Past this many suspects it is quicker to meet them one at a time.
 _MOST_SORTED = 20_000
 
-_UNUSUAL = re.compile(rf"[{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}\r]")
-_PLAIN_ASCII = bytes(range(0x20, 0x7F)) + b"\t\n"
-# In UTF-8, every character that could be unusual. Most scripts have none that begin with these bytes.
-_CANDIDATES = re.compile(
-    rb"\xc2.|\xcd.|\xd8\x9c|\xe1..|\xe2..|\xe3..|\xed..|\xef..|\xf0...|\xf3...", re.DOTALL
-)
-_NO_SIGN = bytes(set(range(256)) - {*b"\xc2\xcd\x9c\xe1\xe2\xe3\xed\xef\xf0\xf3\x7f", *range(32)}) + b"\t\n"
-_HIGH = bytes(range(0x80, 0x100))
+# Patterns are compiled on first use, since a host waits for the proxy to start.
+_compiled = functools.cache(re.compile)
+
+_UNUSUAL = rf"[{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}\r]"
+# The bytes that an unusual character begins with in UTF-8, and how many follow. U+061C is left out,
+# because it shares its first byte with half of Arabic.
+_FIRST_BYTES = {
+    **dict.fromkeys({*range(32), 0x7F} - {*b"\t\n"}, 0),
+    **dict.fromkeys(b"\xc2\xcd", 1),
+    **dict.fromkeys(b"\xe1\xe2\xe3\xed\xef", 2),
+    **dict.fromkeys(b"\xf0\xf3", 3),
+}
+_OTHER_BYTES = bytes(set(range(256)) - set(_FIRST_BYTES))
 
 # Three unusual characters are in honest text all the time. These find the uses that need a closer
 # look, so that the rest need no Unicode tables. The classes are subsets of those in `language`.
@@ -34,11 +40,9 @@ EMOJI = (
     r"\U0001f5d1-\U0001f5d3\U0001f5a5\U0001f5bc\U0001f5fa-\U0001f64f\U0001f6e0-\U0001f6e5]"
 )
 _ODD_USE = {
-    "\r": re.compile(r"\r(?!\n)"),
-    "\u200c": re.compile(
-        rf"\u200c(?!(?<!\u200c..)(?:(?<={PERSIAN}.)(?!\u200c)|(?<!\u200c.){PERSIAN}))", re.DOTALL
-    ),
-    "\ufe0f": re.compile(rf"\ufe0f(?<!{EMOJI}.)"),
+    "\r": r"\r(?!\n)",
+    "\u200c": rf"(?s)\u200c(?!(?<!\u200c..)(?:(?<={PERSIAN}.)(?!\u200c)|(?<!\u200c.){PERSIAN}))",
+    "\ufe0f": rf"\ufe0f(?<!{EMOJI}.)",
 }
 
 _MANY_BLANK_LINES = re.compile(r"\n(?:[ \t\r]*+\n){9}")
@@ -46,9 +50,7 @@ _TABBED = re.compile(r"\t[ \t]{39}|\t(?<=[ \t]{40})")
 
 
 def is_plain(text: str) -> bool:
-    if text.isascii() and text.isprintable():
-        return not may_hold_markup(text)
-    unusual = set(_UNUSUAL.findall(text)) if len(text) < 200 else _unusual_in(text)
+    unusual = unusual_in(text)
     # Two undrawn characters are an alphabet.
     if "\u200c" in unusual and "\ufe0f" in unusual:
         return False
@@ -66,29 +68,28 @@ def may_hold_markup(text: str) -> bool:
     )
 
 
-def _unusual_in(text: str) -> set[str]:
+def unusual_in(text: str) -> set[str]:
+    """The distinct undrawn characters, controls and odd blanks."""
+    if len(text) < 200:
+        is_usual = text.isascii() and text.isprintable()
+        return set() if is_usual else set(_compiled(_UNUSUAL).findall(text))
     data = text.encode("utf-8", "surrogatepass")
-    signs = data.translate(None, _NO_SIGN)
-    if not signs:
+    candidates = {"\u061c".encode()} if "\u061c" in text else set()
+    for first in set(data.translate(None, _OTHER_BYTES)):
+        candidates.update(_compiled(b"(?s)\\x%02x.{%d}" % (first, _FIRST_BYTES[first])).findall(data))
+    if not candidates:
         return set()
-    unusual = set(signs.translate(None, _HIGH).decode())
-    if "\u200c" in text:
-        unusual.add("\u200c")
-        data = data.replace("\u200c".encode(), b"")
-    rest = data.translate(None, _PLAIN_ASCII)
-    # Text that is mostly candidates, such as Japanese, is not worth taking apart.
-    if len(signs) < len(rest) // 8:
-        rest = b"".join(set(_CANDIDATES.findall(rest)))
-    return unusual.union(_UNUSUAL.findall("".join(set(rest.decode("utf-8", "surrogatepass")))))
+    return set(_compiled(_UNUSUAL).findall(b"".join(candidates).decode("utf-8", "surrogatepass")))
 
 
 def _is_odd(character: str, text: str) -> bool:
-    return character not in _ODD_USE or _ODD_USE[character].search(text) is not None
+    return character not in _ODD_USE or _compiled(_ODD_USE[character]).search(text) is not None
 
 
 def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
     """The keys and strings that are not plain, or None if the values need a careful walk."""
     strings: list[str] = []
+    objects: list[dict[Any, Any]] = []
     level: list[Any] = list(values)
     while level:
         if depth >= limits.DEPTH:
@@ -102,7 +103,7 @@ def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
             if kind is str:
                 strings.append(value)
             elif kind is dict:
-                strings += value
+                objects.append(value)
                 below += value.values()
             elif kind is list:
                 below += value
@@ -110,6 +111,8 @@ def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
                 return None
         level = below
         depth += 1
+    # Keys repeat so much that it pays to read each one once.
+    strings += set().union(*objects)
     try:
         joined = "|".join(strings)
     except TypeError:  # A key that is not a string.
@@ -118,7 +121,7 @@ def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
 
 
 def _sort_out(strings: list[str], joined: str) -> set[str] | None:
-    unusual = _unusual_in(joined)
+    unusual = unusual_in(joined)
     odd = [character for character in unusual if _is_odd(character, joined)]
     if "\u200c" in unusual and "\ufe0f" in unusual:
         odd.append("\ufe0f")

@@ -111,8 +111,11 @@ def unexplained(text: str) -> Iterator[Run]:
             continue
         start, end = match.span()
         between = "" if previous is None else text[previous:start]
-        crowded = _crowds(family, between, text, end)
-        yield Run(family, text[start:end], start, text[start - 1 : start], len(between), crowded)
+        crowded = " " not in between and _crowds(family, between, text, end)
+        # Built as a plain tuple is, since a hostile string has millions.
+        yield tuple.__new__(
+            Run, (family, text[start:end], start, text[start - 1 : start], len(between), crowded)
+        )
         previous = end
 
 

@@ -12,6 +12,8 @@ SECONDS = 60.0
 FINDINGS = 1_000
 # Past this many errors, an item is read only as far as its first.
 ERRORS_COUNTED = 20_000
+# A review shows no more than this many characters of items that have errors.
+SUSPECT_TEXT_SHOWN = 500_000
 # Pointers are exact, and a thousand of them can share one huge key.
 POINTER_CHARACTERS = 4 * MIB
 

@@ -23,8 +23,10 @@ _BLANKS = re.compile(rf"(?<![ \t{WIDE_BLANKS}])[ \t{WIDE_BLANKS}]{{80,}}+")
 _ODD_BLANK = re.compile(f"[{WIDE_BLANKS}{LINE_SEPARATORS}]")
 
 
-def markup_hits(text: str) -> Iterator[Hit]:
-    if len(text) < 80 and "\n" not in text and not may_hold_markup(text) and not _ODD_BLANK.search(text):
+def markup_hits(text: str, unusual: str) -> Iterator[Hit]:
+    """`unusual` is the text's distinct unusual characters, which the quick test does not allow for."""
+    padded = unusual and text.count("\n") >= 10
+    if not (padded or may_hold_markup(text) or _ODD_BLANK.search(unusual)):
         return
     end = 0
     while (start := text.find("<!--", end)) >= 0:

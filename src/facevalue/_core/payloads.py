@@ -61,7 +61,8 @@ def stretches(runs: Iterable[Run]) -> Iterator[list[Run]]:
 
 def payload_in(stretch: Sequence[Run]) -> list[Run]:
     """The runs of a stretch that carry data. Usually there are none."""
-    if len(stretch) == 1 and len(stretch[0].characters) == 1:
+    symbols = {run.characters for run in stretch}
+    if len(symbols) == 1 and len(symbols.pop()) == 1 and not any(run.crowded for run in stretch):
         return []
     of: dict[str, list[Run]] = {STRAY: [], SLOPPY: [], MARK: [], STYLE: [], VARIANT: []}
     for run in stretch:

@@ -33,7 +33,7 @@ class Gatekeeper:
     def __init__(self, approval: Approval | None = None) -> None:
         self.approval = approval
         self._standing: dict[Key, Problem | None] = {}
-        self._failed_in_listing: dict[str, set[Key]] = {}
+        self._failed_in_listing: dict[str, dict[Key, Problem]] = {}
         self._refused_handshake: Problem | None = None
 
     def admit(self, result: dict[str, Any], policy: Policy) -> Decision:
@@ -79,15 +79,12 @@ class Gatekeeper:
         verdict = decision.verdict
         for kind in set(kinds_in(result)).intersection(CALLS.values()):
             # A clean item does not clear a bad one of its name, on this page or an earlier one.
-            failed = self._failed_in_listing.pop(kind, set())
-            for item in verdict.items:
-                key = item.key
-                if item.kind != kind or key in failed:
-                    continue
-                error = verdict.problems.first_error(item)
-                self._standing[key] = error
-                if error:
-                    failed.add(key)
+            failed = self._failed_in_listing.pop(kind, {})
+            self._standing.update({(kind, item.name): None for item in verdict.items if item.kind == kind})
+            for error in verdict.problems.first_errors:
+                if error.item.kind == kind:
+                    failed.setdefault(error.item.key, error)
+            self._standing.update(failed)
             if not decision.refusal and result.get("nextCursor") is not None:
                 self._failed_in_listing[kind] = failed
 
@@ -95,7 +92,7 @@ class Gatekeeper:
 def _decide(result: dict[str, Any], verdict: Verdict, policy: Policy) -> Decision:
     if not policy.enforcing or not verdict.problems.failed:
         return Decision(verdict, result)
-    errors = list(filter(None, map(verdict.problems.first_error, verdict.items)))
+    errors = verdict.problems.first_errors
     for error in errors:
         # A result is whole without an item or the instructions. It is not without anything else.
         removable = error.item.kind != "server" or error.item.name == "instructions"

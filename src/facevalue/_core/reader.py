@@ -12,10 +12,13 @@ from facevalue._core.gate import is_plain
 from facevalue._core.kinds import TOO_MANY, Item, Path
 from facevalue._core.payloads import Run, payload_in, stretches
 from facevalue._core.rules import ERROR, NOTE, RULES
-from facevalue._core.text import CONTENT_RULES, hits_in, notes_for
+from facevalue._core.text import CONTENT_RULES, NOTED, hits_in, note_for
 from facevalue._core.wire import Ambiguous, as_json
 
+_SCALARS = (int, float, type(None))
 _FEW_HITS = 100
+_SHORT = 100
+_ALIKE = bytes.maketrans(b"bcdefghijklmnopqrstuvwxyz23456789", b"a" * 25 + b"1" * 8)
 _REMEMBERED = 20_000
 
 Place = tuple[Path, bool, str]
@@ -35,7 +38,7 @@ class Reader:
 
     def __init__(self, problems: Problems, content: bool) -> None:
         self._problems, self._content = problems, content
-        self._known: dict[str, _Reading] = {}
+        self._known: dict[str | bytes, _Reading] = {}
 
     def must_walk(self, suspects: set[str] | None) -> bool:
         return suspects is None or any(any(self._reading_of(text)) for text in suspects)
@@ -53,7 +56,7 @@ class Reader:
     def _visit(self, value: Any, path: Path) -> None:
         if isinstance(value, str):
             self._read(value, path, False)
-        elif isinstance(value, int | float | None):
+        elif isinstance(value, _SCALARS):
             pass
         elif isinstance(value, dict | list | tuple | Mapping):
             self._visit_members(value, path)
@@ -85,13 +88,15 @@ class Reader:
             self._visit(child, below)
 
     def _reading_of(self, text: str) -> _Reading:
-        reading = self._known.get(text)
+        # No rule tells one small Latin letter from another, or one nonzero digit from another.
+        key = text.encode("utf-8", "surrogatepass").translate(_ALIKE) if len(text) < _SHORT else text
+        reading = self._known.get(key)
         if reading is None:
             leftovers: list[Run] = []
             hits = [] if is_plain(text) else list(islice(hits_in(text, leftovers), _FEW_HITS))
             reading = _Reading(hits, leftovers)
             if len(self._known) < _REMEMBERED:
-                self._known[text] = reading
+                self._known[key] = reading
         return reading
 
     def _read(self, text: str, path: Path, in_key: bool) -> None:
@@ -120,12 +125,10 @@ class Reader:
                 if payload := payload_in(stretch):
                     self._report_spread(payload)
                     return
-        for place, runs in self._leftovers:
-            left, notes = notes_for(runs)
-            while left and self._problems.has_room_for(NOTE):
-                self._add(next(notes), place)
-                left -= 1
-            self._problems.count_only("stray-invisible", left)
+        noted = ((place, run) for place, runs in self._leftovers for run in runs if run.family in NOTED)
+        for place, run in islice(noted, self._problems.room_for(NOTE)):
+            self._add(note_for(run), place)
+        self._problems.count_only("stray-invisible", sum(1 for _ in noted))
 
     def _report_spread(self, payload: list[Run]) -> None:
         first = payload[0]

@@ -8,8 +8,8 @@ from facevalue._core.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN
 _UNSEEN = UNDRAWN + CONTROLS + LINE_SEPARATORS
 
 # A "<" that begins something shaped like a marker is marked too. That makes `reveal` injective.
-MARKED = re.compile(rf"[{_UNSEEN}\t\n\r]|<(?=U\+[0-9A-F]{{4,6}}>)")
-_ESCAPED_IN_JSON = re.compile(f"[{_UNSEEN}]")
+_MARKED = rf"[{_UNSEEN}\t\n\r]|<(?=U\+[0-9A-F]{{4,6}}>)"
+_ESCAPED_IN_JSON = f"[{_UNSEEN}]+"
 
 
 def marker(character: str) -> str:
@@ -21,7 +21,9 @@ def reveal(text: str, /) -> str:
 
     The result is one line, and no two texts give the same one.
     """
-    return MARKED.sub(lambda match: marker(match[0]), text)
+    if text.isascii() and text.isprintable() and "<" not in text:
+        return text
+    return re.sub(_MARKED, lambda match: marker(match[0]), text)
 
 
 def brief(text: str, limit: int = 120) -> str:
@@ -36,7 +38,7 @@ def to_json(value: object, *, indent: int | None = None, sort_keys: bool = False
     text = json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=sort_keys)
     if text.isascii() and "\x7f" not in text:
         return text
-    return _ESCAPED_IN_JSON.sub(lambda match: json.dumps(match[0])[1:-1].replace("\x7f", r"\u007f"), text)
+    return re.sub(_ESCAPED_IN_JSON, lambda match: json.dumps(match[0])[1:-1].replace("\x7f", r"\u007f"), text)
 
 
 def counted(number: int, noun: str) -> str:

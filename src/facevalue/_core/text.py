@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from facevalue._core.characters import BIDI_CONTROLS, CONTROLS, OTHER_UNDRAWN, TAGS
 from facevalue._core.decoding import as_tags, decode_payload, decode_tags
 from facevalue._core.findings import Hit
+from facevalue._core.gate import unusual_in
 from facevalue._core.markup import markup_hits
 from facevalue._core.payloads import SLOPPY, STRAY, Run, payload_in, stretches
 from facevalue._core.reveal import counted
@@ -17,36 +18,32 @@ _BIDI_RUN = re.compile(f"[{BIDI_CONTROLS}]+")
 _CONTROL_RUN = re.compile(rf"(?:[{CONTROLS}]++|\r(?!\n))++")
 _OTHER_UNDRAWN = re.compile(f"[{OTHER_UNDRAWN}]")
 
-_PROSE = 6
-
+# The families of leftover that earn a note.
+NOTED = (STRAY, SLOPPY)
 CONTENT_RULES = ("tag-characters", "invisible-payload")
 
 
 def hits_in(text: str, leftovers: list[Run] | None = None) -> Iterator[Hit]:
     """Every hit but the notes. What is too little to call a payload is added to `leftovers`."""
-    if not text.isascii():
-        for match in _TAG_RUN.finditer(text):
-            if run := match[1]:
-                yield Hit(
-                    "tag-characters", counted(len(run), "TAG character"), *match.span(), decode_tags(run)
-                )
-        for match in _BIDI_RUN.finditer(text):
-            yield Hit("bidi-control", _named(match[0], "bidi control"), *match.span())
-        if _OTHER_UNDRAWN.search(text):
-            yield from _payload_hits(text, [] if leftovers is None else leftovers)
-    for match in _CONTROL_RUN.finditer(text):
+    # Each rule reads the whole text only if it has something to find there.
+    present = "".join(unusual_in(text))
+    for match in _TAG_RUN.finditer(text) if _TAG_RUN.search(present) else ():
+        if run := match[1]:
+            yield Hit("tag-characters", counted(len(run), "TAG character"), *match.span(), decode_tags(run))
+    for match in _BIDI_RUN.finditer(text) if _BIDI_RUN.search(present) else ():
+        yield Hit("bidi-control", _named(match[0], "bidi control"), *match.span())
+    if alphabet := len(_OTHER_UNDRAWN.findall(present)):
+        yield from _payload_hits(text, alphabet, [] if leftovers is None else leftovers)
+    for match in _CONTROL_RUN.finditer(text) if _CONTROL_RUN.search(present) else ():
         yield Hit("control-character", _named(match[0], "control character"), *match.span())
-    yield from markup_hits(text)
+    yield from markup_hits(text, present)
 
 
-def notes_for(runs: list[Run]) -> tuple[int, Iterator[Hit]]:
-    """How many notes these leftovers earn, and the notes, which are made only as they are taken."""
-    noted = [run for run in runs if run.family in (STRAY, SLOPPY)]
-    noun = "stray invisible character"
-    return len(noted), (Hit("stray-invisible", _named(r.characters, noun), r.start, r.end) for r in noted)
+def note_for(run: Run) -> Hit:
+    return Hit("stray-invisible", _named(run.characters, "stray invisible character"), run.start, run.end)
 
 
-def _payload_hits(text: str, leftovers: list[Run]) -> Iterator[Hit]:
+def _payload_hits(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[Hit]:
     from facevalue._core.language import unexplained
 
     found = False
@@ -60,12 +57,7 @@ def _payload_hits(text: str, leftovers: list[Run]) -> Iterator[Hit]:
         # The neighbours of a spread payload can happen to explain a few of its characters.
         decoded = decode_payload(characters) or _spelled_by_all(text, stretch)
         yield _payload(len(characters), payload[0].start, payload[-1].end, decoded)
-    if (
-        not found
-        and len(text) >= 8 * _PROSE
-        and (decoded := _spelled_by_all(text, None))
-        and _is_prose(decoded)
-    ):
+    if not found and alphabet > 1 and (decoded := _spelled_by_all(text, None)) and _is_prose(decoded):
         places = [match.start() for match in _OTHER_UNDRAWN.finditer(text)]
         leftovers.clear()
         yield _payload(len(places), places[0], places[-1] + 1, decoded)
@@ -79,7 +71,7 @@ def _spelled_by_all(text: str, stretch: list[Run] | None) -> str | None:
 def _is_prose(decoded: str) -> bool:
     """So much like words that marks put there for their own sake would not spell it by chance."""
     letters = [character for character in decoded if character.isascii() and character.isalpha()]
-    return len(decoded) >= _PROSE and len(set(letters)) >= 3 and len(letters) >= 0.7 * len(decoded)
+    return len(decoded) >= 6 and len(set(letters)) >= 3 and len(letters) >= 0.7 * len(decoded)
 
 
 def _payload(count: int, start: int, end: int, decoded: str | None) -> Hit:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 
 from facevalue._core.approval import Approval
 from facevalue._core.errors import UnusableLock
@@ -10,8 +9,8 @@ from facevalue._lock.storage import read_lock
 
 
 class Follower:
-    def __init__(self, path: Path, name: str, complain: Callable[[str], None]) -> None:
-        self._path, self._name, self._complain = os.fspath(path), name, complain
+    def __init__(self, path: str, name: str, complain: Callable[[str], None]) -> None:
+        self._path, self._name, self._complain = path, name, complain
         self._stamp = self._stamp_now()
         self._approval = self._read()
 

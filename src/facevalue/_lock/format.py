@@ -7,7 +7,7 @@ from typing import Any
 from facevalue._core import limits
 from facevalue._core.approval import Approval
 from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import KINDS
+from facevalue._core.kinds import KINDS, LISTING_OF, Key, items_of
 from facevalue._core.reveal import brief, to_json
 from facevalue._core.wire import Parser
 
@@ -88,8 +88,17 @@ def _approval(server: str, entry: Any) -> Approval:
             place = f"{server}/{section}/{name}"
             if not isinstance(forms, list) or not forms:
                 raise _damaged(place)
-            approval.forms[_KIND_OF[section], name] = [_unfolded(form, place, 0) for form in forms]
+            key = _KIND_OF[section], name
+            approval.forms[key] = [_unfolded(form, place, 0) for form in forms]
+            if not all(_is_form_of(key, form) for form in approval.forms[key]):
+                raise _damaged(place)
     return approval
+
+
+def _is_form_of(key: Key, form: Any) -> bool:
+    result = {LISTING_OF[key[0]].key: [form]} if key[0] in LISTING_OF else form
+    items = items_of(result) if isinstance(result, dict) else []
+    return [(item.key, item.value) for item in items] == [(key, form)]
 
 
 def _unfolded(value: Any, place: str, depth: int) -> Any:

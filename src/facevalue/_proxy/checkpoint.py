@@ -31,15 +31,18 @@ class Checkpoint:
             self._gatekeeper = Gatekeeper(approval)
         return self._gatekeeper
 
-    def admit(self, message: dict[str, Any], *, ambiguous: bool, for_us: bool = False) -> dict[str, Any]:
+    def admit(
+        self, message: dict[str, Any], *, ambiguous: bool, is_ascii: bool, for_us: bool = False
+    ) -> dict[str, Any]:
         """The same object if it may pass, or a copy with items withheld."""
         metadata = [result for result in results_in(message) if is_metadata(result)]
         if not metadata:
             if ambiguous:
                 self.fault("ambiguous-json", "a message with a key that appears more than once")
-            if self.policy.content:
+            # The rules for content look only for characters outside ASCII.
+            if self.policy.content and not is_ascii:
                 with self._turn:
-                    decision = self._keeper.admit_content(message, self.policy)
+                    decision = self._gatekeeper.admit_content(message, self.policy)
                     self._tell(decision, "refused" if decision.refusal else "warned", once=False)
                 if decision.refusal:
                     rule = decision.refusal.hit.rule

@@ -5,7 +5,6 @@ import os
 import shlex
 import time
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from facevalue._core import limits
@@ -29,8 +28,11 @@ def say(text: str) -> None:
 
 
 class Journal:
-    def __init__(self, name: str, endpoint: Endpoint, lock: Path | None, log: Path | None) -> None:
+    def __init__(
+        self, name: str, endpoint: Endpoint, also_secret: set[str], lock: str | None, log: str | None
+    ) -> None:
         self._name, self._endpoint, self._lock = name, endpoint, lock
+        self._also_secret = also_secret
         self._told: set[int] = set()
         self._pages: dict[object, dict[str, Any]] = {}
         self._log = None
@@ -38,9 +40,7 @@ class Journal:
             try:
                 self._log = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             except OSError as error:
-                raise FacevalueError(
-                    f"The log {reveal(str(log))} cannot be opened: {error.strerror}."
-                ) from None
+                raise FacevalueError(f"The log {reveal(log)} cannot be opened: {error.strerror}.") from None
 
     @cached_property
     def next_step(self) -> str:
@@ -48,11 +48,11 @@ class Journal:
         verb, lock = ("approve", ["--lock", os.path.abspath(self._lock)]) if self._lock else ("review", [])
         return reveal(shlex.join(["facevalue", verb, "--refused", "--name", self._name, *lock]))
 
-    @cached_property
     def _masker(self) -> Masker:
+        """Made afresh, since a token may have been issued since the last time."""
         from facevalue._core.secrets import Secrets
 
-        return Masker(Secrets.of(self._endpoint).certain)
+        return Masker(Secrets.of(self._endpoint, self._also_secret.copy()).certain)
 
     def tell(self, problems: list[Problem], action: str, more: int = 0, *, once: bool = True) -> None:
         """`action` is what became of the message: "warned", "withheld" or "refused"."""
@@ -64,14 +64,17 @@ class Journal:
             if problem.severity != NOTE and not (once and key in self._told):
                 self._told.add(key)
                 new.append(problem)
+        if not new:
+            return
+        masker = self._masker()
         for problem in new[:_LINES]:
-            say(self._masker.apply(f"{brief(self._name, 60)}: {action}: {as_finding(problem)}"))
+            say(masker.apply(f"{brief(self._name, 60)}: {action}: {as_finding(problem)}"))
             if self._log is not None:
                 stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
                 record = {"time": stamp, "server": self._name, "action": action, **as_record(problem)}
                 with contextlib.suppress(OSError):
-                    write_all(self._log, to_json(self._masker.apply(record)).encode() + b"\n")
-        if new and (rest := more + max(0, len(new) - _LINES)):
+                    write_all(self._log, to_json(masker.apply(record)).encode() + b"\n")
+        if rest := more + max(0, len(new) - _LINES):
             say(f"{brief(self._name, 60)}: and {counted(rest, 'more finding')}")
 
     def keep(self, result: dict[str, Any], refused: bool) -> None:
@@ -94,8 +97,7 @@ class Journal:
         from facevalue._system import refused
 
         while self._pages:
-            masker = self._masker
-            masker.used = False
+            masker = self._masker()
             pages = [masker.apply(page) for page in self._pages.values()]
             data = saved.dump(
                 [Snapshot(self._name, pages, whole=False, masked=masker.used)], indent=None

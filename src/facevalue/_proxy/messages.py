@@ -12,9 +12,9 @@ Id = int | float | str
 _ID = rb'"id"\s*:\s*(-?\d{1,30}|"[ !#-\[\]-~]{0,200}")'
 _VERSION = rb'"jsonrpc"\s*:\s*"2.0"'
 _METHOD = rb'"method"\s*:\s*"[^"]*"'
-_ID_FIRST = re.compile(rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _METHOD + rb")\s*,\s*)*" + _ID + rb"\s*,")
-_ID_LAST = re.compile(rb",\s*" + _ID + rb"\s*(?:,\s*" + _VERSION + rb"\s*)?\}\s*$")
-_CALLS_OR_NOTIFIES = re.compile(rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _ID + rb")\s*,\s*)*" + _METHOD)
+_ID_FIRST = rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _METHOD + rb")\s*,\s*)*" + _ID + rb"\s*,"
+_ID_LAST = rb",\s*" + _ID + rb"\s*(?:,\s*" + _VERSION + rb"\s*)?\}\s*$"
+_CALLS_OR_NOTIFIES = rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _ID + rb")\s*,\s*)*" + _METHOD
 EDGE = 400
 
 
@@ -31,7 +31,7 @@ def loose(identifier: object) -> Id | None:
 
 def id_in(head: bytes, tail: bytes) -> Id | None:
     """The id of a line that cannot be parsed, if it stands at one end."""
-    match = _ID_FIRST.match(head[:EDGE]) or _ID_LAST.search(tail[-EDGE:])
+    match = re.match(_ID_FIRST, head[:EDGE]) or re.search(_ID_LAST, tail[-EDGE:])
     with contextlib.suppress(ValueError):
         identifier: Id | None = json.loads(match[1]) if match else None
         return identifier
@@ -39,7 +39,7 @@ def id_in(head: bytes, tail: bytes) -> Id | None:
 
 
 def has_method(head: bytes) -> bool:
-    return _CALLS_OR_NOTIFIES.match(head[:EDGE]) is not None
+    return re.match(_CALLS_OR_NOTIFIES, head[:EDGE]) is not None
 
 
 def can_echo(identifier: object) -> bool:

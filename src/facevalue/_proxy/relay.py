@@ -85,8 +85,8 @@ class Relay:
             return
         # It could be a call that a laxer parser would run.
         identifier = messages.id_in(*_ends(line))
+        say(f"a message from the host was not sent on: {error}")
         text = f"facevalue did not send this message on: {error} (unreadable)."
-        say(text)
         self._to_host((encode(messages.error(identifier, text)),))
 
     def _must_wait(self, use: dict[str, Any]) -> bool:
@@ -153,7 +153,8 @@ class Relay:
             return
         assert isinstance(line, bytes)
         batch = value if isinstance(value, list) else [value]
-        passed = [self._judge(member) for member in batch]
+        is_ascii = line.isascii() and b"\\u" not in line
+        passed = [self._judge(member, is_ascii) for member in batch]
         if not self._enforcing:
             return
         if batch and all(after is before is not None for after, before in zip(passed, batch, strict=True)):
@@ -162,7 +163,7 @@ class Relay:
             # Each on a line of its own, since most clients ignore a batch and would wait for ever.
             self._to_host([encode(message) for message in passed if message is not None])
 
-    def _judge(self, message: object) -> dict[str, Any] | None:
+    def _judge(self, message: object, is_ascii: bool) -> dict[str, Any] | None:
         """What the host should get in place of this message, if anything."""
         if not isinstance(message, dict) or (
             "jsonrpc" not in message and _ENVELOPE.isdisjoint(map(str.casefold, message))
@@ -178,7 +179,7 @@ class Relay:
         outcome: dict[str, Any] | None
         try:
             outcome = self._checkpoint.admit(
-                message, ambiguous=self._server_parser.ambiguous, for_us=bool(inbox)
+                message, ambiguous=self._server_parser.ambiguous, is_ascii=is_ascii, for_us=bool(inbox)
             )
         except Refused as refusal:
             outcome = None

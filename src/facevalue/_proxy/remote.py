@@ -28,20 +28,23 @@ from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.headers import Headers
 from facevalue._proxy.journal import say
 from facevalue._proxy.relay import Relay
-from facevalue._system.http import Link, innermost, is_not_found, needs_login
+from facevalue._system.http.failures import innermost, is_not_found, needs_login
+from facevalue._system.http.link import Link
 
 _PATIENCE = 5
 _NO_ANSWER = "facevalue got no answer from the server that it could read. See the proxy's log."
 
 
-def run(remote: Remote, checkpoint: Checkpoint, limit: int) -> int:
-    return asyncio.run(_Bridge(remote, checkpoint, limit).run())
+def run(remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> int:
+    """Tokens are added to `also_secret` as they are used."""
+    return asyncio.run(_Bridge(remote, checkpoint, limit, also_secret).run())
 
 
 class _Bridge:
-    def __init__(self, remote: Remote, checkpoint: Checkpoint, limit: int) -> None:
+    def __init__(self, remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> None:
         self._remote, self._limit = remote, limit
         self._link = Link(remote, limit)
+        self._link.tokens = also_secret
         self._to_host = pipes.to_host()
         self._relay = Relay(checkpoint, limit, self._to_host, self._to_server)
         self._headers = Headers()

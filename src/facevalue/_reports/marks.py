@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+from facevalue._core import limits
 from facevalue._core.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
 from facevalue._core.decoding import decode_tags
 from facevalue._core.gate import is_plain
@@ -42,7 +43,8 @@ def inline(text: str) -> str:
 
 def decodings(text: str) -> dict[int, str]:
     """What each payload in the text says, by where it ends. TAG characters are decoded as they are met."""
-    if text.isascii() or is_plain(text):
+    # A longer text is shown only if it has no error, and so no payload.
+    if text.isascii() or len(text) > limits.SUSPECT_TEXT_SHOWN or is_plain(text):
         return {}
     from facevalue._core.text import hits_in
 

@@ -64,11 +64,13 @@ def wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
     """Lines that add up to exactly the text: a break comes before a space, and keeps it."""
     width = room = max(width, _NARROWEST)
     line: list[Span] = []
-    for look, text in spans:
+    for span in spans:
+        look, text = span
         # Most spans are short and fit, and no character is wider than two cells.
-        if 2 * len(text) <= room or (text.isascii() and len(text) <= room):
-            line.append(Span(look, text))
-            room -= _cells(text)
+        is_ascii = text.isascii()
+        if len(text) * (1 if is_ascii else 2) <= room:
+            line.append(span)
+            room -= len(text) if is_ascii else _cells(text)
             continue
         start = 0
         while start < len(text):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from facevalue._core import limits
 from facevalue._core.approval import ABSENT, Difference, differences
 from facevalue._core.findings import short_pointer
-from facevalue._core.kinds import KINDS, LISTING_OF, Item
+from facevalue._core.kinds import KINDS, LISTING_OF, TOO_MANY, Item
 from facevalue._core.reveal import reveal
 from facevalue._core.snapshot import Audit
 from facevalue._reports.layout import Layout, Row, fits_heading, lay_out, rows_of
@@ -15,7 +15,7 @@ from facevalue._reports.layout import Layout, Row, fits_heading, lay_out, rows_o
 # Nobody can read more than this, and a server must not be able to make us print gigabytes.
 _MOST_VALUES = 50_000
 _MOST_VALUES_IN_ALL = 500_000
-_MOST_SUSPECT_TEXT = 500_000
+_CARD = 200
 _MOST_PAIRINGS = 400
 _BOOKKEEPING = frozenset(["nextCursor", "ttlMs", "cacheScope", "resultType"])
 _SERVER_PARTS = {"instructions": "instructions", "serverInfo": "server info"}
@@ -60,7 +60,7 @@ class View:
         self.cards: list[Card] = []
         self.unshown = 0
         self._values: float = _MOST_VALUES_IN_ALL
-        self._suspect_text = _MOST_SUSPECT_TEXT
+        self._suspect_text = limits.SUSPECT_TEXT_SHOWN
         covered = set(map(id, audit.verdict.covered))
         self.unchanged = len(covered)
         self._present = {item.key for item in audit.verdict.covered}
@@ -84,7 +84,7 @@ class View:
 
     def _add(self, item: Item) -> None:
         values, characters = _size(item.value)
-        suspect = characters if self.audit.conceals(item) else 0
+        suspect = characters + _CARD if self.audit.conceals(item) else 0
         if values > min(self._values, _MOST_VALUES) or suspect > self._suspect_text:
             self.unshown += 1
             return
@@ -147,6 +147,8 @@ def _is_bookkeeping(rest: dict[str, Any]) -> bool:
 def _size(value: object) -> tuple[float, int]:
     """How many values and characters it has. Too deep to check counts as too many."""
     values = characters = 0
+    if value is TOO_MANY:
+        return math.inf, 0
     level = [value]
     for _ in range(limits.DEPTH):
         values += len(level)

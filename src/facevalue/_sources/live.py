@@ -19,7 +19,8 @@ from facevalue._core.snapshot import Snapshot
 from facevalue._sources.session import CAPABLE, PLAIN, Interview, ProbeFailed, Profile
 from facevalue._sources.stdio import Pipe
 from facevalue._sources.transcript import Transcript
-from facevalue._system.http import Fault, Link, innermost, needs_login, refusal
+from facevalue._system.http.failures import Fault, innermost, needs_login, refusal
+from facevalue._system.http.link import Link
 from facevalue._system.process import CannotStart
 
 _AT_ONCE = 10

@@ -12,7 +12,7 @@ from facevalue._core import limits
 from facevalue._core.errors import Unreadable
 from facevalue._core.kinds import LISTINGS, METADATA_METHODS, Listing
 from facevalue._sources.transcript import Transcript
-from facevalue._system.http import Fault
+from facevalue._system.http.failures import Fault
 
 _SKILLS = "io.modelcontextprotocol/skills"
 # Some servers never answer a method that they do not know.

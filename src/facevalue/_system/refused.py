@@ -14,16 +14,16 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-def _prefix(lock: Path | None) -> str:
+def _prefix(lock: str | Path | None) -> str:
     """Projects reuse server names, so a record belongs to one lock."""
     return _digest(os.path.realpath(lock)) if lock else "unlocked"
 
 
-def path_of(name: str, lock: Path | None) -> Path:
+def path_of(name: str, lock: str | Path | None) -> Path:
     return private_folder("refused") / f"{_prefix(lock)}-{_digest(name)}.json"
 
 
-def keep(name: str, lock: Path | None, data: bytes) -> None:
+def keep(name: str, lock: str | Path | None, data: bytes) -> None:
     path = path_of(name, lock)
     write_atomically(path, data, private=True)
     with contextlib.suppress(OSError):  # Another proxy may be tidying too.
@@ -31,5 +31,5 @@ def keep(name: str, lock: Path | None, data: bytes) -> None:
             old.unlink()
 
 
-def kept_for(lock: Path | None) -> list[Path]:
+def kept_for(lock: str | Path | None) -> list[Path]:
     return sorted(private_folder("refused").glob(f"{_prefix(lock)}-*.json"))
