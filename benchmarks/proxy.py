@@ -1,0 +1,104 @@
+"""The proxy's cost
+
+The server is a few lines of Python that answer at once, so nearly all of the time is the relay's.
+"""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks import common
+from benchmarks.common import COMMAND, medians, process
+
+from support import tool, write_json
+
+SERVER = """
+import json, sys
+for line in sys.stdin.buffer:
+    request = json.loads(line)
+    result = {"content": [{"type": "text", "text": "3"}]}
+    if request["method"] == "tools/list":
+        result = {"tools": [%r]}
+    reply = json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result})
+    sys.stdout.buffer.write(reply.encode() + b"\\n")
+    sys.stdout.buffer.flush()
+"""
+BARE_RELAY = """
+import subprocess, sys, threading
+child = subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+def carry(source, sink):
+    for line in source:
+        sink.write(line)
+        sink.flush()
+    sink.close()
+threading.Thread(target=carry, args=(sys.stdin.buffer, child.stdin)).start()
+carry(child.stdout, sys.stdout.buffer)
+"""
+MODES = {
+    "warn": [],
+    "`--strict`": ["--strict"],
+    "`--strict --content --lock`": ["--strict", "--content", "--lock", "proxy.lock", "--name", "s"],
+}
+
+
+class Caller:
+    def __init__(self, *relay):
+        argv = [*relay, sys.executable, "-c", SERVER % tool()]
+        self.process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.sent = 0
+
+    def call(self, times):
+        params = json.dumps({"name": "add", "arguments": {"a": 1, "b": 2}}).encode()
+        for self.sent in range(self.sent + 1, self.sent + times + 1):  # noqa: B020
+            self.process.stdin.write(
+                b'{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%s}\n' % (self.sent, params)
+            )
+            self.process.stdin.flush()
+            assert b'"result"' in self.process.stdout.readline()
+
+    def megabytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
+
+
+def first_reply(*relay):
+    """From launch until a handshake has been to `cat` and back."""
+    started = subprocess.Popen([*relay, "cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    started.stdin.write(b'{"jsonrpc":"2.0","id":1,"result":{"protocolVersion":"2025-11-25"}}\n')
+    assert b"protocolVersion" in started.stdout.read(1000)
+    return started.communicate
+
+
+def rows():
+    process(
+        COMMAND, "approve", write_json(Path("s.json"), {"tools": [tool()]}), "--yes", "--lock", "proxy.lock"
+    )()
+    for name, flags in MODES.items():
+        proxy = [COMMAND, "proxy", *flags, "--"]
+        ours, bare = Caller(*proxy), Caller(sys.executable, "-c", BARE_RELAY)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(ours.process)
+            stack.enter_context(bare.process)
+            trip, bare_trip = medians(lambda c=ours: c.call(200), lambda c=bare: c.call(200), rounds=100)
+            before = ours.megabytes()
+            ours.call(100_000)
+            after = ours.megabytes()
+        starts = (partial(first_reply, *proxy), first_reply, process(sys.executable, "-c", ""))
+        whole, server, empty = medians(*starts, rounds=41)
+        holds = trip <= 1.5 * bare_trip and whole - server < 5 * empty and after < 40 and after - before < 1
+        yield [
+            name,
+            f"{trip * 5000:.0f} against {bare_trip * 5000:.0f} µs, {trip / bare_trip:.2f}x",
+            f"{(whole - server) * 1000:.0f} against {empty * 1000:.0f} ms, {(whole - server) / empty:.1f}x",
+            f"{before:.1f}, then {after:.1f} MB",
+            common.require(f"proxy {name}", holds),
+        ]
+
+
+def run():
+    header = ["Mode", "Round trip against a bare relay (1.5x)", "Start-up against a bare interpreter (5x)"]
+    common.table([*header, "Memory over 100,000 calls (40 MB)", "Met"], rows())
