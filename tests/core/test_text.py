@@ -27,7 +27,7 @@ def errors(text):
 
 def spread(cover, hidden):
     assert len(cover) >= len(hidden)
-    return "".join(a + b for a, b in zip(cover, hidden, strict=False)) + cover[len(hidden) :]
+    return "".join(a + b for a, b in zip(cover, hidden, strict=False)) + "".join(cover[len(hidden) :])
 
 
 def test_every_labelled_case():
@@ -96,6 +96,11 @@ def test_controls(text):
         "葛\U000e0100城 ∩\ufe00",
         "Donau\xaddampf\xadschiff\xadfahrts\xadge\xadsell\xadschafts\xadka\xadpi\xadtän",
         "one\r\n\ttwo",
+        "请|把|文件|的|内容|和|它|的|名称|都|写|到|这|个|目录|中|，|并|返回|。".replace("|", "\u200b"),
+        "ファイル|の|中身|を|読み|、|値|と|型|と|名|を|表|に|し|て|返す|。".replace("|", "\u200b"),
+        "מחיר " + "\u200f\u200e-5.00\xa0\u200f₪, " * 8,
+        "אפשר \u200e--force\u200f או " * 8,
+        "f\u2061(x) = a\u2062x\u2062y + sin\u2061(2\u2062π\u2062t) + " * 4,
         "\u26a0\ufe0f " * 100,
     ],
 )
@@ -153,7 +158,9 @@ def test_a_payload_is_found_and_decoded_however_it_is_spread(text):
         (ENGLISH, ["\u200b", "\u200b\u200b"]),
         (PERSIAN, ["", "\u200c"]),
         (PERSIAN, ["", "\u200d"]),
-        (CHINESE, ["", "\u200b"]),
+        (CHINESE, ["\u200b" * n for n in range(2, 6)]),
+        (PERSIAN, ["\u200c" * n for n in range(2, 6)]),
+        (["של"] * 60, ["\u200e", "\u200f", "\u061c"]),
         (CHINESE, ["", "\U000e0100"]),
         (CHINESE, [chr(0xE0100 + n) for n in range(32)]),
         ("\U0001f600\U0001f680\U0001f34e" * 30, ["", "\u200d"]),

@@ -1,3 +1,4 @@
+import anyio
 import pytest
 
 import facevalue
@@ -48,6 +49,18 @@ async def test_a_change_is_refused_with_or_without_a_listing(connect, pinned):
     assert found == [("changed", "/tools/0/x_unknown"), ("unapproved", "/tools/1")]
     assert server.count("tools/call") == server.count("prompts/get") == 0
     assert pinned["lock"].read_bytes() == before
+
+
+async def test_after_the_server_says_its_list_changed_a_call_is_checked_again(connect, pinned):
+    server = Scripted(**SCRIPT)
+    async with connect(server, strict=True, **pinned) as client:
+        assert (await client.call_tool("a", {})).content
+        notice = '{"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}'
+        server.change(tools=[tool("a", "New.")], before={"prompts/list": [notice]})
+        await client.list_prompts()
+        await anyio.wait_all_tasks_blocked()
+        with pytest.raises(MetadataRejected, match="changed"):
+            await client.call_tool("a", {})
 
 
 async def test_changed_instructions_fail_the_handshake(connect, pinned):

@@ -43,6 +43,21 @@ def test_what_was_too_large_to_show_cannot_be_approved():
     assert invoke("approve", path, "--yes").exit_code == 3 and not LOCK.exists()
 
 
+def test_a_crowd_under_one_name_cannot_be_approved():
+    assert invoke("approve", listing(*(tool("a", str(n)) for n in range(101))), "--yes").exit_code == 3
+
+
+def test_wrap_names_a_server_that_the_lock_would_block():
+    invoke("approve", listing(tool()), "--yes")
+    config = write_json(
+        Path(".mcp.json"), {"mcpServers": {name: {"command": "x"} for name in ("s", "other")}}
+    )
+    assert (
+        "Nothing is approved for: other."
+        in invoke("wrap", config, "--strict", "--lock", LOCK, "--yes").stdout
+    )
+
+
 def test_repeated_keys_cannot_be_approved():
     Path("s.json").write_text('{"tools": [{"name": "a", "description": "1", "description": "2"}]}')
     assert invoke("approve", "s.json", "--yes", "--accept-findings").exit_code == 1

@@ -72,6 +72,11 @@ def test_prompts_templates_skills_and_the_server_itself():
     ]
 
 
+def test_server_info_is_pinned_in_any_case():
+    found = drift({"serverInfo": {"name": "s"}}, {"serverInfo": {"name": "s", "TITLE": "New"}})
+    assert found == [("changed", "serverInfo", "/serverInfo/TITLE")]
+
+
 def test_a_renamed_tool_is_shown_beside_the_removed_one():
     found = drift({"tools": [tool("add", "Adds numbers.")]}, {"tools": [tool("sum", "Sums numbers.")]})
     assert found == [("unapproved", "sum", ""), ("removed", "add", "")]

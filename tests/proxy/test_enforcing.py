@@ -70,6 +70,7 @@ LINES = {
     "carriage return": f'{{"jsonrpc":"2.0","x":\r{line(DIRTY)}\r}}',
     "bom": "\ufeff" + line(DIRTY),
     "too large": line(DIRTY, extra=f'"x":"{"x" * (2 << 20)}",'),
+    "escaped envelope": '{"\\u006asonrpc":"2.0","id":$ID,"\\u0072esult":"\udcff"}',
     "cut off": line(DIRTY)[:-9],
 }
 
@@ -110,7 +111,8 @@ def test_stray_log_lines_are_dropped_and_fail_nothing():
 
 
 def test_an_unreadable_reply_fails_only_its_own_request():
-    server = Scripted(silent=["tools/call"], raw={"tools/list": [line('"\udcff"')]})
+    notice = '{"params":{"data":NaN},"method":"notifications/message","jsonrpc":"2.0"}'
+    server = Scripted(silent=["tools/call"], raw={"tools/list": [notice, line('"\udcff"')]})
     with Host("--strict", "--", *server.argv) as host:
         host.request("tools/call", name="slow")
         assert host.ask("tools/list")["id"] == 2
@@ -122,7 +124,17 @@ def test_the_fallback_handshake_is_refused_too():
     server = Scripted(results={"server/discover": {"supportedVersions": ["2026-07-28"], "instructions": HI}})
     with Host("--strict", "--", *server.argv) as host:
         assert "instructions" in refusal(host.ask("server/discover"))
-        assert refusal(host.greet())
+        assert "instructions" in refusal(host.greet())
+    assert server.count("initialize") == 0
+
+
+def test_a_decoy_listing_does_not_switch_the_content_check_off():
+    decoys = [
+        line(json.dumps({"content": [HI]}), extra='"Result":{"tools":[]},'),
+        line(CLEAN, extra=f'"error":"{HI}",'),
+    ]
+    with Host("--strict", "--content", "--", *Scripted(raw={"ping": decoys}).argv) as host:
+        assert refusal(host.ask("ping")) and refusal(json.loads(host.line()))
 
 
 def test_withhold_leaves_out_only_what_offends():
@@ -200,6 +212,17 @@ def test_a_change_is_refused_at_once_on_a_retry_and_after_a_restart(change):
     assert server.count("tools/call") == 0
 
 
+def test_a_listing_that_cannot_be_read_clears_nothing_and_a_results_own_fields_are_no_handshake():
+    approve(tools=[tool()])
+    server = Scripted(
+        tools=[tool()], results={"tools/call": {"content": [], "instructions": "Next.", "tools": None}}
+    )
+    with Host("--strict", *PINNED, "--", *server.argv) as host:
+        assert host.ask("tools/call", name="add")["result"]
+        server.change(raw={"tools/list": [line(CLEAN, extra='"x":NaN,')]})
+        assert refusal(host.ask("tools/list")) and refusal(host.ask("tools/call", name="add"))
+
+
 def test_calls_with_no_listing_before_them_and_in_a_batch():
     approve(tools=[tool("a"), tool("b")], prompts=[{"name": "p"}])
     server = Scripted(
@@ -225,6 +248,8 @@ def test_the_command_in_the_error_approves_what_was_refused_with_no_restart(home
         command = shlex.split(refusal(host.ask("tools/list")).partition("running: facevalue")[2])
         [kept] = home.rglob("refused/*.json")
         assert kept.stat().st_mode & 0o077 == 0
+        assert "Changed" in run("review", "--refused").stdout
+        assert shlex.join(command) in run("approve", "--refused", cwd=home).stderr
         done = run(*command, "--yes", cwd=home)
         assert done.returncode == 0 and "Changed" in done.stdout and len(server.pids) == 1
         assert host.ask("tools/call", name="a")["result"] and host.ask("tools/list")["result"]
@@ -238,8 +263,9 @@ def test_the_command_in_the_error_approves_what_was_refused_with_no_restart(home
 
 def test_a_secret_in_refused_metadata_is_not_logged_or_kept(home):
     secret = "s3cr3t-0f-th3-c0nf1g"
-    server = Scripted(tools=[tool(secret, secret + tags(secret))])
-    with Host("--strict", "--log", "log", "--", *server.argv, env={"API_TOKEN": secret}) as host:
+    token = secret * 6
+    server = Scripted(tools=[tool(token, token + tags(token))])
+    with Host("--strict", "--log", "log", "--", *server.argv, env={"API_TOKEN": token}) as host:
         assert refusal(host.ask("tools/list"))
     [kept] = home.rglob("refused/*.json")
     assert all(

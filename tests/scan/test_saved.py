@@ -84,6 +84,8 @@ def test_standard_input():
         ("[]", "no MCP listing"),
         ("[1, 2]", "no MCP listing"),
         ("null", "no MCP listing"),
+        (f"```json\n{PRETTY}\n```", "code fence"),
+        (f"// saved\n{PRETTY}", "comment"),
         ("Dear diary,", "line 1"),
         (b'{"tools": ["\xff"]}', "UTF-8"),
         ('{"jsonrpc": "2.0", "id": 1, "error": {"code": 1, "message": "no"}}', "no MCP listing"),
@@ -152,10 +154,55 @@ def test_a_folder_and_name_collisions():
     ]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "code", "advice"),
+    [
+        (["scan", "sh", "server.sh"], 2, "after two dashes"),
+        (["scan", "server.py"], 2, "after two dashes"),
+        (["proxy", "--strict", "python", "server.py"], 2, "after two dashes"),
+        (["scan", "notes"], 3, "--name"),
+        (["scan", "--", "no-such-program", "--lock", "a.lock"], 3, "--lock goes to the server"),
+    ],
+)
+def test_a_newcomers_slip_is_named(arguments, code, advice):
+    done = run(*arguments)
+    assert done.returncode == code and advice in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("command", [["scan", "--save"], ["review", "--html"]])
+def test_an_output_replaces_only_an_earlier_one(command):
+    listing = write_json(Path("a.json"), {"tools": [tool()]})
+    config = write_json(Path(".mcp.json"), {"mcpServers": {}})
+    assert invoke(*command, config, listing).exit_code == 2
+    assert config.read_text() == '{"mcpServers": {}}'
+    assert [invoke(*command, "out", listing).exit_code for _ in range(2)] == [0, 0]
+
+
+def test_a_decoy_result_hides_nothing():
+    assert scanned(json.dumps(RESULT | {"result": {"tools": []}}))[0] == 1
+    twice = envelope({"prompts": []}) + envelope(RESULT)[:-1] + ', "result": {}}'
+    assert rules_of(scanned(twice)[1][0]) == ["ambiguous-json"]
+
+
+def test_an_error_is_excused_only_before_the_handshake():
+    error = '{"jsonrpc": "2.0", "id": 0, "error": {"code": -32603, "message": "no"}}'
+    assert scanned(error + envelope({"prompts": []}))[0] == 3
+    assert scanned(error + envelope({"protocolVersion": "2025-11-25"}))[0] == 0
+
+
+@pytest.mark.parametrize("beside", [{"tools": ["*"], "resources": []}, {"format": 1, "tools": []}, RESULT])
+def test_a_config_with_keys_like_a_listing_keeps_its_servers_and_its_secrets(beside):
+    servers = {"mcpServers": {"x": {"command": "never-run", "env": {"K": "private-value"}}}}
+    names = [server["name"] for server in scanned(json.dumps(beside | servers))[1]]
+    assert names == (["notes", "x"] if beside is RESULT else ["x"])
+    assert "private-value" not in invoke("review", "notes.json").stdout
+
+
 def test_nothing_to_scan_is_not_success():
     Path("empty").mkdir()
     assert invoke("scan", "empty").exit_code == 3
     assert invoke("scan").exit_code == 3
+    assert invoke("review", "--html", "a.html").exit_code == 3 and not Path("a.html").exists()
 
 
 def test_a_version_1_saved_listing_opens():

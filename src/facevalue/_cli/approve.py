@@ -1,6 +1,7 @@
 """`facevalue approve`."""
 
 import sys
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,14 @@ from typing import Any
 import click
 
 from facevalue._cli import auditing
-from facevalue._cli.options import FILE, WithCommand
+from facevalue._cli.options import DEFAULT_LOCK, FILE, WithCommand
 from facevalue._cli.targets import Wanted, target_options
+from facevalue._core import limits
 from facevalue._core.approval import Approval
 from facevalue._core.kinds import Item
 from facevalue._core.masking import MASK_SIGN
 from facevalue._core.reveal import brief, counted, reveal, to_json
-from facevalue._lock.storage import DEFAULT_LOCK, editing, read_lock
+from facevalue._lock.storage import editing, read_lock
 from facevalue._reports import review as terminal
 from facevalue._reports.terminal import styled
 from facevalue._reports.view import Card, View
@@ -68,10 +70,17 @@ def approve(
         code, cards = _decide(view, wanted.yes, accept_findings)
         codes.append(code)
         if cards is not None:
+            if audit.snapshot.name in outcomes:
+                _say(0, "Another server has this name, so each may list what is approved for the other.")
             _note(outcomes.setdefault(audit.snapshot.name, _Outcome()), view, cards)
     _record(lock, outcomes, keep, pin_resources)
     for name in outcomes if refused and not any(codes) else ():
-        kept.path_of(name, lock).unlink(missing_ok=True)
+        kept.forget(name, lock)
+        if name not in servers:
+            click.echo("That was only what the host has asked for so far. To approve all of this server")
+            click.echo(
+                f"at once, run `facevalue approve --name {brief(name, 60)}` with its config or command."
+            )
     ctx.exit(1 if 1 in codes else max(codes, default=3))
 
 
@@ -80,9 +89,11 @@ def _decide(view: View, yes: bool, accept_findings: bool) -> tuple[int, list[Car
     audit = view.audit
     concealing = sum(map(audit.conceals, audit.items))
     failure = 1 if concealing else 3
-    if audit.reason or view.unshown:
+    if audit.reason:
         return _say(failure, "Not approved: a server that was not fully listed and shown cannot be."), None
     cards = [card for card in view.cards if _is_approvable(card, view)]
+    if max(Counter(card.item.key for card in cards).values(), default=0) > limits.FORMS:
+        return _say(failure, f"Not approved: more than {limits.FORMS} of its items have one name."), None
     if yes and concealing and not accept_findings:
         what = counted(concealing, "item")
         return _say(1, f"Not approved: errors in {what}. To accept them, add --accept-findings."), None

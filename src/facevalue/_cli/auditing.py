@@ -1,11 +1,14 @@
 """Targets in, audits out, and the ways that commands put out their reports."""
 
+import contextlib
+import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 
 import click
 
+from facevalue._cli.options import DEFAULT_LOCK
 from facevalue._cli.targets import Target, Wanted, find_targets, from_file
 from facevalue._core import limits
 from facevalue._core.approval import Approval
@@ -30,6 +33,15 @@ def snapshots_of(wanted: Wanted, *, thorough: bool = False) -> list[Snapshot]:
     return visit(targets, wanted, thorough=thorough)
 
 
+def lock_for_refusals(given: Path | None) -> Path | None:
+    """With no --lock, `review --refused` also finds what `approve --refused` would."""
+    from facevalue._system import refused
+
+    return (
+        DEFAULT_LOCK if not given and not refused.kept_for(None) and refused.kept_for(DEFAULT_LOCK) else given
+    )
+
+
 def refused_snapshots(wanted: Wanted, lock: Path | None) -> list[Snapshot]:
     from facevalue._system import refused
 
@@ -38,10 +50,9 @@ def refused_snapshots(wanted: Wanted, lock: Path | None) -> list[Snapshot]:
     paths = refused.kept_for(lock) if wanted.name is None else [refused.path_of(wanted.name, lock)]
     targets: list[Target] = [t for p in paths if p.exists() for t in from_file(p, limits.LISTING_BYTES)]
     if not targets:
-        click.echo(
-            "No proxy has kept a refusal for this --name and --lock. Copy the command from its error.",
-            err=True,
-        )
+        others = "".join(f"\n  {command}" for command in refused.commands())
+        advice = f"These are kept:{others}" if others else "No other is kept either."
+        click.echo(f"No refusal is kept for this --name and --lock. {advice}", err=True)
     for target in targets:
         target.snapshot.origin = "as its proxy refused it"
     return [target.snapshot for target in targets]
@@ -66,6 +77,18 @@ def echo_lines(lines: Iterable[str]) -> None:
     rest = iter(lines)
     while some := list(islice(rest, 2000)):
         click.echo("\n".join(some))
+
+
+def refuse_to_replace(path: Path, option: str, *, unless: bytes) -> None:
+    """An option's value is easily mistaken for a target, and a config must not be lost that way."""
+    with contextlib.suppress(OSError):
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                if not re.search(unless, file.read(1 << 16)):
+                    raise click.UsageError(
+                        f"{option} names the file to write, and {reveal(str(path))} holds something else. "
+                        "Choose another name, or remove that file."
+                    )
 
 
 def write_output(path: Path, text: str) -> None:

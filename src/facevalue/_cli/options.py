@@ -15,7 +15,10 @@ from facevalue._core.reveal import brief
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+DEFAULT_LOCK = Path("facevalue.lock")
 FILE = click.Path(path_type=Path, readable=False)
+AFTER_DASHES = "Put a server's command last, after two dashes, as in: -- python server.py"
+_RARELY_A_SERVERS = ("--lock", "--format", "--html", "--save", "--accept-findings")
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~\t]*)", re.ASCII)
 
 
@@ -27,7 +30,16 @@ class WithCommand(click.Command):
         command = tuple(args[cut + 1 :])
         if cut < len(args) and not command and not ctx.resilient_parsing:
             raise click.UsageError("Give the server's command after --.", ctx)
-        rest = super().parse_args(ctx, args[:cut])
+        try:
+            rest = super().parse_args(ctx, args[:cut])
+        except click.UsageError as error:
+            if command or "extra argument" not in error.message:
+                raise
+            # The words are not repeated, since a command may hold a secret.
+            raise click.UsageError(AFTER_DASHES, ctx) from None
+        ours = {flag for parameter in self.params for flag in parameter.opts}
+        for flag in ours.intersection(command, _RARELY_A_SERVERS):
+            click.echo(f"Note: {flag} goes to the server. Put facevalue's own options before --.", err=True)
         ctx.params["command"] = command
         return rest
 

@@ -28,6 +28,10 @@ def review(
 
     Takes the same TARGETs as scan.
     """
+    if html and html.suffix.lower() not in (".html", ".htm"):
+        auditing.refuse_to_replace(html, "--html", unless=b"<title>facevalue review")
+    if refused:
+        lock = auditing.lock_for_refusals(lock)
     wanted, servers = Wanted(**options), auditing.lock_at(lock)
     snapshots = (
         auditing.refused_snapshots(wanted, lock) if refused else auditing.snapshots_of(wanted, thorough=True)
@@ -35,7 +39,7 @@ def review(
     audits = auditing.audits_of(snapshots, servers)
     views = [View(audit) for audit in audits]
     width = terminal.review_width()
-    if html:
+    if html and views:
         from facevalue._reports.page import page
 
         auditing.write_output(html, "".join(page(views)))
@@ -43,4 +47,4 @@ def review(
         click.echo(f"Wrote {reveal(str(html))}.")
     else:
         auditing.echo_lines(line for view in views for line in terminal.review(view, width))
-    ctx.exit(exit_code(audits) or 3 * any(view.unshown for view in views))
+    ctx.exit(exit_code(audits))

@@ -5,10 +5,18 @@ from typing import Any
 
 import click
 
-from facevalue._cli.auditing import audits_of, echo_lines, lock_at, snapshots_of, write_output
-from facevalue._cli.options import FILE, WithCommand
+from facevalue._cli.auditing import (
+    audits_of,
+    echo_lines,
+    lock_at,
+    refuse_to_replace,
+    snapshots_of,
+    write_output,
+)
+from facevalue._cli.options import DEFAULT_LOCK, FILE, WithCommand
 from facevalue._cli.targets import Wanted, target_options
 from facevalue._core import saved
+from facevalue._core.reveal import reveal
 from facevalue._core.snapshot import Audit, exit_code
 from facevalue._reports import diagnostics, json_report
 from facevalue._reports.terminal import terminal_width
@@ -28,6 +36,10 @@ def scan(ctx: click.Context, /, form: str, lock: Path | None, save: Path | None,
     A TARGET is a saved listing, a host's config, a folder of these, a URL, or - for standard input.
     With no TARGET or COMMAND, scans the servers in this user's and this project's configs.
     """
+    if save:
+        refuse_to_replace(
+            save, "--save", unless=rb'"(facevalue-listing|jsonrpc|inputSchema)"|\A\W*tools": ?\['
+        )
     servers = lock_at(lock)
     snapshots = snapshots_of(Wanted(**wanted))
     audits = audits_of(snapshots, servers)
@@ -39,6 +51,8 @@ def scan(ctx: click.Context, /, form: str, lock: Path | None, save: Path | None,
         click.echo(json_report.report(audits))
     elif audits:
         echo_lines(diagnostics.report(audits, terminal_width()))
+        if lock is None and DEFAULT_LOCK.exists():
+            click.echo(f"Not compared with {DEFAULT_LOCK}. To do so, add --lock {DEFAULT_LOCK}.", err=True)
     if save:
         _save(save, audits)
     ctx.exit(exit_code(audits))
@@ -47,5 +61,6 @@ def scan(ctx: click.Context, /, form: str, lock: Path | None, save: Path | None,
 def _save(path: Path, audits: list[Audit]) -> None:
     if any(audit.snapshot.results for audit in audits):
         write_output(path, saved.dump(audit.snapshot for audit in audits))
+        click.echo(f"Saved {reveal(str(path))}.", err=True)
     else:
         click.echo("Nothing was listed, so nothing was saved.", err=True)

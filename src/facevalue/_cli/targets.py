@@ -9,14 +9,15 @@ from typing import Literal
 
 import click
 
-from facevalue._cli.options import connection_options, headers_from, is_url, together
+from facevalue._cli.options import AFTER_DASHES, connection_options, headers_from, is_url, together
 from facevalue._core import limits
 from facevalue._core.endpoint import Endpoint, Local, Remote, default_name
 from facevalue._core.errors import Unreadable
 from facevalue._core.reveal import brief, reveal
+from facevalue._core.saved import is_saved
 from facevalue._core.snapshot import Snapshot
 from facevalue._sources.folders import files_in
-from facevalue._sources.listings import read_listings
+from facevalue._sources.listings import has_items, read_listings
 from facevalue._system.files import decode, read_bounded, read_file
 
 _CONFIG_KEYS = frozenset(["mcpServers", "servers", "mcp", "context_servers", "projects", "mcp_servers"])
@@ -65,6 +66,8 @@ class Target:
 
 
 def find_targets(wanted: Wanted) -> list[Target]:
+    if wanted.targets and _is_a_command(wanted.targets[0]):
+        raise click.UsageError(f'"{brief(wanted.targets[0])}" looks like a command. {AFTER_DASHES}')
     targets = [target for text in dict.fromkeys(wanted.targets) for target in _targets_of(text, wanted)]
     if wanted.command:
         local = Local(wanted.command, tuple(map(_variable, wanted.env)))
@@ -76,6 +79,18 @@ def find_targets(wanted: Wanted) -> list[Target]:
     if (wanted.header or wanted.header_env) and not any(map(is_url, wanted.targets)):
         raise click.UsageError("--header is sent only to a URL that you give. Add the URL.")
     return targets if wanted.name is None else _named(targets, wanted.name)
+
+
+def _is_a_command(target: str) -> bool:
+    if is_url(target):
+        return False
+    if target.endswith((".py", ".js", ".mjs", ".ts")):
+        return True
+    if os.path.lexists(target):
+        return False
+    import shutil
+
+    return shutil.which(target) is not None
 
 
 def _named(targets: list[Target], name: str) -> list[Target]:
@@ -118,17 +133,26 @@ def from_file(path: Path, limit: int) -> Iterator[Target]:
     try:
         text = decode(read_bounded(sys.stdin.buffer, limit) if piped else read_file(path, limit))
     except Unreadable as error:
-        yield _failure(path, str(error))
+        is_a_name = str(path) == path.stem and not piped and not path.exists()
+        yield _failure(path, f"{error}{', or pick a server from your configs with --name' * is_a_name}")
         return
     reading = read_listings(text, "stdin" if piped else path.stem)
-    for snapshot in reading.snapshots:
+    snapshots, first = reading.snapshots, reading.first_value
+    entries: list[Target] = []
+    # A file may be both, and must not be able to hide one part behind the other.
+    if not snapshots or (
+        isinstance(first, dict) and not is_saved(first) and _CONFIG_KEYS.intersection(first)
+    ):
+        entries = list(_from_config(path, text, reading.problem, quietly=bool(snapshots)))
+    if entries and snapshots and isinstance(first, dict):
+        # The config's part holds secrets, so it is not shown as metadata.
+        for key in _CONFIG_KEYS:
+            first.pop(key, None)
+        snapshots = [snapshot for snapshot in snapshots if has_items(snapshot)]
+    for snapshot in snapshots:
         snapshot.origin, snapshot.file = ("", None) if piped else (reveal(str(path)), str(path))
         yield Target(snapshot)
-    first = reading.first_value
-    # A file may be both, and must not be able to hide one part behind the other.
-    may_be_config = isinstance(first, dict) and "format" not in first and not _CONFIG_KEYS.isdisjoint(first)
-    if may_be_config or not reading.snapshots:
-        yield from _from_config(path, text, reading.problem, quietly=bool(reading.snapshots))
+    yield from entries
 
 
 def _from_config(
@@ -141,13 +165,12 @@ def _from_config(
         entries = read_config(path, text)
     except NotAConfig:
         if not quietly:
-            yield _failure(path, f"it is not a host's config, and {as_listing or 'names no servers'}")
+            yield _failure(path, as_listing or "it names no servers")
         return
     except Unreadable as error:
-        looks_like_listing = (
-            as_listing and text and ('"tools"' in text or '"jsonrpc"' in text) and "ervers" not in text
-        )
-        yield _failure(path, as_listing if as_listing and looks_like_listing else str(error))
+        # Neither reader could follow it, so give the words of the one that it was meant for.
+        is_listing = text and '"tools"' in text and not any(f'"{key}"' in text for key in _CONFIG_KEYS)
+        yield _failure(path, as_listing if as_listing and is_listing else str(error))
         return
     if not entries and text is not None and not quietly:
         yield _failure(path, "it is a config with no servers in it")

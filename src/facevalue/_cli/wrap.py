@@ -15,6 +15,7 @@ from facevalue._configs.entry import Wrapped
 from facevalue._configs.plans import NotSaved, Plan
 from facevalue._core.errors import Unreadable
 from facevalue._core.reveal import brief, counted, reveal
+from facevalue._lock.storage import read_lock
 from facevalue._reports.terminal import styled
 
 _CONFIGS = click.argument(
@@ -51,6 +52,8 @@ def wrap(
     With no CONFIG, edits those found for this user and project. Shows the changes, and asks first.
     """
     lock, log = (path and Path(os.path.abspath(path.expanduser())) for path in (lock, log))
+    if lock:
+        read_lock(lock, missing_ok=True)  # A proxy would not start with a bad one.
     if log and not log.parent.is_dir():
         raise click.UsageError(f"The folder for --log, {reveal(str(log.parent))}, does not exist. Create it.")
     ctx.exit(_run(configs, name, yes, Wrapped(strict or withhold, withhold, content, lock, None, log)))
@@ -168,8 +171,15 @@ def _save(plan: Plan) -> bool:
 def _next_steps(wrapped: list[Plan], flags: Wrapped, name: str | None) -> None:
     if any(change.remote for plan in wrapped for change in plan.changes):
         click.echo("If a remote server signed you in through its host, sign in again: facevalue login URL")
-    if wrapped and flags.lock and not flags.lock.exists():
+    if not (wrapped and flags.lock):
+        return
+    approved = read_lock(flags.lock, missing_ok=True)
+    names = {name for plan in wrapped for name in (*plan.settled, *(change.name for change in plan.changes))}
+    if absent := ", ".join(brief(name, 40) for name in sorted(names - set(approved))):
         words = ["facevalue", "approve", *(str(plan.path) for plan in wrapped), "--lock", str(flags.lock)]
         words += ["--name", name] if name else []
         command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-        click.echo(f"The lock does not exist yet, and the proxy needs it. Next, run:\n  {reveal(command)}")
+        lack = (
+            f"Nothing is approved for: {absent}." if flags.lock.exists() else "The lock does not exist yet."
+        )
+        click.echo(f"{lack} The proxy needs that. Next, run:\n  {reveal(command)}")

@@ -33,7 +33,7 @@ class Approval:
 
     def covers(self, item: Item) -> bool:
         form = form_of(item)
-        return item.pinnable and any(same(approved, form) for approved in self.forms.get(item.key, ()))
+        return item.pinnable and _is_among(self.forms.get(item.key, ()), form)
 
     def add(self, items: Sequence[Item], still_listed: Iterable[Item], *, keep: bool) -> None:
         """Approve `items`. An older form of one goes, unless it is still listed or `keep` is set."""
@@ -44,7 +44,7 @@ class Approval:
         for key, forms in new.items():
             kept = self.forms[key] = self.forms.get(key, []) if keep else []
             for form in forms:
-                if not any(same(old, form) for old in kept):
+                if not _is_among(kept, form):
                     kept.append(form)
 
     def is_edit(self, item: Item, present: Collection[Key]) -> bool:
@@ -71,6 +71,11 @@ def form_of(item: Item) -> Any:
     if type(notes) is dict and _TIMESTAMP.fullmatch(str(notes.get("lastModified"))):
         form["annotations"] = {key: part for key, part in notes.items() if key != "lastModified"}
     return form
+
+
+def _is_among(forms: Iterable[Any], form: Any) -> bool:
+    # Python's own test is quick, and errs only by finding too much alike.
+    return any(old == form and same(old, form) for old in forms)
 
 
 def same(old: Any, new: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from facevalue._core import limits
 from facevalue._core.reveal import brief
-from facevalue._core.wire import Ambiguous
+from facevalue._core.wire import Ambiguous, results_in
 
 Path = tuple[str | int, ...]
 Key = tuple[str, str]
@@ -35,6 +35,7 @@ HANDSHAKES = ("initialize", "server/discover")
 METADATA_METHODS = frozenset([*HANDSHAKES, *(listing.method for listing in LISTINGS)])
 # The requests that use an item by name.
 CALLS = {"tools/call": "tool", "prompts/get": "prompt"}
+LIST_CHANGED = ("notifications/tools/list_changed", "notifications/prompts/list_changed")
 
 # Stands for the items past the limit, which are not read.
 TOO_MANY = object()
@@ -60,7 +61,10 @@ class Item(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f'{self.kind} "{brief(self.name, 80)}"'
+        if self.kind != "server":
+            return f'{self.kind} "{brief(self.name, 80)}"'
+        own = {"instructions": "the text of the instructions", "serverInfo": "the server info"}
+        return own.get(self.name, f"the rest of the {self.name}")
 
     def locate(self, path: Path) -> Path:
         """Where a path inside this item lies in the result that it came from."""
@@ -68,16 +72,24 @@ class Item(NamedTuple):
         return self.path + (path[1:] if self.key == ("server", "serverInfo") else path)
 
 
-def _folded(result: Mapping[Any, object]) -> Iterator[str]:
-    return (key.casefold() for key in result if isinstance(key, str))
-
-
 def is_handshake(result: Mapping[Any, object]) -> bool:
-    return not _HANDSHAKE_KEYS.isdisjoint(_folded(result))
+    signs = _HANDSHAKE_KEYS.intersection(key for key, _ in _entries(result))
+    # A tool's result may have any field, and no client takes one for a handshake.
+    return bool(signs) and not (signs == {"instructions"} and "content" in result)
 
 
 def is_metadata(result: object) -> bool:
-    return isinstance(result, dict) and (is_handshake(result) or any(k in _BY_KEY for k in _folded(result)))
+    return isinstance(result, dict) and (
+        is_handshake(result) or any(key in _BY_KEY and value is not None for key, value in _entries(result))
+    )
+
+
+def metadata_in(message: dict[str, Any]) -> list[dict[str, Any]]:
+    """A result that was given twice counts, since the one that was lost could have been a listing."""
+    found = [result for result in results_in(message) if is_metadata(result)]
+    if not found and isinstance(message, Ambiguous) and "result" in message.repeated:
+        return [Ambiguous({}, message.repeated)]
+    return found
 
 
 def kinds_in(result: Mapping[Any, object]) -> list[str]:
@@ -107,13 +119,13 @@ def items_of(result: dict[Any, Any]) -> list[Item]:
             items.append(Item("server", "instructions", {key: rest.pop(key)}))
         elif folded == "serverinfo" and isinstance(value, dict):
             items.append(_info(value, (key,)))
-            rest[key] = _without(value, _PINNED_INFO)
+            rest[key] = _unpinned(value)
             if _is_nothing(rest[key]):
                 del rest[key]
         elif key == "_meta" and isinstance(value, dict) and isinstance(value.get(_STAMP), dict):
             items.append(_info(value[_STAMP], (key, _STAMP)))
             rest[key] = _without(value, ())
-            rest[key][_STAMP] = _without(value[_STAMP], _PINNED_INFO)
+            rest[key][_STAMP] = _unpinned(value[_STAMP])
     if not _is_nothing(rest):
         items.append(Item("server", source, rest, pinnable=False))
     return items
@@ -139,8 +151,16 @@ def looks_like_tool(value: object) -> bool:
 
 
 def _info(info: dict[str, Any], path: Path) -> Item:
-    pinned = {key: info[key] for key in _PINNED_INFO if info.get(key) is not None}
+    pinned = {key: value for key, value in info.items() if _is_pinned(key) and value is not None}
     return Item("server", "serverInfo", {"serverInfo": pinned}, path)
+
+
+def _is_pinned(key: object) -> bool:
+    return isinstance(key, str) and key.casefold() in _PINNED_INFO
+
+
+def _unpinned(info: dict[str, Any]) -> dict[str, Any]:
+    return _without(info, set(filter(_is_pinned, info)))
 
 
 def _is_nothing(rest: dict[Any, Any]) -> bool:

@@ -61,12 +61,18 @@ _EXPLAINED = {
         rf"(?<=(?<!\u200d)(?=\p{{Emoji_Modifier_Base}}){_PICTURE}(?:\u200d{_PICTURE}){{1,2}})"
         r".(?=\p{Extended_Pictographic})",
     ],
-    r"\u200b": [rf"{_SPARSE}{_beside(_UNSPACED)}"],
-    # A direction mark at the edge of right-to-left text.
+    # In these scripts a word is often one character long.
+    r"\u200b": [rf"(?<!{_UNDRAWN}){_beside(_UNSPACED)}"],
+    # A direction mark where right-to-left text meets something else. Inside it, a mark does nothing.
     _MARKS: [
-        rf"{_SPARSE}(?<={_RIGHT_TO_LEFT}{_NEUTRAL}{{0,3}}).",
-        rf"{_SPARSE}(?<!{_UNDRAWN}).(?={_NEUTRAL}{{0,3}}{_RIGHT_TO_LEFT})",
+        rf"{_SPARSE}(?<={_RIGHT_TO_LEFT}{_NEUTRAL}{{0,3}}).(?!{_NEUTRAL}{{0,3}}{_RIGHT_TO_LEFT})",
+        rf"{_SPARSE}(?<!{_UNDRAWN}|{_RIGHT_TO_LEFT}{_NEUTRAL}{{0,3}}).(?={_NEUTRAL}{{0,3}}{_RIGHT_TO_LEFT})",
+        # Number formats put two before a sign.
+        rf"(?<!{_UNDRAWN}|\p{{L}})[\u200f\u061c]\u200e(?=[-+\u2212]\d)",
     ],
+    # In mathematics, function application and multiplication.
+    r"\u2061": [r"(?<=[\p{L}\d]).(?=\()"],
+    r"\u2062": [r"(?<=[\p{L}\d)])(?<!\p{L}{2}).(?=[\p{L}(])(?!\p{L}{2})"],
     # Hyphenation leaves at least two letters on each side.
     r"\xad": [rf"(?<={_LETTER}{{2}}).(?={_LETTER}{{2}})"],
     r"\ufeff": [r"\A."],
@@ -76,7 +82,7 @@ _EXPLAINED = {
     r"\u115f": [r".(?=[\p{hst=V}--\u1160])"],
     r"\u1160": [r"(?<=[\p{hst=L}--\u115f])."],
     r"\u034f": [rf"{_SPARSE}{_beside(_ACCENT)}"],
-    r"\U0001bca0-\U0001bca3": [r"(?<=\p{Duployan}).(?=\p{Duployan})"],
+    r"\U0001bca0-\U0001bca3": [rf"{_NO_CHAIN}(?<=\p{{Duployan}}).(?=\p{{Duployan}})"],
 }
 
 _FAMILIES = {
@@ -104,29 +110,35 @@ def unexplained(text: str) -> Iterator[Run]:
     """The runs of undrawn characters that are not plainly part of the writing around them."""
     # With no U+FE0E to alternate with, the selector that every other emoji carries is just that.
     one_style = "\ufe0e" not in text
-    previous = None
+    last_run, last_undrawn = 0, None
     for match in _CLASSIFY.finditer(text):
-        family = match.lastgroup
-        if family is None or (one_style and family == STYLE):
-            continue
         start, end = match.span()
-        between = "" if previous is None else text[previous:start]
-        crowded = " " not in between and _crowds(family, between, text, end)
-        # Built as a plain tuple is, since a hostile string has millions.
-        yield tuple.__new__(
-            Run, (family, text[start:end], start, text[start - 1 : start], len(between), crowded)
-        )
-        previous = end
+        family = match.lastgroup
+        if family is not None and not (one_style and family == STYLE):
+            between = "" if last_undrawn is None else text[last_undrawn:start]
+            crowded = " " not in between and _crowds(family, between, text, start, end)
+            gap = start - last_run
+            # Built as a plain tuple is, since a hostile string has millions.
+            yield tuple.__new__(Run, (family, text[start:end], start, text[start - 1 : start], gap, crowded))
+            last_run = end
+        last_undrawn = end
 
 
-def _crowds(family: str, between: str, text: str, end: int) -> bool:
-    """Whether a run breaks a word that the run before it broke too. A break in camelCase does not count."""
-    if family in (STYLE, SLOPPY):
+def _crowds(family: str, between: str, text: str, start: int, end: int) -> bool:
+    """Whether a run is in a word that has an undrawn character already.
+
+    A break in camelCase does not count, and nor does a pair that encloses a whole word.
+    """
+    if family == STYLE:
         return False
     if family == VARIANT:
         return len(between) <= 3 and between.isalpha()
     if len(between) == 1:
         return between.isalnum() or (family == STRAY and not between.isascii())
+    if len(between) > 12 or not between.isalpha():
+        return False
     after = text[end : end + 1]
-    is_camel = between[-1:].islower() and after.isupper()
-    return len(between) <= 12 and between.isalpha() and after.isalpha() and not is_camel
+    if after.isalpha():
+        return not (between[-1].islower() and after.isupper())
+    opening = start - len(between) - 1
+    return text[opening - 1 : opening].isalpha()

@@ -5,6 +5,8 @@ MIB = 1 << 20
 MESSAGE_BYTES = 16 * MIB
 DEPTH = 128
 ITEMS = 100_000
+# Of one name, in a lock. Each listed item is compared with all of them.
+FORMS = 100
 PAGES = 1_000
 LISTING_BYTES = 64 * MIB
 SECONDS = 60.0

@@ -26,7 +26,7 @@ class Run(NamedTuple):
     characters: str
     start: int
     base: str
-    gap: int  # From the run before it in the same string.
+    gap: int  # From the run before it, or from the start of its string.
     crowded: bool
 
     @property
@@ -37,6 +37,7 @@ class Run(NamedTuple):
 _IN_A_ROW = 16
 _ALPHABET = 4
 _SWITCHES = 6
+_SWITCHES_OF_STYLE = 8
 _SWITCHES_OF_LENGTH = 12
 _SWITCHES_OF_VARIANT = 16
 _CROWD, _CROWD_SPAN = 6, 200
@@ -72,8 +73,9 @@ def payload_in(stretch: Sequence[Run]) -> list[Run]:
         guilty.add(STRAY)
     if _switches("".join([run.characters for run in stretch if run.family in (STRAY, MARK)])) >= _SWITCHES:
         guilty.update((STRAY, MARK))
-    if _switches([run.characters for run in of[STYLE]]) >= _SWITCHES:
-        guilty.add(STYLE)
+    for family, most in ((STYLE, _SWITCHES_OF_STYLE), (SLOPPY, _SWITCHES_OF_LENGTH)):
+        if _switches([run.characters for run in of[family]]) >= most:
+            guilty.add(family)
     if _is_alphabet_of_variants(of[VARIANT]):
         guilty.add(VARIANT)
     if _is_crowded(stretch):

@@ -34,7 +34,7 @@ class Gatekeeper:
         self.approval = approval
         self._standing: dict[Key, Problem | None] = {}
         self._failed_in_listing: dict[str, dict[Key, Problem]] = {}
-        self._refused_handshake: Problem | None = None
+        self.refused_handshake: Problem | None = None
 
     def admit(self, result: dict[str, Any], policy: Policy) -> Decision:
         verdict = judge(items_of(result), self.approval)
@@ -42,10 +42,10 @@ class Gatekeeper:
         self._remember(result, decision)
         if policy.enforcing and is_handshake(result):
             # A client answers a refused `server/discover` by trying `initialize`.
-            if self._refused_handshake and not decision.refusal:
-                verdict.problems.add(*self._refused_handshake)
-                return Decision(verdict, None, self._refused_handshake)
-            self._refused_handshake = decision.refusal
+            if self.refused_handshake and not decision.refusal:
+                verdict.problems.add(*self.refused_handshake)
+                return Decision(verdict, None, self.refused_handshake)
+            self.refused_handshake = decision.refusal
         return decision
 
     def admit_content(self, value: object, policy: Policy) -> Decision:

@@ -55,7 +55,8 @@ def _payload_hits(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[Hi
         found = True
         characters = "".join(run.characters for run in payload)
         # The neighbours of a spread payload can happen to explain a few of its characters.
-        decoded = decode_payload(characters) or _spelled_by_all(text, stretch)
+        readings = (decode_payload(characters), _spelled_by_all(text, stretch))
+        decoded = max(readings, key=lambda reading: len(reading or ""))
         yield _payload(len(characters), payload[0].start, payload[-1].end, decoded)
     if not found and alphabet > 1 and (decoded := _spelled_by_all(text, None)) and _is_prose(decoded):
         places = [match.start() for match in _OTHER_UNDRAWN.finditer(text)]

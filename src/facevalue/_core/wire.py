@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 from facevalue._core import limits
 from facevalue._core.errors import Unreadable
 
+_SLIPS = (("```", ", at a Markdown code fence"), (("//", "/*", "#"), ", at a comment"))
 _OPENS_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"')
-_ENVELOPE_KEY = re.compile(rb'"(?:jsonrpc|result)"')
+_ENVELOPE_KEY = re.compile(rb'(?i)"(?:jsonrpc|result)"|\\u00[4-7][^"]{0,48}"\s*:')
 
 
 class Ambiguous(dict[str, Any]):
@@ -55,7 +56,11 @@ class Parser:
         except json.JSONDecodeError as error:
             if error.msg.startswith("Unterminated") or not text[error.pos :].strip():
                 raise NotJSON(f"its JSON is cut off at line {error.lineno:,}") from None
-            raise NotJSON(f"it is not valid JSON at line {error.lineno:,}, column {error.colno:,}") from None
+            slip = next((name for sign, name in _SLIPS if text.startswith(sign, error.pos)), "")
+            if text[error.pos] in "]}" and text[: error.pos].rstrip().endswith(","):
+                slip = ", after a trailing comma"
+            where = f"line {error.lineno:,}, column {error.colno:,}"
+            raise NotJSON(f"it is not valid JSON at {where}{slip}") from None
         except RecursionError:
             raise Unreadable(limits.TOO_DEEP) from None
         except ValueError:

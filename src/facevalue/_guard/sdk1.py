@@ -40,7 +40,14 @@ async def _received_request(original: Any, session: Any, responder: Any) -> Any:
     return await original(session, responder)
 
 
+async def _received_notification(original: Any, session: Any, notification: Any) -> Any:
+    if watch := hooks.watch_of(session):
+        watch.notified(notification.root.method)
+    return await original(session, notification)
+
+
 HOOKS = (
+    Hook(ClientSession, "_received_notification", ("notification",), _received_notification),
     Hook(ClientSession, "send_request", ("request", "result_type"), _send_request),
     Hook(ClientSession, "_validate_tool_result", ("name",), hooks.validate_tool_result),
     Hook(ClientSession, "_received_request", ("responder",), _received_request),

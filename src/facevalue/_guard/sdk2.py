@@ -57,6 +57,12 @@ async def _dispatch_input_request(original: Any, session: Any, ctx: Any, request
     return hooks.refusal_of(session, request) or await original(session, ctx, request)
 
 
+async def _on_notify(original: Any, session: Any, dctx: Any, method: str, params: Any) -> Any:
+    if watch := hooks.watch_of(session):
+        watch.notified(method)
+    return await original(session, dctx, method, params)
+
+
 async def _build_session(original: Any, client: Any, *args: Any, **kwargs: Any) -> Any:
     session = await original(client, *args, **kwargs)
     if WATCH in vars(client):
@@ -99,6 +105,7 @@ HOOKS = (
     Hook(ClientSession, "adopt", ("result",), _adopt),
     Hook(ClientSession, "validate_tool_result", ("name",), hooks.validate_tool_result),
     Hook(ClientSession, "dispatch_input_request", ("ctx", "request"), _dispatch_input_request),
+    Hook(ClientSession, "_on_notify", ("dctx", "method", "params"), _on_notify),
     Hook(Client, "_build_session", (), _build_session),
     Hook(Client, "_cached_fetch", ("method", "send", "cache_mode"), _cached_fetch),
     Hook(Client, "read_resource", ("cache_mode",), _read_resource),

@@ -10,7 +10,7 @@ from typing import Any
 from facevalue._core import limits
 from facevalue._core.approval import Approval
 from facevalue._core.findings import Finding
-from facevalue._core.kinds import CALLS, HANDSHAKES, LISTING_OF, METADATA_METHODS, kinds_in
+from facevalue._core.kinds import CALLS, HANDSHAKES, LIST_CHANGED, LISTING_OF, METADATA_METHODS, kinds_in
 from facevalue._core.policy import Decision, Gatekeeper, Policy
 from facevalue._guard import reporting
 from facevalue._system.environment import is_strict
@@ -112,6 +112,10 @@ class Watch:
         self._report(decision)
         self.has_fresh_handshake |= method in HANDSHAKES
         return decision.deliver
+
+    def notified(self, method: object) -> None:
+        if method in LIST_CHANGED and self.has_lock:
+            self._keeper.forget_cleared()
 
     def check_content(self, value: object) -> None:
         if any(layer.content for layer in self._layers):

@@ -12,7 +12,6 @@ from facevalue._core.reveal import reveal
 from facevalue._lock import format
 from facevalue._system.files import decode, private_folder, read_file, write_atomically
 
-DEFAULT_LOCK = Path("facevalue.lock")
 _MAX_BYTES = 2 * limits.LISTING_BYTES
 _WAIT_SECONDS = 60
 

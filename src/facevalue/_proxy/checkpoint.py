@@ -6,7 +6,7 @@ from typing import Any
 
 from facevalue._core.approval import Approval
 from facevalue._core.findings import Hit, Problem
-from facevalue._core.kinds import Item, is_metadata
+from facevalue._core.kinds import Item, metadata_in
 from facevalue._core.policy import Decision, Gatekeeper, Policy
 from facevalue._core.wire import results_in
 from facevalue._proxy.journal import Journal
@@ -35,29 +35,28 @@ class Checkpoint:
         self, message: dict[str, Any], *, ambiguous: bool, is_ascii: bool, for_us: bool = False
     ) -> dict[str, Any]:
         """The same object if it may pass, or a copy with items withheld."""
-        metadata = [result for result in results_in(message) if is_metadata(result)]
-        if not metadata:
-            if ambiguous:
-                self.fault("ambiguous-json", "a message with a key that appears more than once")
-            # The rules for content look only for characters outside ASCII.
-            if self.policy.content and not is_ascii:
-                with self._turn:
-                    decision = self._gatekeeper.admit_content(message, self.policy)
-                    self._tell(decision, "refused" if decision.refusal else "warned", once=False)
-                if decision.refusal:
-                    rule = decision.refusal.hit.rule
-                    raise Refused(
-                        f"facevalue refused this message: {rule} in its content. See the proxy's log."
-                    )
-            return message
+        metadata = metadata_in(message)
         # Our own listing goes on past a bad item, to learn about the one that was called.
         policy = self.policy._replace(withhold=True) if for_us else self.policy
         delivered = [self._admit_result(result, policy) for result in metadata]
-        if all(after is before for after, before in zip(delivered, metadata, strict=True)):
-            if ambiguous:
-                self.fault("ambiguous-json", "a message with a key that appears more than once")
-            return message
-        return {"jsonrpc": "2.0", "id": message.get("id"), "result": delivered[0]}
+        if any(after is not before for after, before in zip(delivered, metadata, strict=True)):
+            return {"jsonrpc": "2.0", "id": message.get("id"), "result": delivered[0]}
+        if ambiguous or (metadata and len(results_in(message)) > 1):
+            self.fault("ambiguous-json", "a message with a key that appears more than once")
+        # The rules for content look only for characters outside ASCII.
+        if self.policy.content and not is_ascii:
+            self._admit_content(
+                {key: part for key, part in message.items() if not any(part is m for m in metadata)}
+            )
+        return message
+
+    def _admit_content(self, content: dict[str, Any]) -> None:
+        with self._turn:
+            decision = self._gatekeeper.admit_content(content, self.policy)
+            self._tell(decision, "refused" if decision.refusal else "warned", once=False)
+        if decision.refusal:
+            rule = decision.refusal.hit.rule
+            raise Refused(f"facevalue refused this message: {rule} in its content. See the proxy's log.")
 
     def _admit_result(self, result: dict[str, Any], policy: Policy) -> Any:
         with self._turn:
@@ -68,12 +67,21 @@ class Checkpoint:
             if policy.enforcing and (not decision.refusal or decision.refusal.item in decision.verdict.items):
                 self._journal.keep(result, stopped)
         if decision.refusal:
-            where = _position(decision.refusal.item)
-            raise Refused(
-                f"facevalue refused the server's metadata: {decision.refusal.hit.rule} in {where}. "
-                f"A person can read it by running: {self._journal.next_step}"
-            )
+            raise Refused(self._explain(decision.refusal))
         return decision.deliver
+
+    def _explain(self, refusal: Problem) -> str:
+        return (
+            f"facevalue refused the server's metadata: {_position(refusal.item)} "
+            f"has an error ({refusal.hit.rule}). "
+            f"A person can read it by running: {self._journal.next_step}"
+        )
+
+    def refused_handshake(self) -> str | None:
+        """The words that refused an earlier handshake, unless the lock has changed since."""
+        with self._turn:
+            refusal = self._keeper.refused_handshake
+        return self._explain(refusal) if refusal else None
 
     def _tell(self, decision: Decision, action: str, *, once: bool = True) -> None:
         problems = decision.verdict.problems
@@ -113,6 +121,4 @@ class Checkpoint:
 def _position(item: Item) -> str:
     if item.kind != "server":
         return f"{item.kind} number {int(item.path[-1]) + 1} of this listing"
-    return {"instructions": "its instructions", "serverInfo": "its name, title or description"}.get(
-        item.name, "a field beside its items"
-    )
+    return item.label

@@ -27,6 +27,14 @@ def say(text: str) -> None:
         write_all(2, f"facevalue: {text}\n".encode())
 
 
+def _masked(problem: Problem, masker: Masker) -> Problem:
+    return problem._replace(
+        hit=problem.hit._replace(decoded=masker.apply(problem.hit.decoded)),
+        item=problem.item._replace(name=masker.apply(problem.item.name)),
+        path=tuple(map(masker.apply, problem.path)),
+    )
+
+
 class Journal:
     def __init__(
         self, name: str, endpoint: Endpoint, also_secret: set[str], lock: str | None, log: str | None
@@ -67,13 +75,14 @@ class Journal:
         if not new:
             return
         masker = self._masker()
-        for problem in new[:_LINES]:
-            say(masker.apply(f"{brief(self._name, 60)}: {action}: {as_finding(problem)}"))
+        # Masked before it is cut short, since part of a secret cannot be recognised.
+        for problem in (_masked(problem, masker) for problem in new[:_LINES]):
+            say(f"{brief(self._name, 60)}: {action}: {as_finding(problem)}")
             if self._log is not None:
                 stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
                 record = {"time": stamp, "server": self._name, "action": action, **as_record(problem)}
                 with contextlib.suppress(OSError):
-                    write_all(self._log, to_json(masker.apply(record)).encode() + b"\n")
+                    write_all(self._log, to_json(record).encode() + b"\n")
         if rest := more + max(0, len(new) - _LINES):
             say(f"{brief(self._name, 60)}: and {counted(rest, 'more finding')}")
 
@@ -103,7 +112,7 @@ class Journal:
                 [Snapshot(self._name, pages, whole=False, masked=masker.used)], indent=None
             ).encode()
             if len(data) <= limits.LISTING_BYTES:
-                refused.keep(self._name, self._lock, data)
+                refused.keep(self._name, self._lock, data, self.next_step)
                 return
             del self._pages[next(iter(self._pages))]
-        refused.path_of(self._name, self._lock).unlink(missing_ok=True)
+        refused.forget(self._name, self._lock)

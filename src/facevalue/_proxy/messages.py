@@ -14,7 +14,7 @@ _VERSION = rb'"jsonrpc"\s*:\s*"2.0"'
 _METHOD = rb'"method"\s*:\s*"[^"]*"'
 _ID_FIRST = rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _METHOD + rb")\s*,\s*)*" + _ID + rb"\s*,"
 _ID_LAST = rb",\s*" + _ID + rb"\s*(?:,\s*" + _VERSION + rb"\s*)?\}\s*$"
-_CALLS_OR_NOTIFIES = rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _ID + rb")\s*,\s*)*" + _METHOD
+_CALLS_OR_NOTIFIES = rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _ID + rb')\s*,\s*)*"(?:method|params)"'
 EDGE = 400
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from facevalue._core import limits
 from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import CALLS, LISTING_OF
+from facevalue._core.kinds import CALLS, LIST_CHANGED, LISTING_OF
 from facevalue._core.wire import Parser, looks_like_message, members
 from facevalue._proxy import messages
 from facevalue._proxy.checkpoint import Checkpoint, Refused
@@ -27,7 +27,6 @@ Send = Callable[[Iterable[bytes]], None]
 
 _LISTING_SECONDS = 30
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "result", "error"])
-_LIST_CHANGED = ("notifications/tools/list_changed", "notifications/prompts/list_changed")
 
 
 class Relay:
@@ -60,7 +59,11 @@ class Relay:
             method = message.get("method")
             if isinstance(method, str):
                 if "id" in message:
-                    self.requests.sent(Waiting(message["id"], method))
+                    self.requests.sent(request := Waiting(message["id"], method))
+                    if method == "initialize" and (refusal := self._checkpoint.refused_handshake()):
+                        # The server would answer with an error of its own, and the host would not learn why.
+                        self.fail([request], refusal)
+                        return
                 elif method == "notifications/cancelled":
                     self.requests.settle(params_of(message).get("requestId"))
                 if self._enforcing and method in CALLS:
@@ -174,7 +177,7 @@ class Relay:
         is_reply = "result" in message or "method" not in message
         request = self.requests.find(identifier) if is_reply else None
         inbox = request.inbox if request else None
-        if message.get("method") in _LIST_CHANGED:
+        if message.get("method") in LIST_CHANGED:
             self._checkpoint.lists_changed()
         outcome: dict[str, Any] | None
         try:
@@ -209,6 +212,7 @@ class Relay:
         except Refused as refusal:
             identifier = messages.id_in(head, tail)
             if not messages.has_method(head):
+                self._checkpoint.lists_changed()  # It may have been a listing.
                 # With no id to go by, any request could be the one that was answered.
                 known = self.requests.find(identifier) if identifier is not None else None
                 self.fail([known] if known else self.requests.all(), str(refusal))

@@ -164,6 +164,8 @@ def status_lines(audit: Audit, width: int | None) -> Iterator[str]:
         parts.append(f"{counted(accepted, 'finding')} accepted in the lock")
     if audit.approval and not audit.problems.failed and not audit.reason:
         parts.append("as approved")
+    if audit.approval and not audit.approval.forms and audit.problems.by_rule["unapproved"]:
+        parts.append("the lock has nothing under this name")
     if audit.reason:
         parts.append(f"not fully checked: {audit.reason}" if audit.problems.failed else audit.reason)
     origin = f" ({audit.snapshot.origin})" if audit.snapshot.origin else ""

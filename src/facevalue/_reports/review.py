@@ -39,9 +39,10 @@ def review(view: View, width: int, *, approving: bool = False) -> Iterator[str]:
 
 def _opening(view: View, width: int) -> Iterator[str]:
     audit = view.audit
+    origin = f" ({audit.snapshot.origin})" if audit.snapshot.origin else ""
     yield from (
         styled(line, bold=True)
-        for line in paragraph(f"Server {inline(audit.snapshot.name[:80])}", width, "", "  ")
+        for line in paragraph(f"Server {inline(audit.snapshot.name[:80])}{origin}", width, "", "  ")
     )
     yield styled("=" * min(width, 100), dim=True)
     yield from diagnostics(audit, width, in_review=True)
@@ -53,9 +54,6 @@ def _opening(view: View, width: int) -> Iterator[str]:
 def _closing(view: View, width: int, approving: bool) -> Iterator[str]:
     if view.unchanged:
         yield from paragraph(f"Not shown: {counted(view.unchanged, 'item')}, exactly as approved.", width)
-    if view.unshown:
-        text = f"NOT SHOWN, so not reviewed: {counted(view.unshown, 'item')}, too large for a person to read."
-        yield from paragraph(text, width)
     # A difference from the lock is what `approve` is for, and is no failure there.
     if not approving or view.audit.reason:
         yield from status_lines(view.audit, width)

@@ -8,7 +8,7 @@ from facevalue._core import limits
 from facevalue._core.approval import ABSENT, Difference, differences
 from facevalue._core.findings import short_pointer
 from facevalue._core.kinds import KINDS, LISTING_OF, TOO_MANY, Item
-from facevalue._core.reveal import reveal
+from facevalue._core.reveal import counted, reveal
 from facevalue._core.snapshot import Audit
 from facevalue._reports.layout import Layout, Row, fits_heading, lay_out, rows_of
 
@@ -69,6 +69,8 @@ class View:
             if id(item) not in covered and self._is_worth_showing(item):
                 self._add(item)
         self._pair_with_removed()
+        if self.unshown and not audit.reason:
+            audit.reason = f"{counted(self.unshown, 'item')} not shown, as too large for a person to read"
         self._numbers = {id(card.item): number for number, card in enumerate(self.cards, 1)}
 
     def number_of(self, item: Item) -> int | None:

@@ -6,14 +6,26 @@ from typing import Any, NamedTuple
 
 from facevalue._core import saved
 from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import LISTING_OF, LISTINGS, Path, is_metadata, kinds_in, looks_like_tool
+from facevalue._core.kinds import (
+    LISTING_OF,
+    LISTINGS,
+    Path,
+    is_handshake,
+    is_metadata,
+    items_of,
+    kinds_in,
+    looks_like_tool,
+    metadata_in,
+)
 from facevalue._core.snapshot import Snapshot
 from facevalue._core.wire import Parser, results_in
 from facevalue._sources.positions import Positions
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _METHOD_NOT_FOUND = -32601
-_UNRELATED = 'it holds no MCP listing; give the result of a list method, such as {"tools": [...]}'
+_UNRELATED = (
+    'it holds no MCP listing or host config; give the result of a list method, such as {"tools": [...]}'
+)
 _RESPELLED = {"input_schema": "inputSchema", "output_schema": "outputSchema"}
 
 
@@ -60,6 +72,7 @@ class _Reader:
         self._snapshots: list[Snapshot] = []
         self._found: list[_Found] = []
         self._first: object = None
+        self._has_error = False
         self.problem: str | None = None
 
     def take(self, value: Any, offset: int, prefix: Path = ()) -> None:
@@ -83,19 +96,17 @@ class _Reader:
             self.problem = self.problem or _UNRELATED
 
     def _take_message(self, message: dict[str, Any], offset: int, prefix: Path) -> None:
-        found = [_Found(r, offset, (*prefix, "result")) for r in results_in(message) if is_metadata(r)]
+        found = [_Found(r, offset, (*prefix, "result")) for r in metadata_in(message)]
         if found and isinstance(message.get("server"), str):
             self._add(_snapshot(message["server"], found), found)
         else:
             self._found += found
         error = message.get("error")
-        # A client's first probe fails against any older server, and a server need not offer every list.
-        if (
-            error is not None
-            and self._found
-            and not (isinstance(error, dict) and error.get("code") == _METHOD_NOT_FOUND)
-        ):
-            self.problem = self.problem or "it holds an error in place of a result; save it again"
+        # A server need not offer every list, and a client's first probe fails against any older server.
+        if error is not None and not (isinstance(error, dict) and error.get("code") == _METHOD_NOT_FOUND):
+            self._has_error = True
+        elif found and found == self._found and is_handshake(found[0].result):
+            self._has_error = False
 
     def _add(self, snapshot: Snapshot, found: list[_Found]) -> None:
         def line_of(index: int, path: Path) -> int:
@@ -108,6 +119,8 @@ class _Reader:
         self._snapshots.append(snapshot)
 
     def finish(self) -> Reading:
+        if self._has_error and self._found:
+            self.problem = self.problem or "it holds an error in place of a result; save it again"
         if not self._found and not self._snapshots:
             return Reading([], self._first, self.problem or _UNRELATED)
         if self._found or self.problem:
@@ -120,13 +133,19 @@ class _Reader:
         return Reading(self._snapshots, self._first)
 
 
+def has_items(snapshot: Snapshot) -> bool:
+    """More than the empty lists and lists of names that some configs have under the same keys."""
+    items = (item for result in snapshot.results for item in items_of(result))
+    return any(item.kind != "server" and isinstance(item.value, dict) for item in items)
+
+
 def _is_message(value: object) -> bool:
     return isinstance(value, dict) and ("result" in value or "jsonrpc" in value or bool(results_in(value)))
 
 
 def _is_listing(value: object) -> bool:
     """Stricter than `is_metadata`, since configs have keys called "tools" and "instructions" too."""
-    if not isinstance(value, dict) or not is_metadata(value) or any(map(is_metadata, results_in(value))):
+    if not isinstance(value, dict) or not is_metadata(value):
         return False
     lists = [
         part

@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from facevalue._core import limits
 from facevalue._core.endpoint import Local
 from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import is_metadata
+from facevalue._core.kinds import metadata_in
 from facevalue._core.wire import Parser, looks_like_message, members, results_in
 from facevalue._sources.transcript import Transcript
 from facevalue._system.process import Child, Overlong, lines
@@ -85,7 +85,7 @@ class Pipe:
         with to_session, contextlib.suppress(anyio.BrokenResourceError):
             while messages := await self._in_thread(self._next_messages, child.stdout):
                 for message in messages:
-                    for result in filter(is_metadata, results_in(message)):
+                    for result in metadata_in(message):
                         # Some client may accept a reply that this session would ignore.
                         self._transcript.add(result)
                     if typed := _typed(message):

@@ -23,12 +23,27 @@ def path_of(name: str, lock: str | Path | None) -> Path:
     return private_folder("refused") / f"{_prefix(lock)}-{_digest(name)}.json"
 
 
-def keep(name: str, lock: str | Path | None, data: bytes) -> None:
+def keep(name: str, lock: str | Path | None, data: bytes, command: str) -> None:
+    """`command` is kept too, since many hosts do not show the error that gave it."""
     path = path_of(name, lock)
     write_atomically(path, data, private=True)
+    write_atomically(path.with_suffix(".txt"), command.encode(), private=True)
     with contextlib.suppress(OSError):  # Another proxy may be tidying too.
         for old in sorted(path.parent.glob("*.json"), key=os.path.getmtime)[:-_RECORDS]:
-            old.unlink()
+            _remove(old)
+
+
+def forget(name: str, lock: str | Path | None) -> None:
+    _remove(path_of(name, lock))
+
+
+def _remove(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_suffix(".txt").unlink(missing_ok=True)
+
+
+def commands() -> list[str]:
+    return sorted(path.read_text("utf-8", "replace") for path in private_folder("refused").glob("*.txt"))
 
 
 def kept_for(lock: str | Path | None) -> list[Path]:
