@@ -28,6 +28,15 @@ def test_the_only_errors_in_real_text_are_its_controls():
     assert failed == [text for text in texts if regex.search(r"[\u202a-\u202e\u2066-\u2069\x7f]", text)]
 
 
+def test_no_payload_in_all_of_one_language_run_together():
+    texts = {}
+    for path in shared("corpus/text").iterdir():
+        for row in json_lines(path):
+            texts.setdefault((path.name, row["lang"]), []).append(row["text"])
+    rules = {key: {finding.rule for finding in inspect_text("\n".join(some))} for key, some in texts.items()}
+    assert len(rules) > 150 and [key for key in rules if "invisible-payload" in rules[key]] == []
+
+
 def test_no_finding_on_any_emoji_alone_or_in_a_row():
     emoji = sequences("emoji-test.txt")
     assert len(emoji) == 5225

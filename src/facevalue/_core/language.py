@@ -73,8 +73,8 @@ _EXPLAINED = {
     # In mathematics, function application and multiplication.
     r"\u2061": [r"(?<=[\p{L}\d]).(?=\()"],
     r"\u2062": [r"(?<=[\p{L}\d)])(?<!\p{L}{2}).(?=[\p{L}(])(?!\p{L}{2})"],
-    # Hyphenation leaves at least two letters on each side.
-    r"\xad": [rf"(?<={_LETTER}{{2}}).(?={_LETTER}{{2}})"],
+    # Hyphenation leaves at least two letters on each side. Ideographs are not hyphenated.
+    r"\xad": [rf"(?<={_LETTER}{{2}})(?<!\p{{Han}}).(?={_LETTER}{{2}})"],
     r"\ufeff": [r"\A."],
     r"\u180b-\u180d\u180f": [rf"{_NO_CHAIN}(?<={_MONGOLIAN}).[\u180e\u200c\u200d]?"],
     r"\u180e": [rf"{_NO_CHAIN}{_beside(_MONGOLIAN)}"],

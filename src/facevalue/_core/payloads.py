@@ -41,6 +41,7 @@ _SWITCHES_OF_STYLE = 8
 _SWITCHES_OF_LENGTH = 12
 _SWITCHES_OF_VARIANT = 16
 _CROWD, _CROWD_SPAN = 6, 200
+_NEAR = 12
 # Slips this far apart have nothing to do with each other, and a payload this thin says little.
 _FAR = 400
 _LONGEST_STRETCH = 20_000
@@ -73,9 +74,11 @@ def payload_in(stretch: Sequence[Run]) -> list[Run]:
         guilty.add(STRAY)
     if _switches("".join([run.characters for run in stretch if run.family in (STRAY, MARK)])) >= _SWITCHES:
         guilty.update((STRAY, MARK))
-    for family, most in ((STYLE, _SWITCHES_OF_STYLE), (SLOPPY, _SWITCHES_OF_LENGTH)):
-        if _switches([run.characters for run in of[family]]) >= most:
-            guilty.add(family)
+    if _switches([run.characters for run in of[STYLE]]) >= _SWITCHES_OF_STYLE:
+        guilty.add(STYLE)
+    # A typist's repeats vary in length too, but not from one word to the next.
+    if _switches([run.characters for run in of[SLOPPY] if run.gap <= _NEAR]) >= _SWITCHES_OF_LENGTH:
+        guilty.add(SLOPPY)
     if _is_alphabet_of_variants(of[VARIANT]):
         guilty.add(VARIANT)
     if _is_crowded(stretch):
