@@ -119,7 +119,7 @@ def test_findings_before_a_cut_are_kept():
 def test_the_size_limit_is_named_and_can_be_raised():
     big = json.dumps({"tools": [tool(description="x" * (2 << 20))]})
     code, [server] = scanned(big, "--max-size", "1")
-    assert code == 3 and "1 MiB" in server["reason"]
+    assert code == 3 and "1 MiB; allow more with --max-size" in server["reason"]
     assert scanned(big, "--max-size", "3")[0] == 0
 
 

@@ -133,8 +133,12 @@ def from_file(path: Path, limit: int) -> Iterator[Target]:
     try:
         text = decode(read_bounded(sys.stdin.buffer, limit) if piped else read_file(path, limit))
     except Unreadable as error:
-        is_a_name = str(path) == path.stem and not piped and not path.exists()
-        yield _failure(path, f"{error}{', or pick a server from your configs with --name' * is_a_name}")
+        advice = ""
+        if str(error) == limits.too_large(limit):
+            advice = "; allow more with --max-size"
+        elif str(path) == path.stem and not piped and not path.exists():
+            advice = ", or pick a server from your configs with --name"
+        yield _failure(path, f"{error}{advice}")
         return
     reading = read_listings(text, "stdin" if piped else path.stem)
     snapshots, first = reading.snapshots, reading.first_value

@@ -96,7 +96,8 @@ class Pipe:
         parser = Parser()
         for line in lines(stdout, self._limit):
             if isinstance(line, Overlong):
-                raise Unreadable(f"it sent a line that cannot be read: {limits.too_large(self._limit)}")
+                why = limits.too_large(self._limit)
+                raise Unreadable(f"it sent a line that cannot be read: {why}; allow more with --max-size")
             self._transcript.count(len(line))
             try:
                 if messages := members(parser.line(line)):
