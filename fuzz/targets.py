@@ -51,7 +51,7 @@ def wire(data):
             value = json.loads(line)
             for message in value if isinstance(value, list) else [value]:
                 result = message.get("result")
-                if isinstance(result, dict) and "tools" in result:
+                if isinstance(result, dict) and "tools" in result and "content" not in result:
                     assert "\U000e0068" not in json.dumps(result, ensure_ascii=False).replace(
                         "\U0001f3f4", ""
                     )

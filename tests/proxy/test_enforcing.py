@@ -71,6 +71,7 @@ LINES = {
     "bom": "\ufeff" + line(DIRTY),
     "too large": line(DIRTY, extra=f'"x":"{"x" * (2 << 20)}",'),
     "escaped envelope": '{"\\u006asonrpc":"2.0","id":$ID,"\\u0072esult":"\udcff"}',
+    "null list": line(json.dumps({"tools": None, "marker": HI})),
     "cut off": line(DIRTY)[:-9],
 }
 

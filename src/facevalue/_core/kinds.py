@@ -79,9 +79,11 @@ def is_handshake(result: Mapping[Any, object]) -> bool:
 
 
 def is_metadata(result: object) -> bool:
-    return isinstance(result, dict) and (
-        is_handshake(result) or any(key in _BY_KEY and value is not None for key, value in _entries(result))
-    )
+    if not isinstance(result, dict):
+        return False
+    # Some servers write an empty list as null. In a tool's result, a null is only a null.
+    lists = [value for key, value in _entries(result) if key in _BY_KEY]
+    return is_handshake(result) or any(value is not None or "content" not in result for value in lists)
 
 
 def metadata_in(message: dict[str, Any]) -> list[dict[str, Any]]:
