@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from facevalue._cli.targets import Wanted, find_targets, target_options
+from facevalue._cli.targets import Wanted, find_targets, remote_target_options
 from facevalue._cli.visiting import visit
 from facevalue._core.endpoint import Remote
 from facevalue._core.reveal import brief
 
 
 @click.command()
-@target_options
+@remote_target_options
 @click.pass_context
 def login(ctx: click.Context, /, **options: Any) -> None:
     """Log in to a remote server with OAuth, in your browser.

@@ -22,7 +22,7 @@ from facevalue._system.files import decode, read_bounded, read_file
 
 _CONFIG_KEYS = frozenset(["mcpServers", "servers", "mcp", "context_servers", "projects", "mcp_servers"])
 
-target_options = together(
+remote_target_options = together(
     click.argument("targets", metavar="[TARGET]...", nargs=-1, type=click.Path(readable=False)),
     click.option("--name", help="Name a lone server, or pick one from a config."),
     click.option("--yes", "-y", is_flag=True, help="Do not ask. This runs the commands found in configs."),
@@ -33,8 +33,11 @@ target_options = together(
         metavar="S",
         help=f"Seconds allowed for each server.  [default: {limits.SECONDS:g}]",
     ),
-    click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Pass this variable to COMMAND."),
     connection_options,
+)
+target_options = together(
+    remote_target_options,
+    click.option("--env", multiple=True, metavar="NAME[=VALUE]", help="Pass this variable to COMMAND."),
 )
 
 
@@ -46,11 +49,11 @@ class Wanted:
     name: str | None
     yes: bool
     timeout: float
-    env: tuple[str, ...]
     header: tuple[str, ...]
     header_env: tuple[str, ...]
     transport: Literal["auto", "http", "sse"]
     max_size: int
+    env: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
 
 
