@@ -35,6 +35,7 @@ HANDSHAKES = ("initialize", "server/discover")
 METADATA_METHODS = frozenset([*HANDSHAKES, *(listing.method for listing in LISTINGS)])
 # The requests that use an item by name.
 CALLS = {"tools/call": "tool", "prompts/get": "prompt"}
+SKILLS = "io.modelcontextprotocol/skills"
 LIST_CHANGED = ("notifications/tools/list_changed", "notifications/prompts/list_changed")
 
 # Stands for the items past the limit, which are not read.
@@ -100,6 +101,13 @@ def kinds_in(result: Mapping[Any, object]) -> list[str]:
         _BY_KEY[key].kind for key, value in _entries(result) if key in _BY_KEY and isinstance(value, list)
     ]
     return ["server", *listed] if is_handshake(result) else listed
+
+
+def is_advertised(listing: Listing, handshake: Mapping[Any, object]) -> bool:
+    offers, name = handshake.get("capabilities"), listing.method.partition("/")[0]
+    if listing.kind == "skill" and isinstance(offers, dict):
+        offers, name = offers.get("extensions"), SKILLS
+    return isinstance(offers, dict) and offers.get(name) is not None
 
 
 def _entries(result: Mapping[Any, object]) -> Iterator[tuple[str, object]]:

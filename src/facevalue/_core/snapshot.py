@@ -7,7 +7,7 @@ from typing import Any
 
 from facevalue._core.approval import Approval, same
 from facevalue._core.findings import Hit, Problem
-from facevalue._core.kinds import LISTING_OF, Item, Path, items_of, kinds_in
+from facevalue._core.kinds import LISTING_OF, LISTINGS, Item, Path, is_advertised, items_of, kinds_in
 from facevalue._core.reveal import brief
 from facevalue._core.rules import DRIFT
 from facevalue._core.verdict import judge
@@ -57,6 +57,18 @@ class Audit:
         """How many items there are of each kind that was listed."""
         counts = Counter(item.kind for item in self.items)
         return {kind: counts[kind] for kind in LISTING_OF if kind in self.kinds}
+
+    @property
+    def unlisted(self) -> list[str]:
+        """The kinds that the server advertises, or the lock approves, and that there is no list of."""
+        expected = {kind for kind, _ in self.approval.forms} if self.approval else set()
+        for result in self.snapshot.results:
+            if "capabilities" in result:
+                # Templates have no capability of their own, and most servers with resources have none.
+                expected |= {
+                    each.kind for each in LISTINGS if each.kind != "template" and is_advertised(each, result)
+                }
+        return [kind for kind in LISTING_OF if kind in expected - self.kinds]
 
     def conceals(self, item: Item) -> bool:
         """Whether the item has an error of its own, apart from any difference from the lock."""

@@ -149,7 +149,10 @@ def contents_of(audit: Audit) -> str:
     parts = [counted(number, kind) for kind, number in audit.counts.items() if number or kind == "tool"]
     if any(item.key == ("server", "instructions") for item in audit.items):
         parts.append("instructions")
-    return ", ".join(parts) or "no items"
+    contents = ", ".join(parts) or "no items"
+    if audit.snapshot.whole and not audit.reason and (unlisted := audit.unlisted):
+        return f"{contents} (no list of {' or '.join(f'{kind}s' for kind in unlisted)} to check)"
+    return contents
 
 
 def status_lines(audit: Audit, width: int | None) -> Iterator[str]:

@@ -10,11 +10,10 @@ from pydantic import BaseModel, ValidationError
 
 from facevalue._core import limits
 from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import LISTINGS, METADATA_METHODS, Listing
+from facevalue._core.kinds import LISTINGS, METADATA_METHODS, SKILLS, Listing, is_advertised
 from facevalue._sources.transcript import Transcript
 from facevalue._system.http.failures import Fault
 
-_SKILLS = "io.modelcontextprotocol/skills"
 # Some servers never answer a method that they do not know.
 _PROBE_SECONDS = 5
 _UNADVERTISED_SECONDS = 2
@@ -62,20 +61,20 @@ class Interview:
                 "sampling_capabilities": types.SamplingCapability(tools=types.SamplingToolsCapability()),
                 "elicitation_callback": _decline,
                 "list_roots_callback": _no_roots,
-                "extensions": {_SKILLS: {}},
+                "extensions": {SKILLS: {}},
             }
         client = types.Implementation(name="facevalue", version="1")
         async with ClientSession(
             streams[0], streams[1], client_info=client, middleware=[self._record], **abilities
         ) as session:
             await self._greet(session)
-            capabilities = self._last.get("capabilities") or {}
+            handshake = self._last
             # A host may ask for what is not advertised, so we do too. One failure hides no other list.
             failures = []
             for listing in LISTINGS:
                 self.step = listing.method
                 try:
-                    await self._list(session, listing, _is_advertised(listing, capabilities))
+                    await self._list(session, listing, is_advertised(listing, handshake))
                 except (MCPError, Fault, Unreadable) as error:
                     failures.append((listing.method, error))
             self._transcript.check_size()
@@ -140,9 +139,3 @@ class Interview:
         with contextlib.suppress(ValidationError):
             await session.request(method, types.PaginatedRequestParams(cursor=cursor))
         return self._last
-
-
-def _is_advertised(listing: Listing, capabilities: dict[str, Any]) -> bool:
-    if listing.kind == "skill":
-        return _SKILLS in (capabilities.get("extensions") or {})
-    return capabilities.get(listing.method.partition("/")[0]) is not None
