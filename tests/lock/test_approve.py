@@ -47,6 +47,16 @@ def test_a_crowd_under_one_name_cannot_be_approved():
     assert invoke("approve", listing(*(tool("a", str(n)) for n in range(101))), "--yes").exit_code == 3
 
 
+def test_approve_names_the_lock_that_a_wrapped_entry_reads():
+    command, *args = Scripted(tools=[tool()]).argv
+    config = write_json(Path(".mcp.json"), {"mcpServers": {"s": {"command": command, "args": args}}})
+    other = Path("team.lock").absolute()
+    invoke("wrap", config, "--strict", "--lock", other, "--yes")
+    done = run("approve", config, "--yes")
+    assert done.returncode == 0 and f"use --lock {other}" in done.stdout and not other.exists()
+    assert "another lock" not in run("approve", config, "--yes", "--lock", "team.lock").stdout
+
+
 def test_wrap_names_a_server_that_the_lock_would_block():
     invoke("approve", listing(tool()), "--yes")
     config = write_json(

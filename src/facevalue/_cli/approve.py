@@ -1,5 +1,7 @@
 """`facevalue approve`."""
 
+import os
+import shlex
 import sys
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -16,6 +18,7 @@ from facevalue._core.approval import Approval
 from facevalue._core.kinds import Item
 from facevalue._core.masking import MASK_SIGN
 from facevalue._core.reveal import brief, counted, reveal, to_json
+from facevalue._core.snapshot import Snapshot
 from facevalue._lock.storage import editing, read_lock
 from facevalue._reports import review as terminal
 from facevalue._reports.terminal import styled
@@ -74,6 +77,7 @@ def approve(
                 _say(0, "Another server has this name, so each may list what is approved for the other.")
             _note(outcomes.setdefault(audit.snapshot.name, _Outcome()), view, cards)
     _record(lock, outcomes, keep, pin_resources)
+    _name_other_locks([snapshot for snapshot in snapshots if snapshot.name in outcomes], lock)
     for name in outcomes if refused and not any(codes) else ():
         kept.forget(name, lock)
         if name not in servers:
@@ -181,6 +185,15 @@ def _record(lock: Path, outcomes: dict[str, _Outcome], keep: bool, pin_resources
             click.echo(styled(f'{done} for "{brief(name, 60)}" in {reveal(str(lock))}.', "green", bold=True))
         else:
             click.echo(f'Nothing new to approve for "{brief(name, 60)}".')
+
+
+def _name_other_locks(snapshots: list[Snapshot], lock: Path) -> None:
+    """An approval in the wrong lock looks done, and leaves the host blocked."""
+    for snapshot in snapshots:
+        for other in dict.fromkeys(snapshot.proxy_locks):
+            if os.path.realpath(other) != os.path.realpath(lock):
+                whose = f'The proxy for "{brief(snapshot.name, 60)}" reads another lock.'
+                _say(0, f"{whose} To approve there, use --lock {reveal(shlex.quote(other))}")
 
 
 def _say(code: int, text: str) -> int:

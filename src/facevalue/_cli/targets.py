@@ -25,7 +25,7 @@ _CONFIG_KEYS = frozenset(["mcpServers", "servers", "mcp", "context_servers", "pr
 remote_target_options = together(
     click.argument("targets", metavar="[TARGET]...", nargs=-1, type=click.Path(readable=False)),
     click.option("--name", help="Name a lone server, or pick one from a config."),
-    click.option("--yes", "-y", is_flag=True, help="Do not ask. This runs the commands found in configs."),
+    click.option("--yes", "-y", is_flag=True, help="Do not ask, even to run or contact what a config names."),
     click.option(
         "--timeout",
         type=click.FloatRange(0, min_open=True),
@@ -188,6 +188,7 @@ def _from_config(
             reason=entry.problem,
             origin=f"{entry.host}, {reveal(short_path(path))}{project}",
             file=None if str(path) == "-" else str(path),
+            proxy_locks=(str(entry.wrapped.lock),) if entry.wrapped and entry.wrapped.lock else (),
             line_of=lambda _result, _path, line=entry.line: line,  # type: ignore[misc]
         )
         if entry.disabled or entry.built_in:

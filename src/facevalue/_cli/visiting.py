@@ -61,6 +61,7 @@ def _merge_origins(group: list[Target]) -> Iterator[Target]:
         kept = first.setdefault(target.snapshot.name, target)
         if kept is not target:
             kept.snapshot.origin = "; ".join(filter(None, [kept.snapshot.origin, target.snapshot.origin]))
+            kept.snapshot.proxy_locks += target.snapshot.proxy_locks
             yield target
 
 

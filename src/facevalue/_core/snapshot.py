@@ -29,6 +29,7 @@ class Snapshot:
     needs_login: bool = False
     origin: str = ""
     file: str | None = None  # Not escaped: it is a path to open.
+    proxy_locks: tuple[str, ...] = ()  # Not escaped: the locks that its wrapped entries name.
     # The line in `file` of a path within one of the results.
     line_of: Callable[[int, Path], int] = lambda _result, _path: 1
 
