@@ -184,3 +184,11 @@ def test_near_twins_render_differently():
         )
     for view in zip(*map(renderings, items), strict=True):
         assert len(set(view)) == len(items)
+
+
+def test_the_handshakes_of_the_two_eras_have_different_titles():
+    results = [{"supportedVersions": ["2026-07-28"]}, {"protocolVersion": "2025-11-25"}]
+    assert [card.title for card in View(Audit(Snapshot("s", results), None)).cards] == [
+        "rest of the server/discover handshake (checked, not pinned)",
+        "rest of the initialize handshake (checked, not pinned)",
+    ]

@@ -19,6 +19,7 @@ _CARD = 200
 _MOST_PAIRINGS = 400
 _BOOKKEEPING = frozenset(["nextCursor", "ttlMs", "cacheScope", "resultType"])
 _SERVER_PARTS = {"instructions": "instructions", "serverInfo": "server info"}
+_HANDSHAKE_BY_KEY = {"supportedVersions": "server/discover", "protocolVersion": "initialize"}
 
 
 class Change(NamedTuple):
@@ -45,13 +46,14 @@ class Card:
     @property
     def title(self) -> str:
         item = self.item
-        if item.kind == "server":
-            return (
-                _SERVER_PARTS[item.name]
-                if item.pinnable
-                else f"rest of the {item.name} (checked, not pinned)"
-            )
-        return f"{item.kind} {item.name}" if fits_heading(item.name) else item.kind
+        if item.kind != "server":
+            return f"{item.kind} {item.name}" if fits_heading(item.name) else item.kind
+        if item.pinnable:
+            return _SERVER_PARTS[item.name]
+        # A review connects in both eras, so it may have two handshakes to tell apart.
+        eras = _HANDSHAKE_BY_KEY.items() if item.name == "handshake" else ()
+        method = next((f"{method} " for key, method in eras if key in item.value), "")
+        return f"rest of the {method}{item.name} (checked, not pinned)"
 
 
 class View:
