@@ -43,14 +43,14 @@ def _codes(colour: str | None, bold: bool, dim: bool, colourless: bool) -> tuple
     return ("", "") if colourless else (start, end)
 
 
+@functools.cache
+def _palette(colourless: bool) -> dict[str, tuple[str, str]]:
+    return {look: _codes(colour, bold, False, colourless) for look, (colour, bold) in _LOOKS.items()}
+
+
 def painted(spans: Iterable[Span]) -> str:
-    colourless = _is_colourless()
-    return "".join(
-        [
-            text if look == "text" or colourless else text.join(_codes(*_LOOKS[look], False, False))
-            for look, text in spans
-        ]
-    )
+    palette = _palette(_is_colourless())
+    return "".join([text if look == "text" else text.join(palette[look]) for look, text in spans])
 
 
 def terminal_width() -> int | None:
