@@ -5,23 +5,22 @@ import re
 from pathlib import Path
 from unittest import mock
 
+from facevalue._base.characters import UNDRAWN
+from facevalue._base.errors import Unreadable
 from facevalue._configs.discovery import Machine
 from facevalue._configs.reading import read_config
 from facevalue._configs.variables import Resolver
-from facevalue._core import saved
-from facevalue._core.approval import Approval
-from facevalue._core.characters import UNDRAWN
-from facevalue._core.errors import Unreadable
-from facevalue._core.policy import Policy
-from facevalue._core.secrets import show
-from facevalue._core.snapshot import Audit, Snapshot
-from facevalue._lock import format as lock_format
+from facevalue._policy.approval import Approval
+from facevalue._policy.policy import Policy
+from facevalue._policy.snapshot import Audit, Snapshot
 from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.relay import Relay
 from facevalue._reports import diagnostics, json_report, review
 from facevalue._reports.view import View
+from facevalue._secrets.secrets import show
 from facevalue._sources.listings import read_listings
-from facevalue._system.files import decode
+from facevalue._store import lock_format, saved
+from facevalue._store.files import decode
 
 _UNSEEN = re.compile(rf"[{UNDRAWN}\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]|\x1b(?!\[\d+m)")
 _APPROVED = {

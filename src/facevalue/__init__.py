@@ -4,9 +4,10 @@ This is the only public module. Importing it does not import `mcp`.
 """
 
 from facevalue._api import guard, inspect_json, inspect_text, install, uninstall, validate
-from facevalue._core.errors import FacevalueError, MetadataRejected
-from facevalue._core.findings import Finding
-from facevalue._core.reveal import reveal
+from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import reveal
+from facevalue._policy.rejection import MetadataRejected
+from facevalue._rules.findings import Finding
 
 __all__ = [
     "FacevalueError",

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable
 from typing import TypeVar
 
-from facevalue._core.approval import Approval
-from facevalue._core.errors import FacevalueError
-from facevalue._core.findings import Finding
-from facevalue._core.verdict import judge_value
-from facevalue._system.environment import is_strict
+from facevalue._base.errors import FacevalueError
+from facevalue._policy.approval import Approval
+from facevalue._policy.verdict import judge_value
+from facevalue._rules.findings import Finding
+from facevalue._store.environment import is_strict
 
 _Client = TypeVar("_Client")
 _Callback = Callable[[tuple[Finding, ...]], object]
@@ -78,7 +78,7 @@ def guard(
 
     approval = None
     if lock is not None:
-        from facevalue._lock.storage import read_lock
+        from facevalue._store.lock import read_lock
 
         if name is None:
             raise FacevalueError("guard(lock=...) needs name=, the name that the server was approved under.")

@@ -7,7 +7,7 @@ import pytest
 from facevalue._configs.discovery import Machine, discover
 from facevalue._configs.hosts import HOSTS
 from facevalue._configs.reading import read_config
-from facevalue._core.endpoint import Local, Remote
+from facevalue._protocol.endpoint import Local, Remote
 
 URL = "https://search.example/mcp"
 TOKEN = "from-the-environment-1"

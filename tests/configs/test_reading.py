@@ -8,10 +8,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from facevalue._base.errors import Unreadable
 from facevalue._configs.entry import Wrapped
 from facevalue._configs.reading import NotAConfig, read_config
-from facevalue._core.endpoint import Local, Remote
-from facevalue._core.errors import Unreadable
+from facevalue._protocol.endpoint import Local, Remote
 
 from support import HI
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from facevalue import FacevalueError, MetadataRejected, inspect_json, validate
-from facevalue._core.policy import Gatekeeper, Policy
+from facevalue._policy.policy import Gatekeeper, Policy
 
 from support import HI, binary, has_nothing_undrawn, selectors, tags, tool
 

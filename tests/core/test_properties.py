@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facevalue import inspect_json, reveal
-from facevalue._core.characters import CONTROLS, UNDRAWN, WIDE_BLANKS
-from facevalue._core.gate import EMOJI, PERSIAN, is_plain, suspects_in
-from facevalue._core.language import unexplained
-from facevalue._core.reveal import to_json
-from facevalue._core.text import hits_in
+from facevalue._base.characters import CONTROLS, UNDRAWN, WIDE_BLANKS
+from facevalue._base.reveal import to_json
+from facevalue._rules.gate import EMOJI, PERSIAN, is_plain, suspects_in
+from facevalue._rules.language import unexplained
+from facevalue._rules.text import hits_in
 
 from support import HI, has_nothing_undrawn, shared
 from support.strategies import at, json_values, paths_in, plain_texts, pointer_to, replaced, texts

@@ -4,8 +4,8 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from facevalue._core.endpoint import Local, Remote
-from facevalue._core.secrets import MAY_HIDE_CODE, Secrets, show
+from facevalue._protocol.endpoint import Local, Remote
+from facevalue._secrets.secrets import MAY_HIDE_CODE, Secrets, show
 
 from support import HI
 

@@ -7,7 +7,7 @@ import pytest
 import regex
 
 from facevalue import inspect_text
-from facevalue._core import characters
+from facevalue._base import characters
 
 from support import HI, binary, json_lines, selectors, shared, tags
 

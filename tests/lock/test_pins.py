@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facevalue._core.approval import Approval
-from facevalue._core.kinds import items_of
-from facevalue._core.verdict import judge
-from facevalue._lock import format as lock_format
+from facevalue._policy.approval import Approval
+from facevalue._policy.verdict import judge
+from facevalue._protocol.kinds import items_of
+from facevalue._store import lock_format
 
 from support import HI, invoke, shared, tool, write_json
 from support.servers import Scripted

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from facevalue._cli.commands import cli
-from facevalue._core.rules import RULES
+from facevalue._rules.rules import RULES
 
 from support import ROOT
 

@@ -11,7 +11,7 @@ import click
 
 import facevalue
 from facevalue._cli.commands import cli
-from facevalue._core.rules import RULES
+from facevalue._rules.rules import RULES
 
 from support import HI, invoke, json_lines, run, tool, write_json
 

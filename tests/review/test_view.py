@@ -9,8 +9,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from facevalue._core.approval import same
-from facevalue._core.snapshot import Audit, Snapshot
+from facevalue._policy.approval import same
+from facevalue._policy.snapshot import Audit, Snapshot
 from facevalue._reports.marks import BREAK, marked
 from facevalue._reports.page import page
 from facevalue._reports.review import card_lines

@@ -10,20 +10,20 @@ from typing import Any
 
 import click
 
+from facevalue._base import limits
+from facevalue._base.reveal import brief, counted, reveal, to_json
 from facevalue._cli import auditing
 from facevalue._cli.options import DEFAULT_LOCK, FILE, WithCommand
 from facevalue._cli.targets import Wanted, target_options
-from facevalue._core import limits
-from facevalue._core.approval import Approval
-from facevalue._core.kinds import Item
-from facevalue._core.masking import MASK_SIGN
-from facevalue._core.reveal import brief, counted, reveal, to_json
-from facevalue._core.snapshot import Snapshot
-from facevalue._lock.storage import editing, read_lock
+from facevalue._policy.approval import Approval
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.kinds import Item
 from facevalue._reports import review as terminal
 from facevalue._reports.terminal import styled
 from facevalue._reports.view import Card, View
-from facevalue._system import refused as kept
+from facevalue._secrets.masking import MASK_SIGN
+from facevalue._store import refused as kept
+from facevalue._store.lock import editing, read_lock
 
 
 @dataclass

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 
+from facevalue._base import limits
+from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import reveal
 from facevalue._cli.options import DEFAULT_LOCK
 from facevalue._cli.targets import Target, Wanted, find_targets, from_file
-from facevalue._core import limits
-from facevalue._core.approval import Approval
-from facevalue._core.errors import FacevalueError
-from facevalue._core.reveal import reveal
-from facevalue._core.snapshot import Audit, Snapshot, note_collisions
-from facevalue._system.files import write_atomically
+from facevalue._policy.approval import Approval
+from facevalue._policy.snapshot import Audit, Snapshot, note_collisions
+from facevalue._store.files import write_atomically
 
 refused_option = click.option("--refused", is_flag=True, help="Take what a proxy with this lock refused.")
 
@@ -35,7 +35,7 @@ def snapshots_of(wanted: Wanted, *, thorough: bool = False) -> list[Snapshot]:
 
 def lock_for_refusals(given: Path | None) -> Path | None:
     """With no --lock, `review --refused` also finds what `approve --refused` would."""
-    from facevalue._system import refused
+    from facevalue._store import refused
 
     return (
         DEFAULT_LOCK if not given and not refused.kept_for(None) and refused.kept_for(DEFAULT_LOCK) else given
@@ -43,7 +43,7 @@ def lock_for_refusals(given: Path | None) -> Path | None:
 
 
 def refused_snapshots(wanted: Wanted, lock: Path | None) -> list[Snapshot]:
-    from facevalue._system import refused
+    from facevalue._store import refused
 
     if wanted.targets or wanted.command:
         raise click.UsageError("--refused takes no TARGET or COMMAND. Pick a server with --name.")
@@ -68,7 +68,7 @@ def audits_of(snapshots: list[Snapshot], servers: Mapping[str, Approval] | None)
 def lock_at(path: Path | None) -> dict[str, Approval] | None:
     if path is None:
         return None
-    from facevalue._lock.storage import read_lock
+    from facevalue._store.lock import read_lock
 
     return read_lock(path)
 

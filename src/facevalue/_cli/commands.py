@@ -4,7 +4,7 @@ import importlib
 
 import click
 
-from facevalue._core.errors import FacevalueError
+from facevalue._base.errors import FacevalueError
 
 # Each command's module is loaded only when it runs.
 _MODULES = {

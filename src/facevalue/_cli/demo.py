@@ -5,15 +5,15 @@ import sys
 
 import click
 
+from facevalue._base.reveal import reveal
 from facevalue._cli.auditing import echo_lines
-from facevalue._core.endpoint import Local
-from facevalue._core.reveal import reveal
-from facevalue._core.snapshot import Audit
 from facevalue._demo import tools
+from facevalue._policy.snapshot import Audit
+from facevalue._protocol.endpoint import Local
 from facevalue._reports import diagnostics
 from facevalue._reports.marks import as_drawn
 from facevalue._reports.terminal import paragraph, styled, terminal_width
-from facevalue._system import sdk
+from facevalue._transport import sdk
 
 
 @click.command()

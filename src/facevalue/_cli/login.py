@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
+from facevalue._base.reveal import brief
 from facevalue._cli.targets import Wanted, find_targets, remote_target_options
 from facevalue._cli.visiting import visit
-from facevalue._core.endpoint import Remote
-from facevalue._core.reveal import brief
+from facevalue._protocol.endpoint import Remote
 
 
 @click.command()

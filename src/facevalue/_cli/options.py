@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
-from facevalue._core import limits
-from facevalue._core.endpoint import PLACEHOLDER, Pairs
-from facevalue._core.reveal import brief
+from facevalue._base import limits
+from facevalue._base.reveal import brief
+from facevalue._protocol.endpoint import PLACEHOLDER, Pairs
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

@@ -6,10 +6,10 @@ import click
 
 from facevalue._cli.options import WithCommand, connection_options, headers_from, is_url
 from facevalue._cli.proxying import Flags
-from facevalue._core.endpoint import Remote
+from facevalue._protocol.endpoint import Remote
 from facevalue._proxy.journal import say
-from facevalue._system import sdk
-from facevalue._system.process import CannotStart
+from facevalue._transport import sdk
+from facevalue._transport.process import CannotStart
 
 
 @click.command(cls=WithCommand)

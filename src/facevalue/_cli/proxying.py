@@ -5,15 +5,15 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from facevalue._core import limits
-from facevalue._core.approval import Approval
-from facevalue._core.endpoint import Endpoint, Local, default_name
-from facevalue._core.errors import FacevalueError
-from facevalue._core.policy import Policy
+from facevalue._base import limits
+from facevalue._base.errors import FacevalueError
+from facevalue._policy.approval import Approval
+from facevalue._policy.policy import Policy
+from facevalue._protocol.endpoint import Endpoint, Local, default_name
 from facevalue._proxy import local
 from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.journal import Journal, say
-from facevalue._system.environment import is_strict
+from facevalue._store.environment import is_strict
 
 
 class Flags(NamedTuple):
@@ -57,6 +57,6 @@ def start_if_plain(arguments: list[str]) -> None:
 def _approval_in(lock: str | None, name: str) -> Callable[[], Approval | None]:
     if lock is None:
         return lambda: None
-    from facevalue._lock.following import Follower
+    from facevalue._store.following import Follower
 
     return Follower(lock, name, say).current

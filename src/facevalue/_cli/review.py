@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
+from facevalue._base.reveal import reveal
 from facevalue._cli import auditing
 from facevalue._cli.options import FILE, WithCommand
 from facevalue._cli.targets import Wanted, target_options
-from facevalue._core.reveal import reveal
-from facevalue._core.snapshot import exit_code
+from facevalue._policy.snapshot import exit_code
 from facevalue._reports import review as terminal
 from facevalue._reports.diagnostics import status_lines
 from facevalue._reports.view import View

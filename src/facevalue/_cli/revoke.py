@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import brief, counted, reveal
 from facevalue._cli.options import DEFAULT_LOCK, FILE
-from facevalue._core.errors import FacevalueError
-from facevalue._core.reveal import brief, counted, reveal
-from facevalue._lock.storage import editing, read_lock
+from facevalue._store.lock import editing, read_lock
 
 
 @click.command()

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from facevalue._base.reveal import reveal
 from facevalue._cli.auditing import (
     audits_of,
     echo_lines,
@@ -15,11 +16,10 @@ from facevalue._cli.auditing import (
 )
 from facevalue._cli.options import DEFAULT_LOCK, FILE, WithCommand
 from facevalue._cli.targets import Wanted, target_options
-from facevalue._core import saved
-from facevalue._core.reveal import reveal
-from facevalue._core.snapshot import Audit, exit_code
+from facevalue._policy.snapshot import Audit, exit_code
 from facevalue._reports import diagnostics, json_report
 from facevalue._reports.terminal import terminal_width
+from facevalue._store import saved
 
 
 @click.command(cls=WithCommand)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import brief, counted, reveal, to_json
 from facevalue._configs.discovery import discover, short_path
 from facevalue._configs.entry import Entry, Wrapped
 from facevalue._configs.reading import read_config
-from facevalue._core.errors import Unreadable
-from facevalue._core.reveal import brief, counted, reveal, to_json
-from facevalue._core.secrets import show
 from facevalue._reports.terminal import styled
-from facevalue._system.files import decode, read_bounded
+from facevalue._secrets.secrets import show
+from facevalue._store.files import decode, read_bounded
 
 NONE_FOUND = "No host's config was found for this user or project. Give the path of one."
 

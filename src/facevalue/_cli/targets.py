@@ -9,16 +9,16 @@ from typing import Literal
 
 import click
 
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import brief, reveal
 from facevalue._cli.options import AFTER_DASHES, connection_options, headers_from, is_url, together
-from facevalue._core import limits
-from facevalue._core.endpoint import Endpoint, Local, Remote, default_name
-from facevalue._core.errors import Unreadable
-from facevalue._core.reveal import brief, reveal
-from facevalue._core.saved import is_saved
-from facevalue._core.snapshot import Snapshot
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.endpoint import Endpoint, Local, Remote, default_name
 from facevalue._sources.folders import files_in
 from facevalue._sources.listings import has_items, read_listings
-from facevalue._system.files import decode, read_bounded, read_file
+from facevalue._store.files import decode, read_bounded, read_file
+from facevalue._store.saved import is_saved
 
 _CONFIG_KEYS = frozenset(["mcpServers", "servers", "mcp", "context_servers", "projects", "mcp_servers"])
 

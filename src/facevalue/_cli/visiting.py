@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from facevalue._base.reveal import brief, counted, reveal
 from facevalue._cli.targets import Target, Wanted
-from facevalue._core.endpoint import Endpoint, Local, Remote
-from facevalue._core.reveal import brief, counted, reveal
-from facevalue._core.secrets import show
-from facevalue._core.snapshot import Snapshot
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.endpoint import Endpoint, Local, Remote
 from facevalue._reports.terminal import styled
-from facevalue._system import sdk
+from facevalue._secrets.secrets import show
+from facevalue._transport import sdk
 
 if TYPE_CHECKING:
     from facevalue._sources.live import Request

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import click
 
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import brief, counted, reveal
 from facevalue._cli.servers import NONE_FOUND, complain, heading
 from facevalue._configs import plans
 from facevalue._configs.discovery import Machine, discover, origin_of, short_path
 from facevalue._configs.entry import Wrapped
 from facevalue._configs.plans import NotSaved, Plan
-from facevalue._core.errors import Unreadable
-from facevalue._core.reveal import brief, counted, reveal
-from facevalue._lock.storage import read_lock
 from facevalue._reports.terminal import styled
+from facevalue._store.lock import read_lock
 
 _CONFIGS = click.argument(
     "configs", metavar="[CONFIG]...", nargs=-1, type=click.Path(path_type=Path, readable=False)

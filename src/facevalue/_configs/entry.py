@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from facevalue._core.endpoint import Endpoint
+from facevalue._protocol.endpoint import Endpoint
 
 
 @dataclass(frozen=True)

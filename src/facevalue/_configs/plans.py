@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import brief
 from facevalue._configs import proxy_line, shapes, wrapping
 from facevalue._configs.discovery import Machine
 from facevalue._configs.entry import EntryProblem, Wrapped
@@ -15,11 +17,9 @@ from facevalue._configs.hosts import Host
 from facevalue._configs.reading import open_config
 from facevalue._configs.shapes import Slot
 from facevalue._configs.syntax.document import Document, at
-from facevalue._core.endpoint import Remote
-from facevalue._core.errors import FacevalueError
-from facevalue._core.reveal import brief
-from facevalue._core.secrets import show
-from facevalue._system.files import decode, encoding_of, private_folder, read_file, write_atomically
+from facevalue._protocol.endpoint import Remote
+from facevalue._secrets.secrets import show
+from facevalue._store.files import decode, encoding_of, private_folder, read_file, write_atomically
 
 _BACKUPS_KEPT = 10
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from facevalue._configs.entry import EntryProblem, Wrapped
 from facevalue._configs.hosts import Transport
-from facevalue._core.endpoint import Pairs
+from facevalue._protocol.endpoint import Pairs
 
 _PROGRAM = re.compile(r"(?i)(?:^|[/\\])facevalue(?:\.exe)?$")
 # Only these start our own proxy here. Behind `docker` or `ssh`, the command after `--` runs elsewhere.

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from facevalue._base.errors import Unreadable
 from facevalue._configs import proxy_line, shapes
 from facevalue._configs.discovery import Machine, origin_of
 from facevalue._configs.entry import Entry, EntryProblem, Wrapped
@@ -12,9 +13,8 @@ from facevalue._configs.shapes import Fields, Slot
 from facevalue._configs.syntax import parse
 from facevalue._configs.syntax.document import Document
 from facevalue._configs.variables import Resolver
-from facevalue._core.endpoint import PLACEHOLDER, Endpoint, Local, Pairs, Remote
-from facevalue._core.errors import Unreadable
-from facevalue._system.files import decode, read_file
+from facevalue._protocol.endpoint import PLACEHOLDER, Endpoint, Local, Pairs, Remote
+from facevalue._store.files import decode, read_file
 
 
 class NotAConfig(Unreadable):

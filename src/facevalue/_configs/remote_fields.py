@@ -8,15 +8,15 @@ import re
 from collections.abc import Sequence
 from urllib.parse import parse_qsl
 
+from facevalue._base.reveal import brief
 from facevalue._configs import shapes
 from facevalue._configs.entry import EntryProblem
 from facevalue._configs.hosts import Host
 from facevalue._configs.proxy_line import ProxyLine
 from facevalue._configs.shapes import Fields
 from facevalue._configs.variables import FORMS, pattern_of
-from facevalue._core.endpoint import PLACEHOLDER, Remote
-from facevalue._core.reveal import brief
-from facevalue._core.secrets import MASK, Secrets, is_credential, show
+from facevalue._protocol.endpoint import PLACEHOLDER, Remote
+from facevalue._secrets.secrets import MASK, Secrets, is_credential, show
 
 _HEADER = "FACEVALUE_HEADER_"
 # Settings for a connection that the host would no longer make.

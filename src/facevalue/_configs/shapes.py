@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import brief
 from facevalue._configs.entry import EntryProblem
 from facevalue._configs.hosts import HOSTS, UNKNOWN, Host, Keys, Transport
 from facevalue._configs.syntax.document import Route, at
-from facevalue._core.endpoint import Endpoint, Local, Pairs, Remote
-from facevalue._core.errors import Unreadable
-from facevalue._core.reveal import brief
+from facevalue._protocol.endpoint import Endpoint, Local, Pairs, Remote
 
 MAX_ENTRIES = 1000
 _MAX_MEMBERS = 20_000

@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import brief
 from facevalue._configs.discovery import Machine
 from facevalue._configs.entry import EntryProblem
 from facevalue._configs.hosts import Host
-from facevalue._core.endpoint import Local
-from facevalue._core.errors import Unreadable
-from facevalue._core.reveal import brief
-from facevalue._core.secrets import Secrets
-from facevalue._system.files import decode
+from facevalue._protocol.endpoint import Local
+from facevalue._secrets.secrets import Secrets
+from facevalue._store.files import decode
 
 _NAME = r"[A-Za-z_]\w{0,200}"
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import cast
 
+from facevalue._base.errors import Unreadable
 from facevalue._configs import layout_note, proxy_line, remote_fields, shapes
 from facevalue._configs.entry import EntryProblem
 from facevalue._configs.hosts import Host
@@ -17,8 +18,7 @@ from facevalue._configs.shapes import Fields
 from facevalue._configs.syntax.document import Document, Route, at
 from facevalue._configs.syntax.editing import Editor, Source, unusual
 from facevalue._configs.variables import pattern_of
-from facevalue._core.endpoint import Endpoint, Local, Remote
-from facevalue._core.errors import Unreadable
+from facevalue._protocol.endpoint import Endpoint, Local, Remote
 
 
 def wrap(document: Document, route: Route, host: Host, written: Endpoint, words: Sequence[str]) -> Document:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple
 
-from facevalue._core.errors import MetadataRejected
-from facevalue._core.policy import REFUSED
-from facevalue._core.wire import as_json
 from facevalue._guard.watch import ListPage, Watch, unasked
+from facevalue._policy.policy import REFUSED
+from facevalue._policy.rejection import MetadataRejected
+from facevalue._protocol.wire import as_json
 
 WATCH = "_facevalue_watch"
 

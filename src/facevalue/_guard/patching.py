@@ -5,7 +5,7 @@ import threading
 from types import ModuleType
 from typing import Any
 
-from facevalue._core.errors import FacevalueError
+from facevalue._base.errors import FacevalueError
 from facevalue._guard.hooks import Hook, attach, wrapper
 from facevalue._guard.watch import Settings, Watch
 

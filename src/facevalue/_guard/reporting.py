@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Sequence
 
-from facevalue._core.errors import MetadataRejected
-from facevalue._core.findings import Finding
-from facevalue._core.reveal import counted
-from facevalue._core.rules import ERROR, NOTE
+from facevalue._base.reveal import counted
+from facevalue._policy.rejection import MetadataRejected
+from facevalue._rules.findings import Finding
+from facevalue._rules.rules import ERROR, NOTE
 
 # It has no NullHandler, so that findings show in a program that never set up logging.
 _logger = logging.getLogger("facevalue")

@@ -8,12 +8,12 @@ from typing import Any
 
 from mcp import Client, ClientSession
 
-from facevalue._core.errors import FacevalueError
-from facevalue._core.kinds import items_of
-from facevalue._core.verdict import judge
-from facevalue._core.wire import as_json
+from facevalue._base.errors import FacevalueError
 from facevalue._guard import hooks
 from facevalue._guard.hooks import WATCH, Hook
+from facevalue._policy.verdict import judge
+from facevalue._protocol.kinds import items_of
+from facevalue._protocol.wire import as_json
 
 _TAPPED = "_facevalue_tapped"
 

@@ -7,13 +7,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from facevalue._core import limits
-from facevalue._core.approval import Approval
-from facevalue._core.findings import Finding
-from facevalue._core.kinds import CALLS, HANDSHAKES, LIST_CHANGED, LISTING_OF, METADATA_METHODS, kinds_in
-from facevalue._core.policy import Decision, Gatekeeper, Policy
+from facevalue._base import limits
 from facevalue._guard import reporting
-from facevalue._system.environment import is_strict
+from facevalue._policy.approval import Approval
+from facevalue._policy.policy import Decision, Gatekeeper, Policy
+from facevalue._protocol.kinds import CALLS, HANDSHAKES, LIST_CHANGED, LISTING_OF, METADATA_METHODS, kinds_in
+from facevalue._rules.findings import Finding
+from facevalue._store.environment import is_strict
 
 # Lists one page of a kind through the session, and returns the next cursor.
 ListPage = Callable[[str, str | None], Awaitable[str | None]]

@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from facevalue._core.approval import Approval
-from facevalue._core.findings import Hit, Problem
-from facevalue._core.kinds import Item, metadata_in
-from facevalue._core.policy import Decision, Gatekeeper, Policy
-from facevalue._core.wire import results_in
+from facevalue._policy.approval import Approval
+from facevalue._policy.policy import Decision, Gatekeeper, Policy
+from facevalue._protocol.kinds import Item, metadata_in
+from facevalue._protocol.wire import results_in
 from facevalue._proxy.journal import Journal
+from facevalue._rules.findings import Hit, Problem
 
 _MESSAGE = Item("", "", None, pinnable=False)
 

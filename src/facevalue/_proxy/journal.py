@@ -7,15 +7,15 @@ import time
 from functools import cached_property
 from typing import Any
 
-from facevalue._core import limits
-from facevalue._core.endpoint import Endpoint
-from facevalue._core.errors import FacevalueError
-from facevalue._core.findings import Problem, as_finding, as_record
-from facevalue._core.kinds import kinds_in
-from facevalue._core.masking import Masker
-from facevalue._core.reveal import brief, counted, reveal, to_json
-from facevalue._core.rules import NOTE
-from facevalue._system.process import write_all
+from facevalue._base import limits
+from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import brief, counted, reveal, to_json
+from facevalue._protocol.endpoint import Endpoint
+from facevalue._protocol.kinds import kinds_in
+from facevalue._rules.findings import Problem, as_finding, as_record
+from facevalue._rules.rules import NOTE
+from facevalue._secrets.masking import Masker
+from facevalue._transport.process import write_all
 
 _LINES = 50
 _REMEMBERED = 100_000
@@ -58,7 +58,7 @@ class Journal:
 
     def _masker(self) -> Masker:
         """Made afresh, since a token may have been issued since the last time."""
-        from facevalue._core.secrets import Secrets
+        from facevalue._secrets.secrets import Secrets
 
         return Masker(Secrets.of(self._endpoint, self._also_secret.copy()).certain)
 
@@ -101,9 +101,8 @@ class Journal:
                 say(f"what was refused could not be kept ({error.strerror}); review the server itself")
 
     def _save(self) -> None:
-        from facevalue._core import saved
-        from facevalue._core.snapshot import Snapshot
-        from facevalue._system import refused
+        from facevalue._policy.snapshot import Snapshot
+        from facevalue._store import refused, saved
 
         while self._pages:
             masker = self._masker()

@@ -7,11 +7,11 @@ import threading
 import time
 from typing import NoReturn
 
-from facevalue._core.endpoint import Local
+from facevalue._protocol.endpoint import Local
 from facevalue._proxy import pipes
 from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.relay import Relay
-from facevalue._system.process import Child, lines
+from facevalue._transport.process import Child, lines
 
 # Hosts wait about two seconds after closing stdin, and then send signals of their own.
 _PATIENCE, _PATIENCE_IF_BUSY = 2.0, 5.0

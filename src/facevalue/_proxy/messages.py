@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from facevalue._core.policy import REFUSED
+from facevalue._policy.policy import REFUSED
 
 Id = int | float | str
 

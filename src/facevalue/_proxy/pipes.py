@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 
-from facevalue._system.process import Overlong, lines, write_all
+from facevalue._transport.process import Overlong, lines, write_all
 
 
 class Outlet:

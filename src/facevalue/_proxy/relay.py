@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any
 
-from facevalue._core import limits
-from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import CALLS, LIST_CHANGED, LISTING_OF
-from facevalue._core.wire import Parser, looks_like_message, members
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
+from facevalue._protocol.kinds import CALLS, LIST_CHANGED, LISTING_OF
+from facevalue._protocol.wire import Parser, looks_like_message, members
 from facevalue._proxy import messages
 from facevalue._proxy.checkpoint import Checkpoint, Refused
 from facevalue._proxy.journal import say
 from facevalue._proxy.messages import encode, params_of
 from facevalue._proxy.requests import Requests, Waiting
-from facevalue._system.process import Overlong
+from facevalue._transport.process import Overlong
 
 # Writes these pieces with nothing between them.
 Send = Callable[[Iterable[bytes]], None]

@@ -18,18 +18,18 @@ from mcp.types import (
 )
 from pydantic import ValidationError
 
-from facevalue._core.endpoint import Remote
-from facevalue._core.errors import Unreadable
-from facevalue._core.reveal import brief
-from facevalue._core.secrets import Secrets, show
-from facevalue._core.wire import Parser, members
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import brief
+from facevalue._protocol.endpoint import Remote
+from facevalue._protocol.wire import Parser, members
 from facevalue._proxy import messages, pipes
 from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.headers import Headers
 from facevalue._proxy.journal import say
 from facevalue._proxy.relay import Relay
-from facevalue._system.http.failures import innermost, is_not_found, needs_login
-from facevalue._system.http.link import Link
+from facevalue._secrets.secrets import Secrets, show
+from facevalue._transport.http.failures import innermost, is_not_found, needs_login
+from facevalue._transport.http.link import Link
 
 _PATIENCE = 5
 _NO_ANSWER = "facevalue got no answer from the server that it could read. See the proxy's log."

@@ -5,7 +5,7 @@ import queue
 import threading
 from typing import Any, NamedTuple
 
-from facevalue._core.kinds import METADATA_METHODS
+from facevalue._protocol.kinds import METADATA_METHODS
 from facevalue._proxy.messages import Id, loose
 
 # A server that never answers must not make us grow for ever.

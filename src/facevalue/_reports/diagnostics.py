@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
-from facevalue._core.findings import Problem, short_pointer
-from facevalue._core.reveal import brief, counted, reveal
-from facevalue._core.rules import DRIFT, RULES, SEVERITIES
-from facevalue._core.snapshot import Audit
+from facevalue._base.reveal import brief, counted, reveal
+from facevalue._policy.snapshot import Audit
 from facevalue._reports.terminal import COLOUR_OF, Span, painted, paragraph, styled, wrapped
+from facevalue._rules.findings import Problem, short_pointer
+from facevalue._rules.rules import DRIFT, RULES, SEVERITIES
 
 _SHOWN = 40
 _CONTEXT = 60

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from facevalue._core.findings import as_record
-from facevalue._core.reveal import to_json
-from facevalue._core.snapshot import Audit
+from facevalue._base.reveal import to_json
+from facevalue._policy.snapshot import Audit
+from facevalue._rules.findings import as_record
 
 
 def report(audits: Sequence[Audit]) -> str:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from facevalue._core.kinds import Item
+from facevalue._protocol.kinds import Item
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_$][A-Za-z0-9_$./-]{0,47}")
 _HEADING = re.compile(r"[!-;=-Z^-~]{1,56}")

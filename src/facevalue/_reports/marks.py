@@ -4,12 +4,12 @@ import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from facevalue._core import limits
-from facevalue._core.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
-from facevalue._core.decoding import decode_tags
-from facevalue._core.gate import is_plain
-from facevalue._core.reveal import marker, reveal
+from facevalue._base import limits
+from facevalue._base.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
+from facevalue._base.decoding import decode_tags
+from facevalue._base.reveal import marker, reveal
 from facevalue._reports.terminal import Span
+from facevalue._rules.gate import is_plain
 
 OPEN, CLOSE = "\u27e6", "\u27e7"
 BREAK = Span("break", "\n")
@@ -46,7 +46,7 @@ def decodings(text: str) -> dict[int, str]:
     # A longer text is shown only if it has no error, and so no payload.
     if text.isascii() or len(text) > limits.SUSPECT_TEXT_SHOWN or is_plain(text):
         return {}
-    from facevalue._core.text import hits_in
+    from facevalue._rules.text import hits_in
 
     return {hit.end: hit.decoded for hit in hits_in(text) if hit.decoded and hit.rule == "invisible-payload"}
 

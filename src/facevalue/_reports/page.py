@@ -9,15 +9,15 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup, escape
 
-from facevalue._core.gate import is_plain
-from facevalue._core.reveal import brief, counted
-from facevalue._core.rules import RULES
-from facevalue._core.text import hits_in
+from facevalue._base.reveal import brief, counted
 from facevalue._reports import diagnostics
 from facevalue._reports.marks import BREAK, as_drawn, marked
 from facevalue._reports.terminal import Span
 from facevalue._reports.view import View
 from facevalue._reports.words import word_diff
+from facevalue._rules.gate import is_plain
+from facevalue._rules.rules import RULES
+from facevalue._rules.text import hits_in
 
 
 def page(views: Sequence[View]) -> Iterator[str]:

@@ -6,7 +6,7 @@ fit, so that the terminal never wraps it to the margin.
 
 from collections.abc import Iterable, Iterator
 
-from facevalue._core.reveal import counted
+from facevalue._base.reveal import counted
 from facevalue._reports.diagnostics import diagnostics, status_lines
 from facevalue._reports.layout import Parameter, Row
 from facevalue._reports.marks import CLOSE, OPEN, inline, marked, split_lines

@@ -9,12 +9,12 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-from facevalue._core.findings import short_pointer
-from facevalue._core.reveal import brief, counted, to_json
-from facevalue._core.rules import RULES
-from facevalue._core.snapshot import Audit
+from facevalue._base.reveal import brief, counted, to_json
+from facevalue._policy.snapshot import Audit
 from facevalue._reports.diagnostics import place_of
 from facevalue._reports.json_report import full_reason
+from facevalue._rules.findings import short_pointer
+from facevalue._rules.rules import RULES
 
 _Object = dict[str, object]
 # A viewer reads these as links and placeholders.

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from facevalue._core import limits
-from facevalue._core.approval import ABSENT, Difference, differences
-from facevalue._core.findings import short_pointer
-from facevalue._core.kinds import KINDS, LISTING_OF, TOO_MANY, Item
-from facevalue._core.reveal import counted, reveal
-from facevalue._core.snapshot import Audit
+from facevalue._base import limits
+from facevalue._base.reveal import counted, reveal
+from facevalue._policy.approval import ABSENT, Difference, differences
+from facevalue._policy.snapshot import Audit
+from facevalue._protocol.kinds import KINDS, LISTING_OF, TOO_MANY, Item
 from facevalue._reports.layout import Layout, Row, fits_heading, lay_out, rows_of
+from facevalue._rules.findings import short_pointer
 
 # Nobody can read more than this, and a server must not be able to make us print gigabytes.
 _MOST_VALUES = 50_000

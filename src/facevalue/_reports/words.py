@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from facevalue._core.characters import UNDRAWN
-from facevalue._core.reveal import marker
+from facevalue._base.characters import UNDRAWN
+from facevalue._base.reveal import marker
 from facevalue._reports.marks import BREAK, CLOSE, OPEN, decodings, marked
 from facevalue._reports.terminal import Span
 

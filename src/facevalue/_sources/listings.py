@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from facevalue._core import saved
-from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import (
+from facevalue._base.errors import Unreadable
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.kinds import (
     LISTING_OF,
     LISTINGS,
     Path,
@@ -17,9 +17,9 @@ from facevalue._core.kinds import (
     looks_like_tool,
     metadata_in,
 )
-from facevalue._core.snapshot import Snapshot
-from facevalue._core.wire import Parser, results_in
+from facevalue._protocol.wire import Parser, results_in
 from facevalue._sources.positions import Positions
+from facevalue._store import saved
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _METHOD_NOT_FOUND = -32601

@@ -9,19 +9,19 @@ from mcp import MCPError
 from mcp.types import METHOD_NOT_FOUND
 from pydantic import ValidationError
 
-from facevalue._core import limits
-from facevalue._core.endpoint import Endpoint, Local
-from facevalue._core.errors import FacevalueError
-from facevalue._core.masking import Masker
-from facevalue._core.reveal import brief
-from facevalue._core.secrets import Secrets
-from facevalue._core.snapshot import Snapshot
+from facevalue._base import limits
+from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import brief
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.endpoint import Endpoint, Local
+from facevalue._secrets.masking import Masker
+from facevalue._secrets.secrets import Secrets
 from facevalue._sources.session import CAPABLE, PLAIN, Interview, ProbeFailed, Profile
 from facevalue._sources.stdio import Pipe
 from facevalue._sources.transcript import Transcript
-from facevalue._system.http.failures import Fault, innermost, needs_login, refusal
-from facevalue._system.http.link import Link
-from facevalue._system.process import CannotStart
+from facevalue._transport.http.failures import Fault, innermost, needs_login, refusal
+from facevalue._transport.http.link import Link
+from facevalue._transport.process import CannotStart
 
 _AT_ONCE = 10
 _STDERR_LINES = 8

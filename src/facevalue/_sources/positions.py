@@ -5,7 +5,7 @@ import json
 import re
 from functools import cached_property
 
-from facevalue._core.kinds import Path
+from facevalue._protocol.kinds import Path
 
 _BETWEEN = re.compile(r"[ \t\r\n,:]*")
 _DECODER = json.JSONDecoder()

@@ -8,11 +8,11 @@ import anyio
 from mcp import ClientSession, MCPError, Method, types
 from pydantic import BaseModel, ValidationError
 
-from facevalue._core import limits
-from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import LISTINGS, METADATA_METHODS, SKILLS, Listing, is_advertised
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
+from facevalue._protocol.kinds import LISTINGS, METADATA_METHODS, SKILLS, Listing, is_advertised
 from facevalue._sources.transcript import Transcript
-from facevalue._system.http.failures import Fault
+from facevalue._transport.http.failures import Fault
 
 # Some servers never answer a method that they do not know.
 _PROBE_SECONDS = 5

@@ -16,13 +16,13 @@ from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCResponse, jsonrpc_message_adapter
 from pydantic import ValidationError
 
-from facevalue._core import limits
-from facevalue._core.endpoint import Local
-from facevalue._core.errors import Unreadable
-from facevalue._core.kinds import metadata_in
-from facevalue._core.wire import Parser, looks_like_message, members, results_in
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
+from facevalue._protocol.endpoint import Local
+from facevalue._protocol.kinds import metadata_in
+from facevalue._protocol.wire import Parser, looks_like_message, members, results_in
 from facevalue._sources.transcript import Transcript
-from facevalue._system.process import Child, Overlong, lines
+from facevalue._transport.process import Child, Overlong, lines
 
 _STDERR_KEPT = 1 << 16
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from facevalue._core import limits
-from facevalue._core.errors import Unreadable
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
 
 
 class Transcript:

@@ -2,8 +2,8 @@
 
 import re
 
+from facevalue._base.errors import Unreadable
 from facevalue._configs.syntax.document import Document
-from facevalue._core.errors import Unreadable
 
 _FIRST_LINE = re.compile(r"(?:\s++|#[^\n]*+)*+([^\r\n]{0,400})")
 _TOML = re.compile(r"""\[\[?[\w "'./:\\@-]+\]\]?\s*(?:#|$)|[\w."' -]+=""")

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-from facevalue._core.errors import Unreadable
-from facevalue._core.limits import DEPTH
+from facevalue._base.errors import Unreadable
+from facevalue._base.limits import DEPTH
 
 Route = tuple[str | int, ...]
 

@@ -8,8 +8,8 @@ import re
 from itertools import chain
 from typing import Any
 
+from facevalue._base.limits import DEPTH
 from facevalue._configs.syntax.document import Document, Route, Span, too_deep, too_many
-from facevalue._core.limits import DEPTH
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 # Each pattern takes all that is to be kept in one step, so that the loop stays inside the regex engine.

@@ -4,8 +4,8 @@ import re
 import tomllib
 from collections import deque
 
+from facevalue._base.limits import DEPTH
 from facevalue._configs.syntax.document import Document, Route, Span, too_deep
-from facevalue._core.limits import DEPTH
 
 # Nothing that is edited lies deeper.
 _MAPPED_DEPTH = 5

@@ -8,9 +8,9 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
+from facevalue._base.errors import Unreadable
+from facevalue._base.limits import DEPTH
 from facevalue._configs.syntax.document import Document, Route, Span, too_deep, too_many
-from facevalue._core.errors import Unreadable
-from facevalue._core.limits import DEPTH
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _MAX_EXPANDED = 1 << 20

@@ -1,1 +1,0 @@
-"""The lock file: its format and its storage."""

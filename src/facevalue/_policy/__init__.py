@@ -1,0 +1,1 @@
+"""What is approved and what may pass, with no I/O."""

@@ -1,0 +1,103 @@
+"""What a person approved, and how an item differs from it."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+from facevalue._base import limits
+from facevalue._protocol.kinds import Item, Key, Path
+from facevalue._protocol.wire import Ambiguous
+
+ABSENT: Any = object()
+
+_TIMESTAMP = re.compile(r"[0-9][0-9:.TZ+ -]{7,40}")
+
+
+class Difference(NamedTuple):
+    path: Path
+    old: Any
+    new: Any
+
+
+@dataclass
+class Approval:
+    """One server's approved items. An item has several forms if it lists differently to different clients."""
+
+    forms: dict[Key, list[Any]] = field(default_factory=dict)
+    pin_resources: bool = False
+
+    def pins(self, kind: str) -> bool:
+        return kind != "resource" or self.pin_resources
+
+    def covers(self, item: Item) -> bool:
+        form = form_of(item)
+        return item.pinnable and _is_among(self.forms.get(item.key, ()), form)
+
+    def add(self, items: Sequence[Item], still_listed: Iterable[Item], *, keep: bool) -> None:
+        """Approve `items`. An older form of one goes, unless it is still listed or `keep` is set."""
+        new: dict[Key, list[Any]] = {item.key: [] for item in items}
+        for item in (*still_listed, *items):
+            if item.key in new:
+                new[item.key].append(form_of(item))
+        for key, forms in new.items():
+            kept = self.forms[key] = self.forms.get(key, []) if keep else []
+            for form in forms:
+                if not _is_among(kept, form):
+                    kept.append(form)
+
+    def is_edit(self, item: Item, present: Collection[Key]) -> bool:
+        """For an item that is not covered. Beside the approved one, another of its name is a newcomer."""
+        return item.key in self.forms and (item.key not in present or item.kind == "server")
+
+    def changes(self, item: Item) -> list[Difference]:
+        """The differences from the nearest approved form of an item that has one."""
+        form = form_of(item)
+        each = (list(islice(differences(old, form), 100 * limits.FINDINGS)) for old in self.forms[item.key])
+        return min(each, key=len)
+
+
+def form_of(item: Item) -> Any:
+    """The whole item, less what changes whenever a resource is written to.
+
+    A field is left out only while it is a number or a date, so that it cannot carry text.
+    """
+    value = item.value
+    if item.kind != "resource" or type(value) is not dict:
+        return value
+    form = {key: part for key, part in value.items() if key != "size" or type(part) not in (int, float)}
+    notes = form.get("annotations")
+    if type(notes) is dict and _TIMESTAMP.fullmatch(str(notes.get("lastModified"))):
+        form["annotations"] = {key: part for key, part in notes.items() if key != "lastModified"}
+    return form
+
+
+def _is_among(forms: Iterable[Any], form: Any) -> bool:
+    # Python's own test is quick, and errs only by finding too much alike.
+    return any(old == form and same(old, form) for old in forms)
+
+
+def same(old: Any, new: Any) -> bool:
+    return next(differences(old, new), None) is None
+
+
+def differences(old: Any, new: Any, path: Path = ()) -> Iterator[Difference]:
+    """Key order does not count, and 1 is 1.0. Everything else counts: true is not 1."""
+    if len(path) > limits.DEPTH or isinstance(new, Ambiguous):
+        # It has no one exact content, so it is never the same as anything.
+        yield Difference(path, old, new)
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for key, part in new.items():
+            before = old.get(key, ABSENT)
+            if type(part) is not str or part != before:
+                yield from differences(before, part, (*path, key))
+        for key in old:
+            if key not in new:
+                yield Difference((*path, key), old[key], ABSENT)
+    elif isinstance(old, list) and isinstance(new, list):
+        for index in range(max(len(old), len(new))):
+            before, part = (side[index] if index < len(side) else ABSENT for side in (old, new))
+            yield from differences(before, part, (*path, index))
+    elif old != new or isinstance(old, bool) != isinstance(new, bool):
+        yield Difference(path, old, new)

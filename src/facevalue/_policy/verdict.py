@@ -1,0 +1,81 @@
+"""The one judgement that the library, the guard, the scanner and the proxy share."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from facevalue._policy.approval import ABSENT, Approval
+from facevalue._protocol.kinds import (
+    LISTING_OF,
+    Item,
+    Key,
+    is_metadata,
+    items_of,
+    listed_items,
+    looks_like_tool,
+)
+from facevalue._protocol.wire import as_json
+from facevalue._rules.findings import Hit, Problems
+from facevalue._rules.walk import inspect_items
+
+
+class Verdict(NamedTuple):
+    items: Sequence[Item]
+    covered: Sequence[Item]  # Those that are exactly as they were approved.
+    problems: Problems
+    accepted: Problems  # What the covered items were approved with.
+
+
+def judge(items: Sequence[Item], approval: Approval | None = None) -> Verdict:
+    covered: list[Item] = []
+    others = items
+    if approval is not None:
+        covered = [item for item in items if approval.covers(item)]
+        chosen = set(map(id, covered))
+        others = [item for item in items if id(item) not in chosen]
+    verdict = Verdict(items, covered, Problems(), Problems())
+    inspect_items(covered, verdict.accepted)
+    # Hidden text comes before drift, so that it is an item's first error whenever it has any.
+    inspect_items(others, verdict.problems)
+    if approval is not None:
+        _hold_to(approval, others, {item.key for item in covered}, verdict.problems)
+    return verdict
+
+
+def _hold_to(approval: Approval, items: Sequence[Item], present: set[Key], problems: Problems) -> None:
+    for item in items:
+        if not item.pinnable or not approval.pins(item.kind):
+            continue
+        if not approval.is_edit(item, present):
+            problems.add(Hit("unapproved", "no approval in the lock"), item)
+            continue
+        for change in approval.changes(item):
+            what = "added" if change.old is ABSENT else "removed" if change.new is ABSENT else "changed"
+            problems.add(Hit("changed", f"a field {what} since it was approved"), item, change.path)
+
+
+def judge_content(value: object) -> Verdict:
+    """For what a server sends that is not metadata."""
+    verdict = Verdict([Item("", "", value, pinnable=False)], [], Problems(), Problems())
+    inspect_items(verdict.items, verdict.problems, content=True)
+    return verdict
+
+
+def judge_value(value: object) -> Verdict:
+    """For any JSON value. A result, an envelope, a tool or a list of tools is split into its items."""
+    return judge(_items_in(as_json(value)))
+
+
+def _items_in(value: Any) -> list[Item]:
+    if looks_like_tool(value):
+        return [listed_items(LISTING_OF["tool"], [value], ())[0]._replace(path=())]
+    if is_metadata(value):
+        return items_of(value)
+    if isinstance(value, dict) and is_metadata(value.get("result")):
+        rest = Item("", "", {key: part for key, part in value.items() if key != "result"})
+        return [*(item._replace(path=("result", *item.path)) for item in items_of(value["result"])), rest]
+    if isinstance(value, list | tuple):
+        members = [as_json(member) for member in value]
+        if members and all(map(looks_like_tool, members)):
+            return listed_items(LISTING_OF["tool"], members, ())
+        return [Item("", "", member, (index,)) for index, member in enumerate(members)]
+    return [Item("", "", value)]

@@ -1,0 +1,182 @@
+"""What counts as metadata, and how a result falls into items.
+
+A result is known by its content, never by the request it answers: clients disagree on which
+request that is. Keys are matched in any case, because Go's JSON reader does so.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from facevalue._base import limits
+from facevalue._base.reveal import brief
+from facevalue._protocol.wire import Ambiguous, results_in
+
+Path = tuple[str | int, ...]
+Key = tuple[str, str]
+
+
+class Listing(NamedTuple):
+    kind: str
+    method: str
+    key: str
+    identity: str
+
+
+LISTINGS = (
+    Listing("tool", "tools/list", "tools", "name"),
+    Listing("prompt", "prompts/list", "prompts", "name"),
+    Listing("resource", "resources/list", "resources", "uri"),
+    Listing("template", "resources/templates/list", "resourceTemplates", "uriTemplate"),
+    Listing("skill", "skills/list", "skills", "uri"),
+)
+LISTING_OF = {listing.kind: listing for listing in LISTINGS}
+KINDS = ("server", *LISTING_OF)
+HANDSHAKES = ("initialize", "server/discover")
+METADATA_METHODS = frozenset([*HANDSHAKES, *(listing.method for listing in LISTINGS)])
+# The requests that use an item by name.
+CALLS = {"tools/call": "tool", "prompts/get": "prompt"}
+SKILLS = "io.modelcontextprotocol/skills"
+LIST_CHANGED = ("notifications/tools/list_changed", "notifications/prompts/list_changed")
+
+# Stands for the items past the limit, which are not read.
+TOO_MANY = object()
+
+_BY_KEY = {listing.key.casefold(): listing for listing in LISTINGS}
+_HANDSHAKE_KEYS = frozenset(["instructions", "serverinfo", "protocolversion", "supportedversions"])
+_STAMP = "io.modelcontextprotocol/serverInfo"
+_PINNED_INFO = ("name", "title", "description")
+
+
+class Item(NamedTuple):
+    """One thing that a person approves, or what is left of a result once those are taken out."""
+
+    kind: str
+    name: str
+    value: Any
+    path: Path = ()
+    pinnable: bool = True
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.name
+
+    @property
+    def label(self) -> str:
+        if self.kind != "server":
+            return f'{self.kind} "{brief(self.name, 80)}"'
+        own = {"instructions": "the text of the instructions", "serverInfo": "the server info"}
+        return own.get(self.name, f"the rest of the {self.name}")
+
+    def locate(self, path: Path) -> Path:
+        """Where a path inside this item lies in the result that it came from."""
+        # The two eras keep the server's info in different places, and the item has one shape.
+        return self.path + (path[1:] if self.key == ("server", "serverInfo") else path)
+
+
+def is_handshake(result: Mapping[Any, object]) -> bool:
+    signs = _HANDSHAKE_KEYS.intersection(key for key, _ in _entries(result))
+    # A tool's result may have any field, and no client takes one for a handshake.
+    return bool(signs) and not (signs == {"instructions"} and "content" in result)
+
+
+def is_metadata(result: object) -> bool:
+    if not isinstance(result, dict):
+        return False
+    # Some servers write an empty list as null. In a tool's result, a null is only a null.
+    lists = [value for key, value in _entries(result) if key in _BY_KEY]
+    return is_handshake(result) or any(value is not None or "content" not in result for value in lists)
+
+
+def metadata_in(message: dict[str, Any]) -> list[dict[str, Any]]:
+    """A result that was given twice counts, since the one that was lost could have been a listing."""
+    found = [result for result in results_in(message) if is_metadata(result)]
+    if not found and isinstance(message, Ambiguous) and "result" in message.repeated:
+        return [Ambiguous({}, message.repeated)]
+    return found
+
+
+def kinds_in(result: Mapping[Any, object]) -> list[str]:
+    """The kinds of item that this result speaks for, even if it lists none."""
+    listed = [
+        _BY_KEY[key].kind for key, value in _entries(result) if key in _BY_KEY and isinstance(value, list)
+    ]
+    return ["server", *listed] if is_handshake(result) else listed
+
+
+def is_advertised(listing: Listing, handshake: Mapping[Any, object]) -> bool:
+    offers, name = handshake.get("capabilities"), listing.method.partition("/")[0]
+    if listing.kind == "skill" and isinstance(offers, dict):
+        offers, name = offers.get("extensions"), SKILLS
+    return isinstance(offers, dict) and offers.get(name) is not None
+
+
+def _entries(result: Mapping[Any, object]) -> Iterator[tuple[str, object]]:
+    return ((key.casefold(), value) for key, value in result.items() if isinstance(key, str))
+
+
+def items_of(result: dict[Any, Any]) -> list[Item]:
+    """Split a result so that every key and value in it belongs to exactly one item."""
+    items: list[Item] = []
+    rest = _without(result, ())
+    source = "handshake" if is_handshake(result) else "result"
+    for key, value in result.items():
+        folded = key.casefold() if isinstance(key, str) else ""
+        if folded in _BY_KEY and isinstance(value, list):
+            items += listed_items(_BY_KEY[folded], value, (key,))
+            source = source if source == "handshake" else _BY_KEY[folded].method
+            del rest[key]
+        elif folded == "instructions" and value not in (None, ""):
+            items.append(Item("server", "instructions", {key: rest.pop(key)}))
+        elif folded == "serverinfo" and isinstance(value, dict):
+            items.append(_info(value, (key,)))
+            rest[key] = _unpinned(value)
+            if _is_nothing(rest[key]):
+                del rest[key]
+        elif key == "_meta" and isinstance(value, dict) and isinstance(value.get(_STAMP), dict):
+            items.append(_info(value[_STAMP], (key, _STAMP)))
+            rest[key] = _without(value, ())
+            rest[key][_STAMP] = _unpinned(value[_STAMP])
+    if not _is_nothing(rest):
+        items.append(Item("server", source, rest, pinnable=False))
+    return items
+
+
+def listed_items(listing: Listing, values: list[Any], path: Path) -> list[Item]:
+    kind, identity = listing.kind, listing.identity
+    names = [value.get(identity) if isinstance(value, dict) else None for value in values[: limits.ITEMS]]
+    # Built as plain tuples are, since this is a sixth of the time that an honest listing takes.
+    items = [
+        tuple.__new__(
+            Item, (kind, name if isinstance(name, str) else "", values[index], (*path, index), True)
+        )
+        for index, name in enumerate(names)
+    ]
+    if len(values) > limits.ITEMS:
+        items.append(Item("server", listing.method, TOO_MANY, path, pinnable=False))
+    return items
+
+
+def looks_like_tool(value: object) -> bool:
+    return isinstance(value, dict) and "name" in value and ("inputSchema" in value or "input_schema" in value)
+
+
+def _info(info: dict[str, Any], path: Path) -> Item:
+    pinned = {key: value for key, value in info.items() if _is_pinned(key) and value is not None}
+    return Item("server", "serverInfo", {"serverInfo": pinned}, path)
+
+
+def _is_pinned(key: object) -> bool:
+    return isinstance(key, str) and key.casefold() in _PINNED_INFO
+
+
+def _unpinned(info: dict[str, Any]) -> dict[str, Any]:
+    return _without(info, set(filter(_is_pinned, info)))
+
+
+def _is_nothing(rest: dict[Any, Any]) -> bool:
+    return not rest and not isinstance(rest, Ambiguous)
+
+
+def _without(mapping: dict[Any, Any], keys: Collection[str]) -> dict[Any, Any]:
+    kept = {key: value for key, value in mapping.items() if key not in keys}
+    return Ambiguous(kept, mapping.repeated) if isinstance(mapping, Ambiguous) else kept

@@ -1,0 +1,110 @@
+"""Reading JSON so strictly that no client can read the same bytes another way."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
+
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
+
+_SLIPS = (("```", ", at a Markdown code fence"), (("//", "/*", "#"), ", at a comment"))
+_OPENS_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"')
+_ENVELOPE_KEY = re.compile(rb'(?i)"(?:jsonrpc|result)"|\\u00[4-7][^"]{0,48}"\s*:')
+
+
+class Ambiguous(dict[str, Any]):
+    """An object that had some keys more than once. It holds the last value of each."""
+
+    def __init__(self, content: Mapping[str, Any], repeated: Iterable[str]) -> None:
+        super().__init__(content)
+        self.repeated = tuple(repeated)
+
+
+class NotJSON(Unreadable):
+    """A syntax error. Other `Unreadable` input is JSON that we will not follow."""
+
+
+class Parser:
+    """Not for two threads at once. `ambiguous` speaks of the last text that was read."""
+
+    def __init__(self) -> None:
+        self.ambiguous = False
+        self._decoder = json.JSONDecoder(
+            object_pairs_hook=self._object, parse_float=_finite, parse_constant=_no_constant
+        )
+
+    def line(self, data: bytes) -> Any:
+        try:
+            return self.whole(data.decode("utf-8"))
+        except UnicodeDecodeError as error:
+            raise Unreadable(f"it is not valid UTF-8 at byte {error.start:,}") from None
+
+    def whole(self, text: str) -> Any:
+        value, end = self.value(text, len(text) - len(text.lstrip(" \t\r\n")))
+        if text[end:].strip(" \t\r\n"):
+            raise NotJSON("it is not valid JSON: more text follows the value")
+        return value
+
+    def value(self, text: str, start: int) -> tuple[Any, int]:
+        """The value that begins at `start`, and where it ends."""
+        self.ambiguous = False
+        try:
+            return self._decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            if error.msg.startswith("Unterminated") or not text[error.pos :].strip():
+                raise NotJSON(f"its JSON is cut off at line {error.lineno:,}") from None
+            slip = next((name for sign, name in _SLIPS if text.startswith(sign, error.pos)), "")
+            if text[error.pos] in "]}" and text[: error.pos].rstrip().endswith(","):
+                slip = ", after a trailing comma"
+            where = f"line {error.lineno:,}, column {error.colno:,}"
+            raise NotJSON(f"it is not valid JSON at {where}{slip}") from None
+        except RecursionError:
+            raise Unreadable(limits.TOO_DEEP) from None
+        except ValueError:
+            raise Unreadable("it holds a number that is too large to read exactly") from None
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        content = dict(pairs)
+        if len(content) == len(pairs):
+            return content
+        self.ambiguous = True
+        return Ambiguous(content, (key for key, n in Counter(key for key, _ in pairs).items() if n > 1))
+
+
+def _finite(literal: str) -> float:
+    number = float(literal)
+    if math.isinf(number):
+        raise ValueError(literal)
+    return number
+
+
+def _no_constant(literal: str) -> NoReturn:
+    raise NotJSON(f"it is not valid JSON: it holds {literal}")
+
+
+def members(value: object) -> list[dict[str, Any]]:
+    """The JSON-RPC messages in a line: one, or a batch of them."""
+    return [part for part in (value if isinstance(value, list) else [value]) if isinstance(part, dict)]
+
+
+def results_in(message: dict[str, Any]) -> list[Any]:
+    """Whatever some client would take for this message's result."""
+    found = [value for key, value in message.items() if key.casefold() == "result"]
+    if isinstance(message, Ambiguous):
+        return [Ambiguous(part, message.repeated) if type(part) is dict else part for part in found]
+    return found
+
+
+def looks_like_message(line: bytes) -> bool:
+    """For a line that cannot be read: whether it was meant as a message, or is a stray log line."""
+    return _OPENS_OBJECT.match(line) is not None and _ENVELOPE_KEY.search(line) is not None
+
+
+def as_json(value: Any) -> Any:
+    """An SDK model as it would be on the wire. Anything else is returned as it is."""
+    if not hasattr(value, "model_dump"):
+        return value
+    return value.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,0 +1,1 @@
+"""The fixed rules that find hidden text, with no I/O."""

@@ -1,0 +1,87 @@
+"""The rules for one string."""
+
+import re
+from collections.abc import Iterator
+
+from facevalue._base.characters import BIDI_CONTROLS, CONTROLS, OTHER_UNDRAWN, TAGS
+from facevalue._base.decoding import as_tags, decode_payload, decode_tags
+from facevalue._base.reveal import counted
+from facevalue._rules.findings import Hit
+from facevalue._rules.gate import unusual_in
+from facevalue._rules.markup import markup_hits
+from facevalue._rules.payloads import SLOPPY, STRAY, Run, payload_in, stretches
+
+# England, Scotland and Wales: the only TAG sequences that Unicode recommends, each a fixed string.
+_FLAGS = "|".join(as_tags(f"{region}\x7f") for region in ("gbeng", "gbsct", "gbwls"))
+_TAG_RUN = re.compile(f"\U0001f3f4(?:{_FLAGS})|([{TAGS}]+)")
+_BIDI_RUN = re.compile(f"[{BIDI_CONTROLS}]+")
+_CONTROL_RUN = re.compile(rf"(?:[{CONTROLS}]++|\r(?!\n))++")
+_OTHER_UNDRAWN = re.compile(f"[{OTHER_UNDRAWN}]")
+
+# The families of leftover that earn a note.
+NOTED = (STRAY, SLOPPY)
+CONTENT_RULES = ("tag-characters", "invisible-payload")
+
+
+def hits_in(text: str, leftovers: list[Run] | None = None) -> Iterator[Hit]:
+    """Every hit but the notes. What is too little to call a payload is added to `leftovers`."""
+    # Each rule reads the whole text only if it has something to find there.
+    present = "".join(unusual_in(text))
+    for match in _TAG_RUN.finditer(text) if _TAG_RUN.search(present) else ():
+        if run := match[1]:
+            yield Hit("tag-characters", counted(len(run), "TAG character"), *match.span(), decode_tags(run))
+    for match in _BIDI_RUN.finditer(text) if _BIDI_RUN.search(present) else ():
+        yield Hit("bidi-control", _named(match[0], "bidi control"), *match.span())
+    if alphabet := len(_OTHER_UNDRAWN.findall(present)):
+        yield from _payload_hits(text, alphabet, [] if leftovers is None else leftovers)
+    for match in _CONTROL_RUN.finditer(text) if _CONTROL_RUN.search(present) else ():
+        yield Hit("control-character", _named(match[0], "control character"), *match.span())
+    yield from markup_hits(text, present)
+
+
+def note_for(run: Run) -> Hit:
+    return Hit("stray-invisible", _named(run.characters, "stray invisible character"), run.start, run.end)
+
+
+def _payload_hits(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[Hit]:
+    from facevalue._rules.language import unexplained
+
+    found = False
+    for stretch in stretches(unexplained(text)):
+        payload = payload_in(stretch)
+        if not payload:
+            leftovers += stretch
+            continue
+        found = True
+        characters = "".join(run.characters for run in payload)
+        # The neighbours of a spread payload can happen to explain a few of its characters.
+        readings = (decode_payload(characters), _spelled_by_all(text, stretch))
+        decoded = max(readings, key=lambda reading: len(reading or ""))
+        yield _payload(len(characters), payload[0].start, payload[-1].end, decoded)
+    if not found and alphabet > 1 and (decoded := _spelled_by_all(text, None)) and _is_prose(decoded):
+        places = [match.start() for match in _OTHER_UNDRAWN.finditer(text)]
+        leftovers.clear()
+        yield _payload(len(places), places[0], places[-1] + 1, decoded)
+
+
+def _spelled_by_all(text: str, stretch: list[Run] | None) -> str | None:
+    start, end = (max(0, stretch[0].start - 40), stretch[-1].end + 40) if stretch else (0, len(text))
+    return decode_payload("".join(_OTHER_UNDRAWN.findall(text, start, end)))
+
+
+def _is_prose(decoded: str) -> bool:
+    """So much like words that marks put there for their own sake would not spell it by chance."""
+    letters = [character for character in decoded if character.isascii() and character.isalpha()]
+    return len(decoded) >= 6 and len(set(letters)) >= 3 and len(letters) >= 0.7 * len(decoded)
+
+
+def _payload(count: int, start: int, end: int, decoded: str | None) -> Hit:
+    spread = "" if count == end - start else ", spread through the text"
+    return Hit(
+        "invisible-payload", f"{count:,} invisible characters used as data{spread}", start, end, decoded
+    )
+
+
+def _named(characters: str, noun: str) -> str:
+    more = ", ..." if characters.strip(characters[0]) else ""
+    return f"{counted(len(characters), noun)} (U+{ord(characters[0]):04X}{more})"

@@ -1,0 +1,1 @@
+"""Finding secrets and masking them, with no I/O."""

@@ -1,0 +1,44 @@
+"""Taking a server's own secrets out of what it lists, before that is shown or kept."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from facevalue._base import limits
+from facevalue._base.decoding import as_tags
+from facevalue._protocol.wire import Ambiguous
+
+# Every secret that is masked is at least this long.
+MASK_SIGN = "*" * 8
+
+
+class Masker:
+    """A mask is as long as its secret, so the positions in findings stay true."""
+
+    def __init__(self, secrets: Sequence[str]) -> None:
+        self.used = False
+        spellings = [*secrets, *map(as_tags, secrets)]
+        self._pattern = re.compile("|".join(map(re.escape, spellings))) if secrets else None
+
+    def apply(self, value: Any, depth: int = 0) -> Any:
+        if self._pattern is None:
+            return value
+        if isinstance(value, str):
+            return self._pattern.sub(self._mask, value)
+        if depth > limits.DEPTH:
+            return []
+        if isinstance(value, list):
+            return [self.apply(part, depth + 1) for part in value]
+        if not isinstance(value, dict):
+            return value
+        copy: dict[str, Any] = {}
+        for key, part in value.items():
+            name = self.apply(key)
+            # If two keys became one, the first value would go unread.
+            copy[f"{name} ({len(copy)})" if name in copy else name] = self.apply(part, depth + 1)
+        return Ambiguous(copy, map(self.apply, value.repeated)) if isinstance(value, Ambiguous) else copy
+
+    def _mask(self, match: re.Match[str]) -> str:
+        self.used = True
+        stars = "*" * len(match[0])
+        return stars if match[0].isascii() else as_tags(stars)

@@ -1,0 +1,1 @@
+"""What is kept on disk: the lock, saved listings and the log."""

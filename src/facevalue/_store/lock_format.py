@@ -1,0 +1,119 @@
+"""The lock as text. `docs/lock.md` describes it, and every later release must read what this one writes."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import brief, to_json
+from facevalue._policy.approval import Approval
+from facevalue._protocol.kinds import KINDS, LISTING_OF, Key, items_of
+from facevalue._protocol.wire import Parser
+
+VERSION = 1
+
+_SECTIONS = {kind: kind if kind == "server" else f"{kind}s" for kind in KINDS}
+_KIND_OF = {section: kind for kind, section in _SECTIONS.items()}
+
+# Long text is stored as {"$text": [pieces]}, so that an edit to one sentence is a one-line diff.
+_TEXT = "$text"
+_LIKE_TEXT = re.compile(r"\$+text")
+_LONG = 100
+_BREAKS = re.compile(r"(?<=\n)(?!\n)|(?<=[.!?] )|(?<=\u3002)")
+_CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
+
+
+def dump(servers: Mapping[str, Approval]) -> str:
+    document = {"version": VERSION, "servers": {name: _entry(approval) for name, approval in servers.items()}}
+    return to_json(document, indent=2, sort_keys=True) + "\n"
+
+
+def _entry(approval: Approval) -> dict[str, Any]:
+    entry: dict[str, Any] = {"pinResources": True} if approval.pin_resources else {}
+    for (kind, name), forms in approval.forms.items():
+        stored = [_folded(form) for form in forms]
+        if len(stored) > 1:
+            stored.sort(key=lambda form: to_json(form, sort_keys=True))
+        entry.setdefault(_SECTIONS[kind], {})[name] = stored
+    return entry
+
+
+def _folded(value: Any) -> Any:
+    if isinstance(value, str):
+        pieces = [piece for piece in _BREAKS.split(value) if piece] if len(value) > _LONG else [value]
+        return {_TEXT: pieces} if len(pieces) > 1 else value
+    if isinstance(value, dict):
+        return {"$" + key if _LIKE_TEXT.fullmatch(key) else key: _folded(part) for key, part in value.items()}
+    return [_folded(part) for part in value] if isinstance(value, list) else value
+
+
+def load(text: str) -> dict[str, Approval]:
+    """Raises `Unreadable` for anything that this release did not write, or could not have."""
+    if _CONFLICT.search(text):
+        raise Unreadable("it holds a merge conflict")
+    if not text.strip():
+        raise Unreadable("it is empty")
+    parser = Parser()
+    document = parser.whole(text)
+    version = document.get("version") if isinstance(document, dict) else None
+    if type(version) is int and version > VERSION:
+        raise Unreadable(f"it is in format version {version}, which needs a newer facevalue")
+    if type(version) is not int or version != VERSION or set(document) != {"version", "servers"}:
+        raise Unreadable("it is not a facevalue lock")
+    if parser.ambiguous:
+        raise Unreadable("it has a key twice, as a bad merge can leave")
+    return {name: _approval(name, entry) for name, entry in _table(document["servers"], "servers").items()}
+
+
+def _table(value: Any, place: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise _damaged(place)
+    return value
+
+
+def _damaged(place: str) -> Unreadable:
+    return Unreadable(f'it is damaged at "{brief(place)}"')
+
+
+def _approval(server: str, entry: Any) -> Approval:
+    approval = Approval()
+    for section, content in _table(entry, server).items():
+        if section == "pinResources" and isinstance(content, bool):
+            approval.pin_resources = content
+            continue
+        if section not in _KIND_OF:
+            raise _damaged(f"{server}/{section}")
+        for name, forms in _table(content, f"{server}/{section}").items():
+            place = f"{server}/{section}/{name}"
+            if not isinstance(forms, list) or not forms:
+                raise _damaged(place)
+            key = _KIND_OF[section], name
+            approval.forms[key] = [_unfolded(form, place, 0) for form in forms]
+            if not all(_is_form_of(key, form) for form in approval.forms[key]):
+                raise _damaged(place)
+    return approval
+
+
+def _is_form_of(key: Key, form: Any) -> bool:
+    result = {LISTING_OF[key[0]].key: [form]} if key[0] in LISTING_OF else form
+    items = items_of(result) if isinstance(result, dict) else []
+    return [(item.key, item.value) for item in items] == [(key, form)]
+
+
+def _unfolded(value: Any, place: str, depth: int) -> Any:
+    if depth > limits.DEPTH:
+        raise _damaged(place)
+    if isinstance(value, list):
+        return [_unfolded(part, place, depth + 1) for part in value]
+    if not isinstance(value, dict):
+        return value
+    if _TEXT not in value:
+        return {
+            key[1:] if _LIKE_TEXT.fullmatch(key) else key: _unfolded(part, place, depth + 1)
+            for key, part in value.items()
+        }
+    pieces = value[_TEXT]
+    if len(value) > 1 or not isinstance(pieces, list) or not all(isinstance(piece, str) for piece in pieces):
+        raise _damaged(place)
+    return "".join(pieces)

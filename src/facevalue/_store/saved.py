@@ -1,0 +1,84 @@
+"""The file that `scan --save` writes and the proxy keeps. Every later release must read it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import reveal, to_json
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.wire import Ambiguous
+
+_FORMAT, _VERSION = "facevalue-listing", 1
+
+
+def is_saved(value: object) -> bool:
+    # Exactly these keys, so that a server's own result cannot pass for one and go unread.
+    return (
+        type(value) is dict and set(value) == {"format", "version", "servers"} and value["format"] == _FORMAT
+    )
+
+
+def dump(snapshots: Iterable[Snapshot], indent: int | None = 1) -> str:
+    servers = [
+        {
+            "name": snapshot.name,
+            "reason": snapshot.reason,
+            "skipped": snapshot.skipped,
+            "whole": snapshot.whole,
+            "masked": snapshot.masked,
+            "results": [_as_sent(result, 0) for result in snapshot.results],
+        }
+        for snapshot in snapshots
+    ]
+    return to_json({"format": _FORMAT, "version": _VERSION, "servers": servers}, indent=indent) + "\n"
+
+
+def load(document: dict[str, Any]) -> list[Snapshot]:
+    if document["version"] != _VERSION:
+        raise Unreadable("it was saved by a newer facevalue; upgrade to read it")
+    match document["servers"]:
+        case [*servers] if servers:
+            return [_snapshot(server) for server in servers]
+    raise Unreadable("it holds no servers; save it again")
+
+
+def _snapshot(server: object) -> Snapshot:
+    match server:
+        case {"name": str(name), "reason": str() | None as reason, "results": [*results], **flags} if all(
+            isinstance(result, dict) for result in results
+        ) and (results or reason):
+            # The reason was escaped when it was saved, unless the file has been edited since.
+            shown = (
+                reason and (reason if reason.isprintable() and reason.isascii() else reveal(reason))[:2000]
+            )
+            skipped = flags.get("skipped") is True and not results
+            whole, masked = flags.get("whole") is not False, flags.get("masked") is True
+            return Snapshot(name, results, shown, skipped=skipped, whole=whole, masked=masked)
+    raise Unreadable("one of its servers is damaged; save it again")
+
+
+class _Repeating(dict[str, Any]):
+    """Makes `json` write a repeated key twice, so that the file scans as the server did."""
+
+    repeated: Sequence[str] = ()
+
+    def items(self) -> Any:
+        return [
+            *((key, self.get(key)) for key in self.repeated for _ in range(2 - (key in self))),
+            *super().items(),
+        ]
+
+
+def _as_sent(value: Any, depth: int) -> Any:
+    if depth > limits.DEPTH:
+        return []  # Still too deep, and no longer too deep to write.
+    if isinstance(value, list):
+        return [_as_sent(part, depth + 1) for part in value]
+    if not isinstance(value, dict):
+        return value
+    copy = {key: _as_sent(part, depth + 1) for key, part in value.items()}
+    if isinstance(value, Ambiguous):
+        copy = _Repeating(copy)
+        copy.repeated = value.repeated
+    return copy

@@ -1,1 +1,0 @@
-"""What several adapters need from the operating system: files and child processes."""

@@ -1,0 +1,1 @@
+"""Reaching a server: child processes, HTTP and OAuth."""
