@@ -12,11 +12,14 @@ import click
 from facevalue._base import limits
 from facevalue._base.reveal import brief
 from facevalue._protocol.endpoint import PLACEHOLDER, Pairs
+from facevalue._protocol.endpoint import is_url as is_url
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 DEFAULT_LOCK = Path("facevalue.lock")
 FILE = click.Path(path_type=Path, readable=False)
+# A string, since a Path would drop the final "/" that asks for a folder.
+LOCK = click.Path(readable=False)
 AFTER_DASHES = "Put a server's command last, after two dashes, as in: -- python server.py"
 _RARELY_A_SERVERS = ("--lock", "--format", "--html", "--save", "--accept-findings")
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~\t]*)", re.ASCII)
@@ -110,7 +113,3 @@ def headers_from(literal: Sequence[str], templates: Sequence[str]) -> tuple[Pair
         # It is not quoted, since it may be a secret.
         raise click.UsageError("Write each header as 'Name: value', in ASCII and on one line.")
     return tuple((match[1], match[2]) for match in matches if match), tuple(taken)
-
-
-def is_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))

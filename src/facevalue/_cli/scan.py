@@ -6,16 +6,10 @@ from typing import Any
 import click
 
 from facevalue._base.reveal import reveal
-from facevalue._cli.auditing import (
-    audits_of,
-    echo_lines,
-    lock_at,
-    refuse_to_replace,
-    snapshots_of,
-    write_output,
-)
+from facevalue._cli.auditing import audits_of, lock_at
 from facevalue._cli.options import DEFAULT_LOCK, FILE, WithCommand
-from facevalue._cli.targets import Wanted, target_options
+from facevalue._cli.output import echo_lines, refuse_to_replace, write_output
+from facevalue._cli.targets import snapshots_of, target_options, wanted_from
 from facevalue._policy.snapshot import Audit, exit_code
 from facevalue._reports import diagnostics, json_report
 from facevalue._reports.terminal import terminal_width
@@ -41,7 +35,7 @@ def scan(ctx: click.Context, /, form: str, lock: Path | None, save: Path | None,
             save, "--save", unless=rb'"(facevalue-listing|jsonrpc|inputSchema)"|\A\W*tools": ?\['
         )
     servers = lock_at(lock)
-    snapshots = snapshots_of(Wanted(**wanted))
+    snapshots = snapshots_of(wanted_from(wanted))
     audits = audits_of(snapshots, servers)
     if form == "sarif":
         from facevalue._reports import sarif

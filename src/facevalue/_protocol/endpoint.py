@@ -7,6 +7,7 @@ Pairs = tuple[tuple[str, str], ...]
 
 # A variable in `--header-env`. It has no dollar sign, so that no host expands it first.
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
+SCRIPT_SUFFIXES = (".py", ".js", ".cjs", ".mjs", ".ts", ".sh", ".ps1", ".rb", ".php", ".jar")
 
 
 class Local(NamedTuple):
@@ -30,6 +31,11 @@ class Remote(NamedTuple):
 
 
 Endpoint = Local | Remote
+
+
+def is_url(text: str) -> bool:
+    """Whether the text names a remote server."""
+    return text.lower().startswith(("http://", "https://"))
 
 
 def default_name(endpoint: Endpoint) -> str:
