@@ -1,17 +1,21 @@
-"""The lock as text. `docs/lock.md` describes it, and every later release must read what this one writes."""
+"""The lock as text. `docs/team.md` describes it, and every later release must read what this one writes."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from facevalue._base import limits
+from facevalue._base.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import brief, to_json
 from facevalue._policy.approval import Approval
-from facevalue._protocol.kinds import KINDS, LISTING_OF, Key, items_of
+from facevalue._protocol.kinds import KINDS, LISTING_OF, Item, Key, items_of, listed_items
 from facevalue._protocol.wire import Parser
 
-VERSION = 1
+_NEWEST_VERSION = 2
+# A lock that holds only these kinds is written as version 1, which every release can read.
+_KINDS_OF_VERSION_1 = frozenset(["server", "tool", "prompt", "resource", "template", "skill"])
 
 _SECTIONS = {kind: kind if kind == "server" else f"{kind}s" for kind in KINDS}
 _KIND_OF = {section: kind for kind, section in _SECTIONS.items()}
@@ -22,10 +26,16 @@ _LIKE_TEXT = re.compile(r"\$+text")
 _LONG = 100
 _BREAKS = re.compile(r"(?<=\n)(?!\n)|(?<=[.!?] )|(?<=\u3002)")
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
+# `dump` writes these characters as escapes, so one that stands raw was put there by something else.
+_RAW = f"[{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}]"
+_ESCAPE = re.compile(r"""(\\["\\nrt])|\\""")
 
 
 def dump(servers: Mapping[str, Approval]) -> str:
-    document = {"version": VERSION, "servers": {name: _entry(approval) for name, approval in servers.items()}}
+    """The text of a lock. The same approvals always give the same text."""
+    kinds = {kind for approval in servers.values() for kind, _ in approval.forms}
+    version = 1 if kinds <= _KINDS_OF_VERSION_1 else _NEWEST_VERSION
+    document = {"version": version, "servers": {name: _entry(approval) for name, approval in servers.items()}}
     return to_json(document, indent=2, sort_keys=True) + "\n"
 
 
@@ -57,13 +67,47 @@ def load(text: str) -> dict[str, Approval]:
     parser = Parser()
     document = parser.whole(text)
     version = document.get("version") if isinstance(document, dict) else None
-    if type(version) is int and version > VERSION:
+    if type(version) is int and version > _NEWEST_VERSION:
         raise Unreadable(f"it is in format version {version}, which needs a newer facevalue")
-    if type(version) is not int or version != VERSION or set(document) != {"version", "servers"}:
+    if type(version) is not int or version < 1:
         raise Unreadable("it is not a facevalue lock")
+    if set(document) != {"version", "servers"}:
+        raise Unreadable("it is not a facevalue lock, or it needs a newer facevalue")
     if parser.ambiguous:
         raise Unreadable("it has a key twice, as a bad merge can leave")
-    return {name: _approval(name, entry) for name, entry in _table(document["servers"], "servers").items()}
+    servers = {name: _approval(name, entry) for name, entry in _table(document["servers"], "servers").items()}
+    if (not text.isascii() or "\x7f" in text) and re.search(_RAW, text):
+        _refuse_hidden_text(text)
+    return servers
+
+
+def _refuse_hidden_text(text: str) -> None:
+    """An error that a person accepted is written in escapes, which a diff shows. A raw one was never seen."""
+    from facevalue._policy.verdict import judge
+
+    # With its backslash gone an escape is plain text, so only the raw characters are left to find.
+    parts: list[Any] = []
+    for name, entry in json.loads(_ESCAPE.sub(lambda match: match[1] or "", text))["servers"].items():
+        tables = [table for table in entry.values() if isinstance(table, dict)]
+        forms = [form for table in tables for forms in table.values() for form in forms]
+        parts += [name, *(_unfolded(form, name, 0) for form in forms)]
+    for problem in judge([Item("", "", part) for part in parts]).problems.worst_first():
+        if problem.severity == "error" and re.search(_RAW, problem.text[problem.hit.start : problem.hit.end]):
+            line = _line_with(_raw_in(problem.text), text)
+            raise Unreadable(
+                f"line {line:,} holds hidden text ({problem.hit.rule}) that a diff does not show"
+            )
+
+
+def _raw_in(text: str) -> str:
+    return "".join(re.findall(_RAW, text))
+
+
+def _line_with(raw: str, text: str) -> int:
+    """The number of the line that holds the most of these raw characters. Long text spans several lines."""
+    runs = [_raw_in(line) for line in text.split("\n")]
+    shares = [min(len(run), len(raw)) if run in raw or raw in run else 0 for run in runs]
+    return shares.index(max(shares)) + 1
 
 
 def _table(value: Any, place: str) -> dict[str, Any]:
@@ -96,8 +140,10 @@ def _approval(server: str, entry: Any) -> Approval:
 
 
 def _is_form_of(key: Key, form: Any) -> bool:
-    result = {LISTING_OF[key[0]].key: [form]} if key[0] in LISTING_OF else form
-    items = items_of(result) if isinstance(result, dict) else []
+    if key[0] in LISTING_OF:
+        items = listed_items(LISTING_OF[key[0]], [form], ())
+    else:
+        items = items_of(form) if isinstance(form, dict) else []
     return [(item.key, item.value) for item in items] == [(key, form)]
 
 
