@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from facevalue._base.reveal import brief
 from facevalue._policy.approval import Approval, same
 from facevalue._policy.verdict import judge
-from facevalue._protocol.kinds import LISTING_OF, LISTINGS, Item, Path, is_advertised, items_of, kinds_in
+from facevalue._protocol.kinds import LISTING_OF, LISTINGS, Item, Key, Path, is_advertised, items_of, kinds_in
 from facevalue._rules.findings import Hit, Problem
 from facevalue._rules.rules import DRIFT
 
@@ -32,6 +33,45 @@ class Snapshot:
     proxy_locks: tuple[str, ...] = ()  # Not escaped: the locks that its wrapped entries name.
     # The line in `file` of a path within one of the results.
     line_of: Callable[[int, Path], int] = lambda _result, _path: 1
+    # For each kind whose list was not read to its end, why not.
+    unread: dict[str, str] = field(default_factory=dict)
+    # For each item that its source could not read whole, why it cannot be approved.
+    obstacles: dict[Key, str] = field(default_factory=dict)
+    # The files of each skill. They are checked and shown with it, and pinned by its digests.
+    files: dict[Key, list[Item]] = field(default_factory=dict)
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """The distinct items of the results. Ask for them only once the results are all there."""
+        return [item for items in self._items_by_result for item in items]
+
+    def line_in(self, item: Item, path: Path) -> int:
+        """The line in `file` of a path within one of `items`."""
+        index = self._result_of.get(id(item))
+        return self.line_of(0, ()) if index is None else self.line_of(index, item.locate(path))
+
+    @cached_property
+    def _result_of(self) -> dict[int, int]:
+        return {id(item): index for index, items in enumerate(self._items_by_result) for item in items}
+
+    @cached_property
+    def _items_by_result(self) -> list[list[Item]]:
+        """A server repeats its info on every page, and all its items when it is listed twice."""
+        if len(self.results) == 1:
+            return [items_of(self.results[0])]
+        earlier: dict[Key, list[Item]] = defaultdict(list)
+        distinct = []
+        for result in self.results:
+            # Only the first few of a name are compared, so that the time stays linear.
+            items = [
+                item
+                for item in items_of(result)
+                if not any(same(other.value, item.value) for other in earlier[item.key][:4])
+            ]
+            for item in items:
+                earlier[item.key].append(item)
+            distinct.append(items)
+        return distinct
 
 
 class Audit:

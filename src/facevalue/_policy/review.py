@@ -1,0 +1,386 @@
+"""The review of one server: what it listed, how that differs from the lock, and what may be approved.
+
+Invariants:
+
+- A review never changes once it is made, and does no I/O. Reports only draw it.
+- Only an item that is shown can be approved, and the lock gets exactly the form that was shown.
+- Nothing of a server can be approved unless all that would be pinned was read and can be shown.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from facevalue._base import limits
+from facevalue._base.decoding import as_tags
+from facevalue._base.reveal import brief, counted, to_json
+from facevalue._policy.approval import Approval, Difference, differences
+from facevalue._policy.showing import Room, is_bookkeeping
+from facevalue._policy.snapshot import Snapshot
+from facevalue._policy.verdict import judge
+from facevalue._protocol.kinds import KINDS, LISTING_OF, Item, Key, is_advertised, kinds_in
+from facevalue._rules.findings import Hit, Problem
+from facevalue._rules.rules import DRIFT
+from facevalue._secrets.masking import MASK_SIGN
+
+# Each removed item is compared with each new one, to find a renaming.
+_MOST_PAIRINGS = 400
+_MASKS_IN_JSON = (MASK_SIGN, to_json(as_tags(MASK_SIGN)).strip('"'))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReviewItem:
+    """One item, and how it stands with the lock."""
+
+    item: Item
+    state: str  # "approved", "unapproved", "changed" or "removed".
+    # Whether a lock was given and pins this kind of item. If not, `state` tells a reader nothing.
+    tracked: bool = False
+    changes: tuple[Difference, ...] = ()
+    # A removed item that this one may be, under a new name. `changes` are then against that.
+    successor_of: Item | None = None
+    problems: tuple[Problem, ...] = ()
+    # Whether it has an error of its own, apart from any difference from the lock.
+    conceals: bool = False
+    obstacle: str | None = None  # Why it cannot be approved. Escaped.
+    shown: bool = False
+    too_large: bool = False
+
+    @property
+    def kind(self) -> str:
+        return self.item.kind
+
+    @property
+    def name(self) -> str:
+        return self.item.name
+
+    @property
+    def key(self) -> Key:
+        return self.item.key
+
+    @property
+    def value(self) -> Any:
+        return self.item.value
+
+    @property
+    def needs_approval(self) -> bool:
+        """An item of a kind that is not pinned needs approval only so that its errors are accepted."""
+        return self.state != "approved" and (self.tracked or self.conceals)
+
+
+class Review:
+    """One snapshot, judged against one approval. With no approval there is no lock to differ from.
+
+    `to_read` is false for a scan, which shows no items and so has none too large to show.
+    `rivals` maps a tool's name to another server that offers it.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        approval: Approval | None,
+        *,
+        to_read: bool = True,
+        rivals: Mapping[str, str] | None = None,
+    ) -> None:
+        self.snapshot, self.approval, self.name = snapshot, approval, snapshot.name
+        self._to_read = to_read
+        self._pins = (approval or Approval()).pins
+        self._kinds = {kind for result in snapshot.results for kind in kinds_in(result)}
+        self._kinds.update(item.kind for item in snapshot.items if item.kind != "server")
+        self.verdict = judge(list(self._with_files(snapshot.items)), approval)
+        self.problems = self.verdict.problems
+        unreadable = self.problems.drop_unreadable()
+        self._failure = snapshot.reason or (unreadable and f"it has {unreadable}") or self._unread(True)
+        self._removed = list(self._no_longer_listed())
+        for item in self._removed:
+            self.problems.add(Hit("removed", "an approval, but is no longer listed"), item)
+        if rivals:
+            self._note_collisions(rivals)
+
+    @cached_property
+    def reason(self) -> str | None:
+        """Why some of the server was not checked, or not shown."""
+        too_large = self._to_read and self.unshown and _too_large(self.unshown)
+        return self._failure or too_large or self._unread(False)
+
+    @property
+    def status(self) -> str:
+        return "skipped" if self.snapshot.skipped else "not-checked" if self.reason else "checked"
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why nothing of this server can be approved. What is not pinned is never the cause."""
+        if self._failure or self.snapshot.skipped:
+            return self._failure or "it was skipped"
+        if hidden := sum(each.too_large and self._is_pinned(each.item) for each in self.items):
+            return _too_large(hidden)
+        forms = Counter(each.key for each in self.items if each.needs_approval and not each.obstacle)
+        if max(forms.values(), default=0) > limits.FORMS:
+            return f"more than {limits.FORMS} of its items have one name"
+        return None
+
+    @cached_property
+    def items(self) -> tuple[ReviewItem, ...]:
+        """Every item, in the order to read them. Those that are no longer listed come last."""
+        problems: dict[int, list[Problem]] = defaultdict(list)
+        for problem in (*self.problems.worst_first(), *self.verdict.accepted.worst_first()):
+            problems[id(problem.item)].append(problem)
+        covered = set(map(id, self.verdict.covered))
+        present = {item.key for item in self.verdict.covered}
+        room = Room()
+        made: dict[int, ReviewItem] = {}
+        # Pinned items take their room first, so that the others cannot crowd them out.
+        for item in sorted(self.verdict.items, key=lambda item: not self._is_pinned(item)):
+            found = tuple(problems.get(id(item), ()))
+            made[id(item)] = (
+                ReviewItem(item, "approved", self._is_pinned(item), problems=found)
+                if id(item) in covered
+                else self._unapproved(item, found, present, room)
+            )
+        ordered = sorted(self.snapshot.items, key=lambda item: (not item.pinnable, KINDS.index(item.kind)))
+        listed = [made[id(item)] for item in self._with_files(ordered)]
+        return tuple(self._with_removed(listed, problems))
+
+    @cached_property
+    def shown(self) -> tuple[ReviewItem, ...]:
+        """The items that a report must draw."""
+        return tuple(each for each in self.items if each.shown)
+
+    @cached_property
+    def pending(self) -> tuple[ReviewItem, ...]:
+        """The items that a yes would record."""
+        wanted = (each for each in self.shown if each.needs_approval and each.item.pinnable)
+        return () if self.obstacle else tuple(each for each in wanted if not each.obstacle)
+
+    @property
+    def unchanged(self) -> int:
+        """How many items are exactly as they were approved."""
+        return len(self.verdict.covered)
+
+    @property
+    def unshown(self) -> int:
+        """How many items are too large to show."""
+        return sum(each.too_large for each in self.items)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many items there are of each kind that was listed."""
+        counts = Counter(item.kind for item in self.snapshot.items)
+        return {kind: counts[kind] for kind in KINDS if kind in self._kinds and kind != "server"}
+
+    @property
+    def unlisted(self) -> list[str]:
+        """The kinds that the server advertises, or the lock approves, and that there is no list of."""
+        expected = {kind for kind, _ in self.approval.forms} if self.approval else set()
+        for result in self.snapshot.results:
+            if "capabilities" in result:
+                # Templates have no capability of their own, and most servers with resources have none.
+                expected |= {
+                    kind
+                    for kind, listing in LISTING_OF.items()
+                    if kind != "template" and is_advertised(listing, result)
+                }
+        return [kind for kind in LISTING_OF if kind in expected - self._kinds]
+
+    def line_of(self, problem: Problem) -> int:
+        """The line of a problem in the snapshot's file."""
+        return self.snapshot.line_in(problem.item, problem.path)
+
+    def _is_pinned(self, item: Item) -> bool:
+        return item.pinnable and self._pins(item.kind)
+
+    def _unread(self, pinned: bool) -> str | None:
+        """What is known of the first unfinished list, among the kinds that are pinned or the others."""
+        for kind, why in self.snapshot.unread.items():
+            if self._pins(kind) == pinned:
+                return f"its list of {kind}s was not read to the end: {why}"
+        return None
+
+    def _with_files(self, items: Sequence[Item]) -> Iterable[Item]:
+        """Each item, and after a skill its files. An approved skill's digests vouch for its files."""
+        if not self.snapshot.files:
+            return items
+        return [part for item in items for part in (item, *self._files_of(item))]
+
+    def _files_of(self, item: Item) -> Sequence[Item]:
+        files = self.snapshot.files.get(item.key, ())
+        return () if files and self.approval and self.approval.covers(item) else files
+
+    def _no_longer_listed(self) -> Iterator[Item]:
+        if self.approval is None or not self.snapshot.whole or self._failure:
+            return
+        listed = {item.key for item in self.snapshot.items}
+        for (kind, name), forms in self.approval.forms.items():
+            if kind in self._kinds and self._pins(kind) and (kind, name) not in listed:
+                yield Item(kind, name, forms[0])
+
+    def _note_collisions(self, rivals: Mapping[str, str]) -> None:
+        tools = {item.name: item for item in self.snapshot.items if item.kind == "tool"}
+        for name, rival in rivals.items():
+            hit = Hit("name-collision", f'the name of a tool of "{brief(rival, 60)}"')
+            self.problems.add(hit, tools[name], ("name",))
+
+    def _has_own_error(self, item: Item) -> bool:
+        error = self.problems.first_error(item)
+        return error is not None and error.hit.rule not in DRIFT
+
+    def _unapproved(
+        self, item: Item, found: tuple[Problem, ...], present: set[Key], room: Room
+    ) -> ReviewItem:
+        approval = self.approval
+        conceals = any(map(self._has_own_error, (item, *self._files_of(item))))
+        tracked = approval is not None and self._is_pinned(item)
+        wanted = tracked or conceals or bool(found) or self._is_worth_showing(item)
+        shown = wanted and room.take(item.value, suspect=conceals)
+        changed = approval is not None and tracked and approval.is_edit(item, present)
+        obstacle = (
+            self._obstacle_to(item, conceals) if shown else "it is too large to show" if wanted else None
+        )
+        return ReviewItem(
+            item,
+            "changed" if changed else "unapproved",
+            tracked,
+            changes=tuple(approval.changes(item)) if approval and changed and shown else (),
+            problems=found,
+            conceals=conceals,
+            obstacle=obstacle,
+            shown=shown,
+            too_large=wanted and not shown,
+        )
+
+    def _is_worth_showing(self, item: Item) -> bool:
+        """For an item that is not held to a lock and has no finding. A first review shows it."""
+        if item.kind == "file":
+            return True
+        is_first = self.approval is None or not self.approval.forms
+        return is_first and (item.pinnable or not is_bookkeeping(item.value))
+
+    def _obstacle_to(self, item: Item, conceals: bool) -> str | None:
+        if self.problems.is_ambiguous(item):
+            return "it has a key twice"
+        if not item.pinnable:
+            return (
+                "it has an error in a field that is never pinned"
+                if conceals and item.kind != "file"
+                else None
+            )
+        if self.snapshot.masked and any(mask in to_json(item.value) for mask in _MASKS_IN_JSON):
+            return "it repeats a secret from the server's own settings"
+        if item.kind == "skill" and isinstance(item.value, dict) and item.value.get("resources") == "dynamic":
+            return 'its files are "dynamic", so there is no content to pin'
+        if not all(
+            Room().take(file.value, suspect=self._has_own_error(file)) for file in self._files_of(item)
+        ):
+            return "one of its files is too large to show"
+        return self.snapshot.obstacles.get(item.key)
+
+    def _with_removed(
+        self, listed: list[ReviewItem], problems: Mapping[int, list[Problem]]
+    ) -> list[ReviewItem]:
+        """Add the removed items. One that may have been renamed is drawn as a change to its successor."""
+        new = [
+            at for at, each in enumerate(listed) if each.tracked and each.shown and each.state == "unapproved"
+        ]
+        if len(new) * len(self._removed) > _MOST_PAIRINGS:
+            new = []
+        for gone in self._removed:
+            options = [
+                (tuple(differences(gone.value, listed[at].value)), at)
+                for at in new
+                if listed[at].kind == gone.kind and not listed[at].obstacle
+            ]
+            if options:
+                changes, at = min(options, key=lambda option: len(option[0]))
+                listed[at] = replace(listed[at], successor_of=gone, changes=changes)
+                new.remove(at)
+            found = tuple(problems.get(id(gone), ()))
+            listed.append(ReviewItem(gone, "removed", True, problems=found, shown=not options))
+        return listed
+
+
+def _too_large(number: int) -> str:
+    return f"{counted(number, 'item')} not shown, as too large for a person to read"
+
+
+def reviews_of(
+    snapshots: Sequence[Snapshot], servers: Mapping[str, Approval] | None, *, to_read: bool = True
+) -> list[Review]:
+    """Review servers that are used together. With a lock, one that is not in it has approved nothing."""
+    return [
+        Review(
+            snapshot,
+            None if servers is None else servers.get(snapshot.name, Approval()),
+            to_read=to_read,
+            rivals=rivals,
+        )
+        for snapshot, rivals in zip(snapshots, _rivals(snapshots), strict=True)
+    ]
+
+
+def _rivals(snapshots: Sequence[Snapshot]) -> list[dict[str, str]]:
+    rivals: list[dict[str, str]] = [{} for _ in snapshots]
+    if len(snapshots) < 2:
+        return rivals
+    offers: dict[str, list[int]] = defaultdict(list)
+    for index, snapshot in enumerate(snapshots):
+        for name in dict.fromkeys(item.name for item in snapshot.items if item.kind == "tool"):
+            offers[name].append(index)
+    for name, indexes in offers.items():
+        for index in indexes:
+            ours = snapshots[index]
+            # One server may stand in several configs, or under several names.
+            others = (snapshots[other] for other in indexes)
+            rival = next((s for s in others if s.name != ours.name and s.results is not ours.results), None)
+            if rival:
+                rivals[index][name] = rival.name
+    return rivals
+
+
+def exit_code(reviews: Sequence[Review]) -> int:
+    """1 if there is an error, 3 if anything was not checked or nothing was, and otherwise 0."""
+    if any(review.problems.failed for review in reviews):
+        return 1
+    statuses = {review.status for review in reviews}
+    return 0 if "checked" in statuses and "not-checked" not in statuses else 3
+
+
+class Choice(NamedTuple):
+    """What a person agreed to in one review. With `keep`, older forms and removed items stay approved."""
+
+    review: Review
+    items: Sequence[ReviewItem]
+    keep: bool = False
+
+    @property
+    def approved(self) -> list[Item]:
+        return [each.item for each in self.items if each.state != "removed"]
+
+    @property
+    def dropped(self) -> list[Item]:
+        """The items that are no longer listed, and leave the lock."""
+        gone = (each.item if each.state == "removed" else each.successor_of for each in self.items)
+        return [] if self.keep else [item for item in gone if item is not None]
+
+
+def apply(choices: Iterable[Choice], servers: MutableMapping[str, Approval]) -> None:
+    """Record choices in a lock's approvals. Reviews that share a name share one approval."""
+    by_name: dict[str, list[Choice]] = defaultdict(list)
+    for choice in choices:
+        if choice.review.obstacle or not set(choice.items) <= set(choice.review.pending):
+            raise ValueError("only the pending items of a review can be approved")
+        by_name[choice.review.name].append(choice)
+    for name, shared in by_name.items():
+        approval = servers.setdefault(name, Approval())
+        still_listed = [item for choice in shared for item in choice.review.verdict.covered]
+        listed = {item.key for item in still_listed}
+        for choice in shared:
+            if choice.review.approval and choice.review.approval.pin_resources:
+                approval.pin_resources = True
+            for item in choice.dropped:
+                if item.key not in listed:
+                    approval.forms.pop(item.key, None)
+        approved = [item for choice in shared for item in choice.approved]
+        approval.add(approved, still_listed, keep=any(choice.keep for choice in shared))
