@@ -1,0 +1,64 @@
+"""Skills served over MCP. A skill's entry lists its files with their digests, so pinning it pins them."""
+
+import base64
+from typing import Any, NamedTuple
+
+
+class SkillFile(NamedTuple):
+    """One row of a skill's manifest. The fields are as the server sent them."""
+
+    uri: str
+    digest: object
+    size: object
+
+    def matches(self, body: bytes) -> bool:
+        import hashlib
+
+        return self.size == len(body) and self.digest == f"sha256:{hashlib.sha256(body).hexdigest()}"
+
+
+def is_dynamic(skill: object) -> bool:
+    """Whether the server says that this skill's files have no fixed content."""
+    return isinstance(skill, dict) and skill.get("resources") == "dynamic"
+
+
+def manifest_of(skill: object) -> list[SkillFile]:
+    """The files that a skill's entry lists. It is empty for a dynamic or malformed entry."""
+    rows = skill.get("resources") if isinstance(skill, dict) else None
+    return [
+        SkillFile(row["uri"], row.get("digest"), row.get("size"))
+        for row in (rows if isinstance(rows, list) else ())
+        if isinstance(row, dict) and isinstance(row.get("uri"), str)
+    ]
+
+
+def is_inside(uri: str, skill_uri: str) -> bool:
+    """Whether `uri` lies in the folder of the skill whose SKILL.md is `skill_uri`, however it is spelt."""
+    from urllib.parse import unquote
+
+    folder = skill_uri.rpartition("/")[0] + "/"
+    if folder == "/" or folder.endswith("//"):
+        return uri == skill_uri
+    return unquote(uri).casefold().startswith(unquote(folder).casefold())
+
+
+def bodies_in(result: Any) -> list[bytes] | None:
+    """Every body that some client could take from a `resources/read` result. None if one is malformed."""
+    bodies = []
+    for contents in _under(result, "contents"):
+        for part in contents if isinstance(contents, list) else [None]:
+            try:
+                found = [text.encode() for text in _under(part, "text")]
+                found += [base64.b64decode(blob, validate=True) for blob in _under(part, "blob")]
+            except (AttributeError, TypeError, ValueError):
+                return None
+            if not found:
+                return None
+            bodies += found
+    return bodies
+
+
+def _under(value: object, key: str) -> list[Any]:
+    # Go's JSON reader matches keys in any case.
+    entries = value.items() if isinstance(value, dict) else ()
+    return [part for name, part in entries if name.casefold() == key and part is not None]
