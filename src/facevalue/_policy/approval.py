@@ -14,8 +14,18 @@ ABSENT: Any = object()
 
 _TIMESTAMP = re.compile(r"[0-9][0-9:.TZ+ -]{7,40}")
 
+# The keywords whose arrays JSON Schema treats as sets, and those whose values are data and not schemas.
+_SET_KEYWORDS = frozenset(["required", "enum", "type", "anyOf", "oneOf", "allOf"])
+_DATA_KEYWORDS = frozenset(["default", "const", "examples", "enum"])
+# The keywords whose keys are names that the server chose, and whose values are schemas.
+NAMED_SCHEMAS = frozenset(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"])
+# Schemas in a set are compared each with each, so a larger set keeps its order.
+_MOST_SCHEMAS_IN_A_SET = 32
+
 
 class Difference(NamedTuple):
+    """One place where two forms differ. A side that has nothing there is `ABSENT`."""
+
     path: Path
     old: Any
     new: Any
@@ -74,16 +84,15 @@ def form_of(item: Item) -> Any:
 
 
 def _is_among(forms: Iterable[Any], form: Any) -> bool:
-    # Python's own test is quick, and errs only by finding too much alike.
-    return any(old == form and same(old, form) for old in forms)
+    return any(same(old, form) for old in forms)
 
 
-def same(old: Any, new: Any) -> bool:
-    return next(differences(old, new), None) is None
+def same(old: Any, new: Any, path: Path = ()) -> bool:
+    return next(differences(old, new, path), None) is None
 
 
 def differences(old: Any, new: Any, path: Path = ()) -> Iterator[Difference]:
-    """Key order does not count, and 1 is 1.0. Everything else counts: true is not 1."""
+    """The order of keys and of a schema's sets does not count, and 1 is 1.0. True is not 1."""
     if len(path) > limits.DEPTH or isinstance(new, Ambiguous):
         # It has no one exact content, so it is never the same as anything.
         yield Difference(path, old, new)
@@ -96,8 +105,40 @@ def differences(old: Any, new: Any, path: Path = ()) -> Iterator[Difference]:
             if key not in new:
                 yield Difference((*path, key), old[key], ABSENT)
     elif isinstance(old, list) and isinstance(new, list):
+        if old != new and _is_set(path) and _same_members(old, new, path):
+            return
         for index in range(max(len(old), len(new))):
             before, part = (side[index] if index < len(side) else ABSENT for side in (old, new))
             yield from differences(before, part, (*path, index))
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
         yield Difference(path, old, new)
+
+
+def _is_set(path: Path) -> bool:
+    """Whether the array at `path` in an item is one whose order means nothing in JSON Schema."""
+    if len(path) < 2 or not str(path[0]).endswith("Schema"):
+        return False
+    keywords = []
+    parts = iter(path[1:])
+    for part in parts:
+        keywords.append(part)
+        if part in NAMED_SCHEMAS or part == "dependentRequired":
+            next(parts, None)
+    is_data = not _DATA_KEYWORDS.isdisjoint(keywords[:-1])
+    return not is_data and (keywords[-1] in _SET_KEYWORDS or keywords[-1] == "dependentRequired")
+
+
+def _same_members(old: list[Any], new: list[Any], path: Path) -> bool:
+    if len(old) != len(new):
+        return False
+    if not any(isinstance(member, dict | list) for member in (*old, *new)):
+        return sorted(map(repr, old)) == sorted(map(repr, new))
+    if len(old) > _MOST_SCHEMAS_IN_A_SET:
+        return False
+    unmatched = list(old)
+    for member in new:
+        matches = (at for at, other in enumerate(unmatched) if same(other, member, (*path, at)))
+        if (match := next(matches, None)) is None:
+            return False
+        del unmatched[match]
+    return True

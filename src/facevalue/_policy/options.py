@@ -6,7 +6,7 @@ Mode = Literal["warn", "strict", "withhold", "as-approved"]
 
 
 class Options(NamedTuple):
-    """Each of `strict`, `withhold` and `as_approved` includes the ones before it, so the last one set wins."""
+    """Each of `strict`, `withhold` and `as_approved` includes the ones before it."""
 
     # None leaves it to FACEVALUE_STRICT, which is read before a session gets its options.
     strict: bool | None = None

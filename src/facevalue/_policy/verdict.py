@@ -30,8 +30,8 @@ def judge(items: Sequence[Item], approval: Approval | None = None) -> Verdict:
     others = items
     if approval is not None:
         covered = [item for item in items if approval.covers(item)]
-        chosen = set(map(id, covered))
-        others = [item for item in items if id(item) not in chosen]
+        chosen = set(covered)
+        others = [item for item in items if item not in chosen]
     verdict = Verdict(items, covered, Problems(), Problems())
     inspect_items(covered, verdict.accepted)
     # Hidden text comes before drift, so that it is an item's first error whenever it has any.

@@ -1,10 +1,11 @@
 """What counts as metadata, and how a result falls into items.
 
-A result is known by its content, never by the request it answers: clients disagree on which
-request that is. Keys are matched in any case, because Go's JSON reader does so.
+Clients match replies to requests in different ways, so a result is known by its content. Keys are
+matched in any case, because Go's JSON reader does so.
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from facevalue._base import limits
@@ -16,6 +17,8 @@ Key = tuple[str, str]
 
 
 class Listing(NamedTuple):
+    """A kind of item, the request that lists it, the key of that list, and the key that names an item."""
+
     kind: str
     method: str
     key: str
@@ -28,11 +31,13 @@ LISTINGS = (
     Listing("resource", "resources/list", "resources", "uri"),
     Listing("template", "resources/templates/list", "resourceTemplates", "uriTemplate"),
     Listing("skill", "skills/list", "skills", "uri"),
+    Listing("event", "events/list", "events", "name"),
 )
-LISTING_OF = {listing.kind: listing for listing in LISTINGS}
+_FILES = Listing("file", "files", "files", "path")
+LISTING_OF = {listing.kind: listing for listing in (*LISTINGS, _FILES)}
 KINDS = ("server", *LISTING_OF)
 HANDSHAKES = ("initialize", "server/discover")
-METADATA_METHODS = frozenset([*HANDSHAKES, *(listing.method for listing in LISTINGS)])
+METADATA_METHODS = frozenset([*HANDSHAKES, "skills/get", *(listing.method for listing in LISTINGS)])
 # The requests that use an item by name.
 CALLS = {"tools/call": "tool", "prompts/get": "prompt"}
 SKILLS = "io.modelcontextprotocol/skills"
@@ -43,18 +48,31 @@ TOO_MANY = object()
 
 _BY_KEY = {listing.key.casefold(): listing for listing in LISTINGS}
 _HANDSHAKE_KEYS = frozenset(["instructions", "serverinfo", "protocolversion", "supportedversions"])
+# The keys that hold the answer to a call, a prompt, a read or a completion.
+_ANSWER_KEYS = frozenset(["content", "contents", "messages", "completion"])
 _STAMP = "io.modelcontextprotocol/serverInfo"
 _PINNED_INFO = ("name", "title", "description")
 
 
-class Item(NamedTuple):
-    """One thing that a person approves, or what is left of a result once those are taken out."""
+class Files(dict[str, Any]):
+    """`{"files": [...]}`, for files on disk. It has its own type so that no server can send one."""
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Item:
+    """One thing that a person approves, or what is left of a result once those are taken out.
+
+    A server may list two items that are alike, so an item is equal only to itself.
+    """
 
     kind: str
     name: str
     value: Any
     path: Path = ()
     pinnable: bool = True
+
+    def _replace(self, **changes: Any) -> "Item":
+        return replace(self, **changes)
 
     @property
     def key(self) -> Key:
@@ -66,6 +84,15 @@ class Item(NamedTuple):
             return f'{self.kind} "{brief(self.name, 80)}"'
         own = {"instructions": "the text of the instructions", "serverInfo": "the server info"}
         return own.get(self.name, f"the rest of the {self.name}")
+
+    @property
+    def position(self) -> str:
+        """Which item this is, in words that hold none of the server's text."""
+        if self.kind == "server":
+            return self.label
+        if self.path and isinstance(self.path[-1], int):
+            return f"{self.kind or 'value'} number {self.path[-1] + 1}"
+        return f"the {self.kind or 'message'}"
 
     def locate(self, path: Path) -> Path:
         """Where a path inside this item lies in the result that it came from."""
@@ -79,17 +106,28 @@ def is_handshake(result: Mapping[Any, object]) -> bool:
     return bool(signs) and not (signs == {"instructions"} and "content" in result)
 
 
-def is_metadata(result: object) -> bool:
+def is_metadata(result: object, answers: str | None = None) -> bool:
+    """Whether some client could take `result` for a handshake or a listing.
+
+    `answers` is the method of the request, if every client would agree on which request that is.
+    """
     if not isinstance(result, dict):
         return False
-    # Some servers write an empty list as null. In a tool's result, a null is only a null.
-    lists = [value for key, value in _entries(result) if key in _BY_KEY]
-    return is_handshake(result) or any(value is not None or "content" not in result for value in lists)
+    if answers in METADATA_METHODS:
+        return True
+    lists = [value for key, value in _entries(result) if key in _BY_KEY or key == "skill"]
+    if _ANSWER_KEYS.isdisjoint(result) and not (answers or "").startswith("events/"):
+        return bool(lists) or is_handshake(result)
+    # An answer may have fields of its own, such as the "tools" that a hardware shop sells.
+    members = [member for value in lists for member in (value if isinstance(value, list) else [value])]
+    if answers:
+        return any(map(looks_like_tool, members))
+    return is_handshake(result) or any(isinstance(member, dict) for member in members)
 
 
-def metadata_in(message: dict[str, Any]) -> list[dict[str, Any]]:
+def metadata_in(message: dict[str, Any], answers: str | None = None) -> list[dict[str, Any]]:
     """A result that was given twice counts, since the one that was lost could have been a listing."""
-    found = [result for result in results_in(message) if is_metadata(result)]
+    found = [result for result in results_in(message) if is_metadata(result, answers)]
     if not found and isinstance(message, Ambiguous) and "result" in message.repeated:
         return [Ambiguous({}, message.repeated)]
     return found
@@ -97,6 +135,8 @@ def metadata_in(message: dict[str, Any]) -> list[dict[str, Any]]:
 
 def kinds_in(result: Mapping[Any, object]) -> list[str]:
     """The kinds of item that this result speaks for, even if it lists none."""
+    if isinstance(result, Files):
+        return ["file"]
     listed = [
         _BY_KEY[key].kind for key, value in _entries(result) if key in _BY_KEY and isinstance(value, list)
     ]
@@ -116,6 +156,8 @@ def _entries(result: Mapping[Any, object]) -> Iterator[tuple[str, object]]:
 
 def items_of(result: dict[Any, Any]) -> list[Item]:
     """Split a result so that every key and value in it belongs to exactly one item."""
+    if isinstance(result, Files):
+        return listed_items(_FILES, result["files"], ("files",))
     items: list[Item] = []
     rest = _without(result, ())
     source = "handshake" if is_handshake(result) else "result"
@@ -125,6 +167,9 @@ def items_of(result: dict[Any, Any]) -> list[Item]:
             items += listed_items(_BY_KEY[folded], value, (key,))
             source = source if source == "handshake" else _BY_KEY[folded].method
             del rest[key]
+        elif folded == "skill" and isinstance(value, dict):
+            uri = value.get("uri")
+            items.append(Item("skill", uri if isinstance(uri, str) else "", rest.pop(key), (key,)))
         elif folded == "instructions" and value not in (None, ""):
             items.append(Item("server", "instructions", {key: rest.pop(key)}))
         elif folded == "serverinfo" and isinstance(value, dict):
@@ -144,11 +189,8 @@ def items_of(result: dict[Any, Any]) -> list[Item]:
 def listed_items(listing: Listing, values: list[Any], path: Path) -> list[Item]:
     kind, identity = listing.kind, listing.identity
     names = [value.get(identity) if isinstance(value, dict) else None for value in values[: limits.ITEMS]]
-    # Built as plain tuples are, since this is a sixth of the time that an honest listing takes.
     items = [
-        tuple.__new__(
-            Item, (kind, name if isinstance(name, str) else "", values[index], (*path, index), True)
-        )
+        Item(kind, name if isinstance(name, str) else "", values[index], (*path, index))
         for index, name in enumerate(names)
     ]
     if len(values) > limits.ITEMS:

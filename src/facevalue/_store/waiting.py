@@ -1,0 +1,122 @@
+"""What waits for a person: the pages in which a proxy found an error, exactly as the server sent them.
+
+There is one file for each lock, server and host, since a server may list differently to each host.
+"""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from facevalue._base import limits
+from facevalue._base.errors import Unreadable
+from facevalue._base.reveal import to_json
+from facevalue._policy.approval import Approval
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.kinds import Key, items_of
+from facevalue._protocol.wire import Parser
+from facevalue._store import saved
+from facevalue._store.files import decode, read_file, write_atomically
+from facevalue._store.state import all_folders, digest, own_folder
+
+_MOST_FILES = 100
+
+
+class Record(NamedTuple):
+    """What waits for one server."""
+
+    # The real path of the proxy's lock, if it had one.
+    lock: str | None
+    snapshot: Snapshot
+    # What the proxy did with each item: "as-approved", "withheld", "refused" or "warned".
+    actions: dict[Key, str]
+
+    @property
+    def name(self) -> str:
+        return self.snapshot.name
+
+    def pending(self, approval: Approval | None) -> dict[Key, str]:
+        """`actions`, less the items that were approved since, here or in a lock that a teammate changed."""
+        items = (item for result in self.snapshot.results for item in items_of(result))
+        return {
+            item.key: self.actions[item.key]
+            for item in items
+            if item.key in self.actions and not (approval and approval.covers(item))
+        }
+
+
+def keep(record: Record, host: str) -> None:
+    """Replace what this host's proxy kept. A record with no pages removes the file."""
+    path = own_folder("waiting") / _file_name(record.name, record.lock, host)
+    if not record.snapshot.results:
+        path.unlink(missing_ok=True)
+        return
+    actions = to_json([[*key, action] for key, action in record.actions.items()])
+    listing = saved.dump([record.snapshot], indent=None)
+    text = f'{{"lock": {to_json(record.lock)}, "actions": {actions}, "listing": {listing}}}'
+    write_atomically(path, text.encode(), private=True)
+    with contextlib.suppress(OSError):  # Another proxy may be tidying too.
+        for old in sorted(path.parent.glob("*.json"), key=os.path.getmtime)[:-_MOST_FILES]:
+            old.unlink()
+
+
+def kept_by(name: str, lock: str | None, host: str) -> Record | None:
+    """What this host's proxy kept when it last ran."""
+    return _read(all_folders("waiting")[0] / _file_name(name, lock, host))
+
+
+def records() -> list[Record]:
+    """One record for each lock and server. A damaged file is passed over, and its proxy writes it again."""
+    merged: dict[tuple[str, str], Record] = {}
+    for record in filter(None, map(_read, _files("*.json"))):
+        first = merged.setdefault((record.name, record.lock or ""), record)
+        if first is not record:
+            first.snapshot.results += record.snapshot.results
+            first.snapshot.masked |= record.snapshot.masked
+            first.actions.update(record.actions)
+    return [merged[key] for key in sorted(merged)]
+
+
+def forget(name: str, lock: str | os.PathLike[str] | None) -> None:
+    """Remove what waits for a server, once all of it has been approved."""
+    for path in list(_files(f"{_prefix(name, lock)}*")):
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
+def _prefix(name: str, lock: str | os.PathLike[str] | None) -> str:
+    # Projects reuse server names, so a record belongs to one lock.
+    return f"{digest(os.path.realpath(lock)) if lock else 'unlocked'}-{digest(name)}"
+
+
+def _file_name(name: str, lock: str | None, host: str) -> str:
+    return f"{_prefix(name, lock)}-{digest(host)}.json"
+
+
+def _files(pattern: str) -> Iterator[Path]:
+    for folder in (*all_folders("waiting"), *all_folders("refused")):
+        with contextlib.suppress(OSError):
+            yield from sorted(folder.glob(pattern))
+
+
+def _read(path: Path) -> Record | None:
+    try:
+        document = Parser().whole(decode(read_file(path, 2 * limits.LISTING_BYTES)))
+        if saved.is_saved(document):
+            return _from_1_0(path, document)
+        [snapshot] = saved.load(document["listing"])
+        actions = {(str(kind), str(name)): str(action) for kind, name, action in document["actions"]}
+        return Record(document["lock"] and str(document["lock"]), snapshot, actions)
+    except (Unreadable, LookupError, TypeError, ValueError):
+        return None
+
+
+def _from_1_0(path: Path, document: dict[str, Any]) -> Record:
+    """Version 1.0 kept a saved listing in the folder "refused", beside the command that approves it."""
+    [snapshot] = saved.load(document)
+    command = shlex.split(decode(read_file(path.with_suffix(".txt"))))
+    lock = os.path.realpath(command[-1]) if command[-2] == "--lock" else None
+    items = (item for result in snapshot.results for item in items_of(result))
+    return Record(lock, snapshot, {item.key: "refused" for item in items if item.pinnable})
