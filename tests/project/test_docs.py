@@ -4,6 +4,7 @@ import doctest
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -43,12 +44,16 @@ def test_python_examples_run(page):
         assert all(line in done.stdout + done.stderr for line in re.findall(r"# Prints: (.*)", program))
 
 
-def test_the_tour_runs_and_prints_what_it_shows():
+def test_the_tour_runs_and_prints_what_it_shows(monkeypatch):
+    shutil.copytree(ROOT / "examples", "examples")
     steps = re.findall(
         r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(ROOT / "docs/tour.md", "console")), re.M
     )
     assert len(steps) > 6
     for command, shown in steps:
+        if command.startswith("cd "):
+            monkeypatch.chdir(command.removeprefix("cd "))
+            continue
         done = shell(command)
         lines = (re.escape(line.strip()).replace(r"\.\.\.", ".*") for line in shown.splitlines())
         assert re.search(".*".join(lines), done.stdout + done.stderr, re.S), (
