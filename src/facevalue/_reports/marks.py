@@ -12,10 +12,11 @@ from facevalue._reports.terminal import Span
 from facevalue._rules.gate import is_plain
 
 OPEN, CLOSE = "\u27e6", "\u27e7"
+TAB = "\u21e5"
 BREAK = Span("break", "\n")
 
 # Our own brackets and gutters, and their near twins. In a server's text they are marked.
-_OURS = r"\u27e6\u27e7\u301a\u301b\u2502\u2503\u2506\u2507\u250a\u250b"
+_OURS = r"\u21e5\u27e6\u27e7\u301a\u301b\u2502\u2503\u2506\u2507\u250a\u250b"
 _MARKED = rf"{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}{_OURS}\t\r"
 _SPECIAL = re.compile(
     rf"(?=[ <\n{_MARKED}])(?:"
@@ -25,6 +26,7 @@ _SPECIAL = re.compile(
 )
 _OURS_IN_TEXT = re.compile(f"[{_OURS}]")
 _FEW = 4
+_FEW_TABS = 12
 
 
 def ours(text: str, look: str = "ours") -> Span:
@@ -51,8 +53,11 @@ def decodings(text: str) -> dict[int, str]:
     return {hit.end: hit.decoded for hit in hits_in(text) if hit.decoded and hit.rule == "invisible-payload"}
 
 
-def marked(text: str, decoded: Mapping[int, str] | None = None) -> Iterator[Span]:
-    """Lines are parted by `BREAK`."""
+def marked(text: str, decoded: Mapping[int, str] | None = None, *, quiet: bool = False) -> Iterator[Span]:
+    """The text as spans, with `BREAK` between its lines.
+
+    With `quiet`, CRLF is one break and a tab is an arrow. The caller then says so in a note.
+    """
     decoded = decodings(text) if decoded is None else decoded
     done = 0
     for match in _SPECIAL.finditer(text):
@@ -60,7 +65,11 @@ def marked(text: str, decoded: Mapping[int, str] | None = None) -> Iterator[Span
             yield Span("text", text[done : match.start()])
         done = match.end()
         run = match[0]
-        if len(run) == 1 and match.lastgroup == "one":
+        if quiet and run == "\r" and text.startswith("\n", done):
+            pass
+        elif quiet and run[0] == "\t" and len(run) <= _FEW_TABS:
+            yield Span("ours", TAB * len(run))
+        elif len(run) == 1 and match.lastgroup == "one":
             yield _mark(run)
         elif match["tags"]:
             yield ours(f"hidden: {decode_tags(run)}", "hidden")

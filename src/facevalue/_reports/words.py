@@ -15,7 +15,7 @@ _WORD = re.compile(rf"[{UNDRAWN}]+|[^\W{UNDRAWN}]+|[ \t]+|\n|[^\w \t\n{UNDRAWN}]
 _MOST_WORDS = 600
 
 
-def word_diff(old: str, new: str) -> Iterator[Span]:
+def word_diff(old: str, new: str, *, quiet: bool = False) -> Iterator[Span]:
     """One text, in which what went and what came are bracketed."""
     decoded = decodings(new)
     place = 0
@@ -25,7 +25,7 @@ def word_diff(old: str, new: str) -> Iterator[Span]:
         if gone == come:
             # A space before a bracket is not at the end of a line, so it needs no mark.
             body = come.rstrip(" ") if place < len(new) else come
-            yield from marked(body, here)
+            yield from marked(body, here, quiet=quiet)
             yield Span("text", come[len(body) :])
             continue
         alike = _look_alike(gone, come)

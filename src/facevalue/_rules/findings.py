@@ -1,4 +1,8 @@
-"""Findings: the public form, the inner form, and a collection that stays small."""
+"""Findings, at the three places where one is seen, and a collection of them that stays small.
+
+A rule makes a `TextFinding` about one string. The walk places it in an item, as an `ItemFinding`,
+which is what the policy and the reports use. Callers of the library get it as a `Finding`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -41,36 +45,51 @@ class Finding:
         return f"<Finding {self}>"
 
 
-class Hit(NamedTuple):
-    """What a rule says of one string. `message` holds no raw server text."""
+class TextFinding(NamedTuple):
+    """What a rule says of one string. `what` completes "the item has ...", and is escaped already."""
 
     rule: str
-    message: str
+    what: str
     start: int = 0
     end: int = 0
     decoded: str | None = None
 
+    @property
+    def message(self) -> str:  # OLD NAME
+        return self.what
 
-class Problem(NamedTuple):
-    """A hit in an item. The path is kept in parts, so a huge key is never copied."""
 
-    hit: Hit
-    item: Item
-    path: Path = ()
-    in_key: bool = False
-    text: str = ""
+class ItemFinding:
+    """A finding with its place in an item. `text` is the key or the string that its offsets are in.
+
+    The path is kept in parts, so that a huge key is never copied.
+    """
+
+    __slots__ = ("decoded", "end", "in_key", "item", "path", "rule", "start", "text", "what")
+
+    def __init__(
+        self, found: TextFinding, item: Item, path: Path = (), in_key: bool = False, text: str = ""
+    ) -> None:
+        self.rule, self.what, self.start, self.end, self.decoded = found
+        self.item, self.path, self.in_key, self.text = item, path, in_key, text
 
     @property
     def severity(self) -> str:
-        return RULES[self.hit.rule].severity
+        """That of its rule."""
+        return RULES[self.rule].severity
 
     @property
     def message(self) -> str:
-        return f"{self.item.label} has {self.hit.message}" if self.item.kind else self.hit.message
+        """A sentence that names the item, and so holds a server's text, escaped."""
+        return f"{self.item.label} has {self.what}" if self.item.kind else self.what
+
+    @property
+    def hit(self) -> TextFinding:  # OLD NAME
+        return TextFinding(self.rule, self.what, self.start, self.end, self.decoded)
 
 
 def pointer(path: Iterable[str | int]) -> str:
-    """RFC 6901."""
+    """A path as a JSON pointer (RFC 6901)."""
     return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
 
 
@@ -80,105 +99,125 @@ def short_pointer(path: Path, limit: int = 300) -> tuple[str, bool]:
     return whole[:limit], len(whole) > limit
 
 
-class Problems:
-    """Keeps the first of each severity and counts the rest. Which items fail is always exact."""
+class Findings:
+    """Keeps the first thousand of each severity and counts the rest. Every item that fails is known."""
 
     def __init__(self) -> None:
         self.counts = dict.fromkeys(SEVERITIES, 0)
-        # Whether an item was left after its first error, so that the counts are a floor.
+        self.by_rule: Counter[str] = Counter()
+        # True when an item was not read past its first error, so that there may be more than counted.
         self.is_undercount = False
-        self._kept: list[Problem] = []
-        self._first_error: dict[int, Problem] = {}
+        self._kept: list[ItemFinding] = []
+        self._first_error: dict[int, ItemFinding] = {}
         self._unreadable: str | None = None
         self._ambiguous: set[int] = set()
-        self.by_rule: Counter[str] = Counter()
 
-    def add(self, hit: Hit, item: Item, path: Path = (), in_key: bool = False, text: str = "") -> None:
-        severity = RULES[hit.rule].severity
+    def add(
+        self, found: TextFinding, item: Item, path: Path = (), in_key: bool = False, text: str = ""
+    ) -> None:
+        """Record a finding in `item`, in the key or the string at `path`."""
+        severity = RULES[found.rule].severity
         self.counts[severity] += 1
-        self.by_rule[hit.rule] += 1
+        self.by_rule[found.rule] += 1
         if self.counts[severity] <= limits.FINDINGS:
-            self._kept.append(Problem(hit, item, path, in_key, text))
+            self._kept.append(ItemFinding(found, item, path, in_key, text))
         if severity == ERROR:
             if id(item) not in self._first_error:
-                self._first_error[id(item)] = Problem(hit, item, path, in_key, text)
-            if hit.rule == "unreadable":
-                self._unreadable = hit.message
-            if hit.rule == "ambiguous-json":
+                self._first_error[id(item)] = ItemFinding(found, item, path, in_key, text)
+            if found.rule == "unreadable":
+                self._unreadable = found.what
+            if found.rule == "ambiguous-json":
                 self._ambiguous.add(id(item))
 
     def room_for(self, severity: str) -> int:
+        """How many more findings of this severity would be kept."""
         return max(0, limits.FINDINGS - self.counts[severity])
 
     def count_only(self, rule: str, number: int) -> None:
-        """For findings that fail nothing and would not be kept."""
+        """Count findings that fail nothing and that there is no room for."""
         self.counts[RULES[rule].severity] += number
         self.by_rule[rule] += number
 
-    def first_error(self, item: Item) -> Problem | None:
+    def first_error(self, item: Item) -> ItemFinding | None:
+        """The first error in this item, even if there was no room to keep it with the others."""
         return self._first_error.get(id(item))
 
     @property
-    def first_errors(self) -> list[Problem]:
+    def first_errors(self) -> list[ItemFinding]:
         """One for each item that failed."""
         return list(self._first_error.values())
 
     def is_ambiguous(self, item: Item) -> bool:
+        """Whether the item has a key twice."""
         return id(item) in self._ambiguous
 
     def drop_unreadable(self) -> str | None:
-        """For a scan, where what cannot be read is not checked rather than at fault. What was it?"""
-        self._kept = [problem for problem in self._kept if problem.hit.rule != "unreadable"]
+        """Remove the `unreadable` errors and return what one said. A scan reports them as not checked."""
+        self._kept = [finding for finding in self._kept if finding.rule != "unreadable"]
         self.counts[ERROR] -= self.by_rule.pop("unreadable", 0)
         return self._unreadable
 
     @property
     def failed(self) -> bool:
+        """Whether there is an error."""
         return bool(self.counts[ERROR])
 
     @property
     def total(self) -> int:
+        """How many findings there are, kept or not."""
         return sum(self.counts.values())
 
-    def worst_first(self) -> list[Problem]:
-        return sorted(self._kept, key=lambda problem: SEVERITIES.index(problem.severity))[: limits.FINDINGS]
+    def worst_first(self) -> list[ItemFinding]:
+        """The findings that were kept: errors, then warnings, then notes."""
+        return sorted(self._kept, key=lambda finding: SEVERITIES.index(finding.severity))[: limits.FINDINGS]
 
-    def findings(self) -> tuple[Finding, ...]:
-        """In the order found. If some are left out, the least severe go first and the last one says so."""
-        chosen: set[int] = set()
+    def public(self) -> tuple[Finding, ...]:
+        """In the order found. If some are left out, they are the least severe, and the last one says so."""
+        chosen: set[ItemFinding] = set()
         room = limits.POINTER_CHARACTERS
-        for problem in self.worst_first():
+        for finding in self.worst_first():
             if room > 0:
-                chosen.add(id(problem))
-                room -= sum(len(part) for part in problem.path if isinstance(part, str))
-        kept = [problem for problem in self._kept if id(problem) in chosen]
-        rest = self.total - len(kept)
-        return tuple(as_finding(problem, rest if problem is kept[-1] else 0) for problem in kept)
+                chosen.add(finding)
+                room -= sum(len(part) for part in finding.path if isinstance(part, str))
+        listed = [finding for finding in self._kept if finding in chosen]
+        rest = self.total - len(listed)
+        return tuple(as_finding(finding, rest if finding is listed[-1] else 0) for finding in listed)
+
+    findings = public  # OLD NAME
 
 
-def as_record(problem: Problem) -> dict[str, object]:
-    """A finding in the JSON report and the proxy's log. Its keys are for ever."""
-    hit, item = problem.hit, problem.item
-    where, cut = short_pointer(problem.path, _RECORD_TEXT)
+def as_record(finding: ItemFinding) -> dict[str, object]:
+    """A finding as the JSON report and the proxy's log give it. Users depend on these keys."""
+    item, decoded = finding.item, finding.decoded
+    where, cut = short_pointer(finding.path, _RECORD_TEXT)
     return {
-        "rule": hit.rule,
-        "severity": problem.severity,
-        "message": problem.message,
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "message": finding.message,
         "kind": item.kind or None,
         "item": item.name[:_RECORD_TEXT] if item.kind else None,
         "pointer": where,
-        "in_key": problem.in_key,
-        "start": hit.start,
-        "end": hit.end,
-        "decoded": hit.decoded and hit.decoded[: 4 * _RECORD_TEXT],
-        "cut": cut or len(item.name) > _RECORD_TEXT or len(hit.decoded or "") > 4 * _RECORD_TEXT,
+        "in_key": finding.in_key,
+        "start": finding.start,
+        "end": finding.end,
+        "decoded": decoded and decoded[: 4 * _RECORD_TEXT],
+        "cut": cut or len(item.name) > _RECORD_TEXT or len(decoded or "") > 4 * _RECORD_TEXT,
     }
 
 
-def as_finding(problem: Problem, more: int = 0) -> Finding:
-    hit, item = problem.hit, problem.item
-    message = problem.message + (f" (and {counted(more, 'more finding')}, not listed)" if more else "")
-    where = pointer(item.locate(problem.path))
+def as_finding(finding: ItemFinding, more: int = 0) -> Finding:
+    """The public form. `more` is how many findings after this one are not listed."""
     return Finding(
-        hit.rule, problem.severity, message, where, problem.in_key, hit.start, hit.end, hit.decoded
+        finding.rule,
+        finding.severity,
+        finding.message + (f" (and {counted(more, 'more finding')}, not listed)" if more else ""),
+        pointer(finding.item.locate(finding.path)),
+        finding.in_key,
+        finding.start,
+        finding.end,
+        finding.decoded,
     )
+
+
+Hit, Problems = TextFinding, Findings  # OLD NAME
+Problem = ItemFinding  # OLD NAME

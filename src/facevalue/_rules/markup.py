@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from facevalue._base.characters import LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
-from facevalue._rules.findings import Hit
+from facevalue._rules.findings import TextFinding
 from facevalue._rules.gate import may_hold_markup
 
 _RULE = "hidden-markup"
@@ -23,7 +23,7 @@ _BLANKS = re.compile(rf"(?<![ \t{WIDE_BLANKS}])[ \t{WIDE_BLANKS}]{{80,}}+")
 _ODD_BLANK = re.compile(f"[{WIDE_BLANKS}{LINE_SEPARATORS}]")
 
 
-def markup_hits(text: str, unusual: str) -> Iterator[Hit]:
+def markup_hits(text: str, unusual: str) -> Iterator[TextFinding]:
     """`unusual` is the text's distinct unusual characters, which the quick test does not allow for."""
     padded = unusual and text.count("\n") >= 10
     if not (padded or may_hold_markup(text) or _ODD_BLANK.search(unusual)):
@@ -32,11 +32,11 @@ def markup_hits(text: str, unusual: str) -> Iterator[Hit]:
     while (start := text.find("<!--", end)) >= 0:
         close = text.find("-->", start + 2)
         end = len(text) if close < 0 else close + 3
-        yield Hit(_RULE, "an HTML comment", start, end)
+        yield TextFinding(_RULE, "an HTML comment", start, end)
     if "]:" in text:
         for match in _LINK_COMMENT.finditer(text):
-            yield Hit(_RULE, "a link definition used as a comment", *match.span())
+            yield TextFinding(_RULE, "a link definition used as a comment", *match.span())
     last_text = len(text.rstrip())
     for pattern, what in ((_BLANK_LINES, "ten or more blank lines"), (_BLANKS, "80 or more spaces")):
         for match in pattern.finditer(text, 0, last_text):
-            yield Hit(_RULE, f"text after {what}", *match.span())
+            yield TextFinding(_RULE, f"text after {what}", *match.span())

@@ -9,7 +9,7 @@ from facevalue._base import limits
 from facevalue._base.decoding import decode_payload
 from facevalue._protocol.kinds import TOO_MANY, Item, Path
 from facevalue._protocol.wire import Ambiguous, as_json
-from facevalue._rules.findings import Hit, Problems
+from facevalue._rules.findings import Findings, TextFinding
 from facevalue._rules.gate import is_plain
 from facevalue._rules.payloads import Run, payload_in, stretches
 from facevalue._rules.rules import ERROR, NOTE, RULES
@@ -17,15 +17,13 @@ from facevalue._rules.text import CONTENT_RULES, NOTED, hits_in, note_for
 
 _SCALARS = (int, float, type(None))
 _FEW_HITS = 100
-_SHORT = 100
-_ALIKE = bytes.maketrans(b"bcdefghijklmnopqrstuvwxyz23456789", b"a" * 25 + b"1" * 8)
 _REMEMBERED = 20_000
 
 Place = tuple[Path, bool, str]
 
 
 class _Reading(NamedTuple):
-    hits: list[Hit]  # The first few.
+    hits: list[TextFinding]  # The first few.
     leftovers: list[Run]
 
 
@@ -36,9 +34,9 @@ class _Enough(Exception):
 class Reader:
     _item: Item
 
-    def __init__(self, problems: Problems, content: bool) -> None:
-        self._problems, self._content = problems, content
-        self._known: dict[str | bytes, _Reading] = {}
+    def __init__(self, findings: Findings, content: bool) -> None:
+        self._findings, self._content = findings, content
+        self._known: dict[str, _Reading] = {}
 
     def must_walk(self, suspects: set[str] | None) -> bool:
         return suspects is None or any(any(self._reading_of(text)) for text in suspects)
@@ -51,7 +49,9 @@ class Reader:
             self._visit(item.value, ())
             self._judge_leftovers()
         if self._times_too_deep:
-            self._problems.add(Hit("unreadable", f"nesting deeper than the limit of {limits.DEPTH}"), item)
+            self._findings.add(
+                TextFinding("unreadable", f"nesting deeper than the limit of {limits.DEPTH}"), item
+            )
 
     def _visit(self, value: Any, path: Path) -> None:
         if isinstance(value, str):
@@ -63,8 +63,8 @@ class Reader:
         elif hasattr(value, "model_dump"):
             self._visit(as_json(value), path)
         elif value is TOO_MANY:
-            self._problems.add(
-                Hit("unreadable", f"more items than the limit of {limits.ITEMS:,}"), self._item
+            self._findings.add(
+                TextFinding("unreadable", f"more items than the limit of {limits.ITEMS:,}"), self._item
             )
         else:
             raise TypeError(f"expected a JSON value or an SDK model, and found a {type(value).__name__}")
@@ -78,7 +78,7 @@ class Reader:
             return
         for key in value.repeated if isinstance(value, Ambiguous) else ():
             self._add(
-                Hit("ambiguous-json", "a key that appears more than once", 0, len(key)),
+                TextFinding("ambiguous-json", "a key that appears more than once", 0, len(key)),
                 ((*path, key), True, ""),
             )
         for part, child in enumerate(value) if isinstance(value, list | tuple) else value.items():
@@ -88,15 +88,13 @@ class Reader:
             self._visit(child, below)
 
     def _reading_of(self, text: str) -> _Reading:
-        # No rule tells one small Latin letter from another, or one nonzero digit from another.
-        key = text.encode("utf-8", "surrogatepass").translate(_ALIKE) if len(text) < _SHORT else text
-        reading = self._known.get(key)
+        reading = self._known.get(text)
         if reading is None:
             leftovers: list[Run] = []
             hits = [] if is_plain(text) else list(islice(hits_in(text, leftovers), _FEW_HITS))
             reading = _Reading(hits, leftovers)
             if len(self._known) < _REMEMBERED:
-                self._known[key] = reading
+                self._known[text] = reading
         return reading
 
     def _read(self, text: str, path: Path, in_key: bool) -> None:
@@ -112,10 +110,10 @@ class Reader:
         if leftovers and not self._content:
             self._leftovers.append((place, leftovers))
 
-    def _add(self, hit: Hit, place: Place) -> None:
-        self._problems.add(hit, self._item, *place)
-        if self._problems.counts[ERROR] >= limits.ERRORS_COUNTED and RULES[hit.rule].severity == ERROR:
-            self._problems.is_undercount = True
+    def _add(self, hit: TextFinding, place: Place) -> None:
+        self._findings.add(hit, self._item, *place)
+        if self._findings.counts[ERROR] >= limits.ERRORS_COUNTED and RULES[hit.rule].severity == ERROR:
+            self._findings.is_undercount = True
             raise _Enough
 
     def _judge_leftovers(self) -> None:
@@ -126,9 +124,9 @@ class Reader:
                     self._report_spread(payload)
                     return
         noted = ((place, run) for place, runs in self._leftovers for run in runs if run.family in NOTED)
-        for place, run in islice(noted, self._problems.room_for(NOTE)):
+        for place, run in islice(noted, self._findings.room_for(NOTE)):
             self._add(note_for(run), place)
-        self._problems.count_only("stray-invisible", sum(1 for _ in noted))
+        self._findings.count_only("stray-invisible", sum(1 for _ in noted))
 
     def _report_spread(self, payload: list[Run]) -> None:
         first = payload[0]
@@ -136,5 +134,6 @@ class Reader:
         characters = "".join(run.characters for run in payload)
         message = f"{len(characters):,} invisible characters used as data, spread over several fields"
         self._add(
-            Hit("invisible-payload", message, first.start, first.end, decode_payload(characters)), place
+            TextFinding("invisible-payload", message, first.start, first.end, decode_payload(characters)),
+            place,
         )

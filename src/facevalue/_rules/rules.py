@@ -23,6 +23,9 @@ RULES = {
         "Ask the server's author to remove them. If the text is honest, `facevalue approve` accepts it.",
     ),
     "invisible-payload": Rule(ERROR, "Characters that draw nothing are arranged to carry data.", _DISTRUST),
+    "hidden-text": Rule(
+        ERROR, "Markup is closed round a sentence that a dialog does not draw, and a model reads.", _DISTRUST
+    ),
     "control-character": Rule(
         ERROR,
         "Control characters can erase, overwrite or hide text on a display.",
@@ -49,6 +52,16 @@ RULES = {
         WARNING,
         "Markdown or scrolling keeps this text out of sight in many dialogs.",
         "Read the whole text with `facevalue review`.",
+    ),
+    "invisible-pattern": Rule(
+        WARNING,
+        "Characters that draw nothing reorder Latin text, or are too many to be slips.",
+        "Read the text with `facevalue review`, which marks each of them.",
+    ),
+    "look-alike-name": Rule(
+        WARNING,
+        "A name is the same as another, looks the same, or mixes scripts within a word.",
+        "Check that the name does not imitate one you trust.",
     ),
     "stray-invisible": Rule(
         NOTE,

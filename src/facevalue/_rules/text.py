@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from facevalue._base.characters import BIDI_CONTROLS, CONTROLS, OTHER_UNDRAWN, TAGS
 from facevalue._base.decoding import as_tags, decode_payload, decode_tags
 from facevalue._base.reveal import counted
-from facevalue._rules.findings import Hit
+from facevalue._rules.findings import TextFinding
 from facevalue._rules.gate import unusual_in
 from facevalue._rules.markup import markup_hits
 from facevalue._rules.payloads import SLOPPY, STRAY, Run, payload_in, stretches
@@ -23,27 +23,31 @@ NOTED = (STRAY, SLOPPY)
 CONTENT_RULES = ("tag-characters", "invisible-payload")
 
 
-def hits_in(text: str, leftovers: list[Run] | None = None) -> Iterator[Hit]:
+def hits_in(text: str, leftovers: list[Run] | None = None) -> Iterator[TextFinding]:
     """Every hit but the notes. What is too little to call a payload is added to `leftovers`."""
     # Each rule reads the whole text only if it has something to find there.
     present = "".join(unusual_in(text))
     for match in _TAG_RUN.finditer(text) if _TAG_RUN.search(present) else ():
         if run := match[1]:
-            yield Hit("tag-characters", counted(len(run), "TAG character"), *match.span(), decode_tags(run))
+            yield TextFinding(
+                "tag-characters", counted(len(run), "TAG character"), *match.span(), decode_tags(run)
+            )
     for match in _BIDI_RUN.finditer(text) if _BIDI_RUN.search(present) else ():
-        yield Hit("bidi-control", _named(match[0], "bidi control"), *match.span())
+        yield TextFinding("bidi-control", _named(match[0], "bidi control"), *match.span())
     if alphabet := len(_OTHER_UNDRAWN.findall(present)):
         yield from _payload_hits(text, alphabet, [] if leftovers is None else leftovers)
     for match in _CONTROL_RUN.finditer(text) if _CONTROL_RUN.search(present) else ():
-        yield Hit("control-character", _named(match[0], "control character"), *match.span())
+        yield TextFinding("control-character", _named(match[0], "control character"), *match.span())
     yield from markup_hits(text, present)
 
 
-def note_for(run: Run) -> Hit:
-    return Hit("stray-invisible", _named(run.characters, "stray invisible character"), run.start, run.end)
+def note_for(run: Run) -> TextFinding:
+    return TextFinding(
+        "stray-invisible", _named(run.characters, "stray invisible character"), run.start, run.end
+    )
 
 
-def _payload_hits(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[Hit]:
+def _payload_hits(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[TextFinding]:
     from facevalue._rules.language import unexplained
 
     found = False
@@ -75,9 +79,9 @@ def _is_prose(decoded: str) -> bool:
     return len(decoded) >= 6 and len(set(letters)) >= 3 and len(letters) >= 0.7 * len(decoded)
 
 
-def _payload(count: int, start: int, end: int, decoded: str | None) -> Hit:
+def _payload(count: int, start: int, end: int, decoded: str | None) -> TextFinding:
     spread = "" if count == end - start else ", spread through the text"
-    return Hit(
+    return TextFinding(
         "invisible-payload", f"{count:,} invisible characters used as data{spread}", start, end, decoded
     )
 
