@@ -18,6 +18,8 @@ class Host:
     places: tuple[str, ...] = ()
     # Where the servers are. "*" stands for a project's path.
     tables: tuple[Keys, ...] = (("mcpServers",),)
+    # Whether a table may be a list, in which each entry has a `name`.
+    lists_servers: bool = False
     # Lists of the names that are switched off, each beside a table.
     off_lists: tuple[Keys, ...] = ()
     # Whether `enabled: false` or `disabled: true` counts. A host that ignores one still runs the server.
@@ -221,6 +223,7 @@ HOSTS = (
             *(f"<project>/.continue/mcpServers/*.{suffix}" for suffix in ("yaml", "yml", "json")),
         ),
         tables=(("mcpServers",), ("experimental", "modelContextProtocolServers")),
+        lists_servers=True,
         headers=("requestOptions", "headers"),
         http_type="streamable-http",
         variables=("${{ secrets.NAME }}", "${{ inputs.NAME }}"),

@@ -70,7 +70,7 @@ def slots(root: Fields, host: Host) -> list[Slot]:
     found: list[Slot] = []
     for keys in host.tables:
         # The top level, or a table that holds another, has settings among its servers.
-        mixed = any(other != keys and other[: len(keys)] == keys for other in host.tables)
+        mixed = not keys or any(other != keys and other[: len(keys)] == keys for other in host.tables)
         for route, project in _tables(root, keys):
             table = at(root, route)
             if not isinstance(table, dict | list | None):
@@ -125,11 +125,26 @@ def host_by_content(root: Fields) -> Host | None:
                     return host
     if root.get("servers") == {} and root.keys() <= {"servers", "inputs"}:
         return named["VS Code"]
-    if root and all(
-        isinstance(at(fields, ("command",)), str) or _is_typed_url(fields) for fields in root.values()
-    ):
+    tables = [fields for fields in root.values() if isinstance(fields, dict)]
+    if tables and all(isinstance(fields.get("command"), str) or _is_typed_url(fields) for fields in tables):
         return replace(UNKNOWN, tables=((),))
     return distinct[0] if distinct else None
+
+
+def server_keys(root: Fields) -> set[str]:
+    """The top-level keys of a parsed file under which any host would find a server.
+
+    A file that has one is a config, whatever else it holds: a host ignores the keys that it does not know.
+    """
+    keys: set[str] = set()
+    for host in (*HOSTS, UNKNOWN):
+        for table in host.tables:
+            for route, _ in _tables(root, table):
+                members = at(root, route)
+                if isinstance(members, dict) or (isinstance(members, list) and host.lists_servers):
+                    found = (key for key, fields in _members(members) if _is_server(fields, host))
+                    keys.update(str((*route, key)[0]) for key in found)
+    return keys
 
 
 def _is_typed_url(fields: object) -> bool:

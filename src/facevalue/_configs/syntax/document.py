@@ -2,17 +2,13 @@
 
 import re
 from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from facevalue._base.errors import Unreadable
 from facevalue._base.limits import DEPTH
+from facevalue._protocol.positions import Lines, Span
 
 Route = tuple[str | int, ...]
-
-# Lines are counted once for each block, not from the top for each entry.
-_BLOCK = 4096
-
 
 # What pasting and redirecting leave in a file. Its host refuses these too, and most cannot be seen.
 _SLIPS = (
@@ -22,15 +18,6 @@ _SLIPS = (
     (r"\xa0", "replace the no-break space with a plain one"),
     (r"[\u201c\u201d]", "replace the curly quotes with straight ones"),
 )
-
-
-class Span(NamedTuple):
-    """Where a value is, and its key. An item of a list has an empty key, at its own start."""
-
-    key_start: int
-    key_end: int
-    start: int
-    end: int
 
 
 class Document(ABC):
@@ -44,6 +31,7 @@ class Document(ABC):
         if len(text) > self.max_size:
             raise too_big(self.max_size, f"a {self.syntax} config")
         self.text = text
+        self._lines = Lines(text)
         self._spans: dict[Route, Span] = {}
         try:
             self.value = self._parse()
@@ -64,15 +52,7 @@ class Document(ABC):
         return self._line_at(span.key_start) if span else 1
 
     def _line_at(self, position: int) -> int:
-        block, rest = divmod(position, _BLOCK)
-        return 1 + self._lines_before[block] + self.text.count("\n", position - rest, position)
-
-    @cached_property
-    def _lines_before(self) -> list[int]:
-        counts = [0]
-        for start in range(0, len(self.text), _BLOCK):
-            counts.append(counts[-1] + self.text.count("\n", start, start + _BLOCK))
-        return counts
+        return self._lines.at(position)
 
     def _invalid(self, line: int, *, cut_off: bool) -> Unreadable:
         if cut_off:

@@ -11,7 +11,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.syntax.document import Document, Route, Span, at
+from facevalue._configs.syntax.document import Document, Route, at
+from facevalue._protocol.positions import Span
 
 _LAST_KEY = re.compile(r"""(?:[\w-]+|"[^"]*"|'[^']*')$""")
 _COMMENT = re.compile(r"(?:#|//)[^\r\n]*|/\*.*?\*/", re.DOTALL)

@@ -9,7 +9,8 @@ from itertools import chain
 from typing import Any
 
 from facevalue._base.limits import DEPTH
-from facevalue._configs.syntax.document import Document, Route, Span, too_deep, too_many
+from facevalue._configs.syntax.document import Document, Route, too_deep, too_many
+from facevalue._protocol.positions import Positions, Span
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 # Each pattern takes all that is to be kept in one step, so that the loop stays inside the regex engine.
@@ -17,7 +18,6 @@ _COMMENT = re.compile(
     rf'((?:[^"/]++|{_STRING}|/(?![/*]))*+)((?:(?://[^\r\n]*+|/\*.*?(?:\*/|\Z))[ \t\r\n]*+)*+)', re.DOTALL
 )
 _TRAILING_COMMA = re.compile(rf'((?:[^",]++|{_STRING}|,(?![ \t\r\n]*+[]}}]))*+)(,?)', re.DOTALL)
-_BETWEEN = re.compile(r"[ \t\r\n,:]*")
 
 _MAX_VALUES = 500_000
 
@@ -38,8 +38,8 @@ class JsonDocument(Document):
         # A value of two characters takes some 80 bytes once parsed, so size alone does not bound memory.
         if sum(map(self.text.count, "[{,")) > _MAX_VALUES:
             raise too_many(_MAX_VALUES)
-        self._opened: set[Route] = set()
         value = self._decode()
+        self._positions = Positions(self._plain)
         level: list[Any] = [value] if isinstance(value, dict | list) else []
         for _ in range(DEPTH):
             below = chain.from_iterable(node.values() if type(node) is dict else node for node in level)
@@ -63,24 +63,4 @@ class JsonDocument(Document):
             raise self._invalid(line, cut_off=cut_off) from None
 
     def span(self, route: Route) -> Span | None:
-        if not route:
-            return Span(0, 0, self._skip(0), len(self._plain))
-        # A host's file may hold megabytes of other state, so only the containers asked for are mapped.
-        if route[:-1] not in self._opened and (parent := self.span(route[:-1])):
-            self._opened.add(route[:-1])
-            self._map(route[:-1], parent.start)
-        return super().span(route)
-
-    def _skip(self, position: int) -> int:
-        return match.end() if (match := _BETWEEN.match(self._plain, position)) else position
-
-    def _map(self, route: Route, start: int) -> None:
-        text = self._plain
-        position, index = self._skip(start + 1), 0
-        # Past this many members, positions would cost more memory than they are worth.
-        while text[start] in "[{" and text[position] not in "]}" and len(self._spans) < 200_000:
-            key, key_end = _DECODER.raw_decode(text, position) if text[start] == "{" else (index, position)
-            value_start = self._skip(key_end)
-            end = _DECODER.raw_decode(text, value_start)[1]
-            self._spans[*route, key] = Span(position, key_end, value_start, end)
-            position, index = self._skip(end), index + 1
+        return self._positions.span(0, route)

@@ -5,7 +5,8 @@ import tomllib
 from collections import deque
 
 from facevalue._base.limits import DEPTH
-from facevalue._configs.syntax.document import Document, Route, Span, too_deep
+from facevalue._configs.syntax.document import Document, Route, too_deep
+from facevalue._protocol.positions import Span
 
 # Nothing that is edited lies deeper.
 _MAPPED_DEPTH = 5

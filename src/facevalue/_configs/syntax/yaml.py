@@ -10,7 +10,8 @@ from ruamel.yaml.error import YAMLError
 
 from facevalue._base.errors import Unreadable
 from facevalue._base.limits import DEPTH
-from facevalue._configs.syntax.document import Document, Route, Span, too_deep, too_many
+from facevalue._configs.syntax.document import Document, Route, too_deep, too_many
+from facevalue._protocol.positions import Span
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _MAX_EXPANDED = 1 << 20
