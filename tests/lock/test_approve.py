@@ -70,8 +70,8 @@ def test_wrap_names_a_server_that_the_lock_would_block():
 
 def test_repeated_keys_cannot_be_approved():
     Path("s.json").write_text('{"tools": [{"name": "a", "description": "1", "description": "2"}]}')
-    assert invoke("approve", "s.json", "--yes", "--accept-findings").exit_code == 1
-    assert approved() == {}
+    done = invoke("approve", "s.json", "--yes", "--accept-findings")
+    assert done.exit_code == 1 and "it has a key twice" in done.stdout and not LOCK.exists()
 
 
 def test_approving_again_replaces_a_form_unless_told_to_keep_it():

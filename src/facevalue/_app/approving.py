@@ -1,6 +1,6 @@
-"""Approving: review servers against a lock, let a person choose, and write the lock once."""
+"""Approving: review servers against a lock, let a person choose, and record the choices."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,8 +9,10 @@ from facevalue._policy.review import Choice, Review, ReviewItem, apply, reviews_
 from facevalue._policy.snapshot import Snapshot
 from facevalue._store.lock import LockPath, editing, read_lock
 
-# Shows the reviews, and returns a choice for each one in which something was agreed to.
-Chooser = Callable[[Sequence[Review]], Iterable[Choice]]
+# Writes choices to the lock, at once and together.
+Recorder = Callable[[Sequence[Choice]], None]
+# Shows the reviews, and records what a person agrees to. What it recorded stays if it is interrupted.
+Asker = Callable[[Sequence[Review], Recorder], None]
 
 
 class Outcome(NamedTuple):
@@ -43,43 +45,38 @@ class Outcome(NamedTuple):
 
 
 def approve(
-    snapshots: Sequence[Snapshot], lock: LockPath, choose: Chooser, *, pin_resources: bool = False
+    snapshots: Sequence[Snapshot], lock: LockPath, ask: Asker, *, pin_resources: bool = False
 ) -> list[Outcome]:
-    """Review the snapshots against the lock, which may be missing, and record what `choose` returns."""
-    reviews = reviews_against(snapshots, read_lock(lock, missing_ok=True), pin_resources=pin_resources)
-    return record(reviews, choose(reviews), lock)
+    """Review the snapshots against the lock, which may be missing, and record what a person agrees to.
 
-
-def reviews_against(
-    snapshots: Sequence[Snapshot], servers: Mapping[str, Approval], *, pin_resources: bool = False
-) -> list[Review]:
-    """The reviews to approve from."""
+    There is an outcome for each snapshot that was not skipped.
+    """
+    servers = read_lock(lock, missing_ok=True)
     if pin_resources:
         servers = {s.name: replace(servers.get(s.name, Approval()), pin_resources=True) for s in snapshots}
-    return reviews_of(snapshots, servers)
+    reviews = reviews_of(snapshots, servers)
+    chosen: dict[Review, Choice] = {}
+
+    def record(choices: Sequence[Choice]) -> None:
+        if not choices:
+            return
+        # Reviews of one name share an approval, and a later choice must not replace an earlier one's forms.
+        names = {choice.review.name for choice in choices}
+        earlier = [choice for choice in chosen.values() if choice.review.name in names]
+        with editing(lock) as approvals:
+            apply([*earlier, *choices], approvals)
+        chosen.update((choice.review, choice) for choice in choices)
+
+    ask(reviews, record)
+    # A server with nothing to approve is recorded too, so that one that lists nothing is in the lock.
+    record([Choice(review, ()) for review in reviews if review not in chosen and _is_settled(review)])
+    return [Outcome(review, chosen.get(review)) for review in reviews if review.status != "skipped"]
 
 
-def record(reviews: Sequence[Review], choices: Iterable[Choice], lock: LockPath) -> list[Outcome]:
-    """Write the choices to the lock. There is an outcome for each review that was not skipped."""
-    chosen = {choice.review: choice for choice in choices if choice.items}
-    outcomes = [
-        Outcome(review, chosen.get(review) or _nothing_to_ask(review))
-        for review in reviews
-        if review.status != "skipped"
-    ]
-    if made := [outcome.choice for outcome in outcomes if outcome.choice]:
-        with editing(lock) as servers:
-            apply(made, servers)
-    return outcomes
+def _is_settled(review: Review) -> bool:
+    return not review.obstacle and not any(each.needs_approval for each in review.items)
 
 
-def _nothing_to_ask(review: Review) -> Choice | None:
-    """A server with nothing to approve is recorded too, so that one that lists nothing is in the lock."""
-    is_settled = not review.obstacle and not any(each.needs_approval for each in review.items)
-    return Choice(review, ()) if is_settled else None
-
-
-def exit_code(outcomes: Iterable[Outcome]) -> int:
-    """The code for a whole run. An error in any server outranks everything else."""
-    codes = [outcome.code for outcome in outcomes]
-    return 1 if 1 in codes else max(codes, default=3)
+def worst(codes: Iterable[int]) -> int:
+    """The exit code of a whole run. With no server at all, nothing was approved."""
+    return min(codes, key=(2, 1, 3, 0).index, default=3)

@@ -1,50 +1,74 @@
 """`facevalue review`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from facevalue._base.reveal import reveal
-from facevalue._cli import auditing
-from facevalue._cli.options import FILE, WithCommand
-from facevalue._cli.targets import Wanted, target_options
-from facevalue._policy.snapshot import exit_code
-from facevalue._reports import review as terminal
-from facevalue._reports.diagnostics import status_lines
-from facevalue._reports.view import View
+from facevalue._cli.drawing import page, review_lines, status_lines
+from facevalue._cli.options import LOCK, WithCommand
+from facevalue._cli.output import echo_lines, refuse_to_replace, write_output
+from facevalue._cli.pager import show
+from facevalue._cli.refusals import refused_option, waiting_by_lock
+from facevalue._cli.targets import snapshots_of, target_options, wanted_from
+from facevalue._policy.approval import Approval
+from facevalue._policy.review import Review, exit_code, reviews_of
+from facevalue._reports.review import review_width
+from facevalue._reports.review_json import review_report
+from facevalue._store.lock import read_lock
 
 
 @click.command(cls=WithCommand)
-@click.option("--lock", type=FILE, metavar="FILE", help="Show only what differs from this lock.")
-@click.option("--html", type=FILE, metavar="FILE", help="Write the review as one self-contained page.")
-@auditing.refused_option
+@click.option("--lock", type=LOCK, help="Show only what differs from this lock.")
+@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "--html",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="Write the review as one self-contained page. With -, print it.",
+)
+@click.option("--full", is_flag=True, help="Show every copy of what repeats.")
+@refused_option
 @target_options
 @click.pass_context
 def review(
-    ctx: click.Context, /, lock: Path | None, html: Path | None, refused: bool, **options: Any
+    ctx: click.Context, /, lock: str | None, format_: str, html: str | None, full: bool, **options: Any
 ) -> None:
     """Show everything that the model will be given, with nothing hidden.
 
     Takes the same TARGETs as scan.
     """
-    if html and html.suffix.lower() not in (".html", ".htm"):
-        auditing.refuse_to_replace(html, "--html", unless=b"<title>facevalue review")
-    if refused:
-        lock = auditing.lock_for_refusals(lock)
-    wanted, servers = Wanted(**options), auditing.lock_at(lock)
-    snapshots = (
-        auditing.refused_snapshots(wanted, lock) if refused else auditing.snapshots_of(wanted, thorough=True)
-    )
-    audits = auditing.audits_of(snapshots, servers)
-    views = [View(audit) for audit in audits]
-    width = terminal.review_width()
-    if html and views:
-        from facevalue._reports.page import page
-
-        auditing.write_output(html, "".join(page(views)))
-        auditing.echo_lines(line for audit in audits for line in status_lines(audit, width))
-        click.echo(f"Wrote {reveal(str(html))}.")
+    if html and format_ == "json":
+        raise click.UsageError("Give --html or --format json, not both.")
+    if html and html != "-" and not html.lower().endswith((".html", ".htm")):
+        refuse_to_replace(Path(html), "--html", unless=b"<title>facevalue review")
+    wanted = wanted_from(options)
+    if options["refused"]:
+        groups = waiting_by_lock(wanted, lock).items()
+        reviews = [each for path, found in groups for each in reviews_of(found, _approvals_in(path))]
     else:
-        auditing.echo_lines(line for view in views for line in terminal.review(view, width))
-    ctx.exit(exit_code(audits))
+        servers = _approvals_in(lock)  # An unusable lock is reported before any server is started.
+        reviews = reviews_of(snapshots_of(wanted, thorough=True), servers)
+    if format_ == "json":
+        click.echo(review_report(reviews))
+    elif html and reviews:
+        _write_page(reviews, html, full)
+    else:
+        show(line for each in reviews for line in review_lines(each, review_width(), full=full))
+    ctx.exit(exit_code(reviews))
+
+
+def _approvals_in(lock: str | None) -> dict[str, Approval] | None:
+    return None if lock is None else read_lock(lock)
+
+
+def _write_page(reviews: Sequence[Review], path: str, full: bool) -> None:
+    text = page(reviews, full=full)
+    if path == "-":
+        click.echo(text.encode(), nl=False)
+        return
+    write_output(Path(path), text)
+    echo_lines(line for each in reviews for line in status_lines(each, review_width()))
+    click.echo(f"Wrote {reveal(path)}.")

@@ -1,20 +1,18 @@
 """`facevalue revoke`."""
 
-from pathlib import Path
-
 import click
 
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import brief, counted, reveal
-from facevalue._cli.options import DEFAULT_LOCK, FILE
+from facevalue._cli.options import DEFAULT_LOCK, LOCK
 from facevalue._store.lock import editing, read_lock
 
 
 @click.command()
 @click.argument("server")
 @click.argument("items", metavar="[ITEM]...", nargs=-1)
-@click.option("--lock", type=FILE, metavar="FILE", default=DEFAULT_LOCK, show_default=True)
-def revoke(server: str, items: tuple[str, ...], lock: Path) -> None:
+@click.option("--lock", type=LOCK, default=str(DEFAULT_LOCK), show_default=True)
+def revoke(server: str, items: tuple[str, ...], lock: str) -> None:
     """Take back the approval of a server, or of some of its items.
 
     An ITEM is a name or a URI. Write tool:NAME or prompt:NAME where two kinds share a name.
@@ -34,4 +32,4 @@ def revoke(server: str, items: tuple[str, ...], lock: Path) -> None:
                 del forms[key]
         if not items:
             servers.pop(server).forms.clear()
-    click.echo(f'Revoked {counted(before - len(forms), "item")} of "{brief(server)}" in {reveal(str(lock))}.')
+    click.echo(f'Revoked {counted(before - len(forms), "item")} of "{brief(server)}" in {reveal(lock)}.')

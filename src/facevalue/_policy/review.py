@@ -21,7 +21,8 @@ from facevalue._policy.showing import Room, is_bookkeeping
 from facevalue._policy.snapshot import Snapshot
 from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import KINDS, LISTING_OF, Item, Key, is_advertised, kinds_in
-from facevalue._rules.findings import Hit, Problem
+from facevalue._protocol.skills import is_dynamic
+from facevalue._rules.findings import ItemFinding, TextFinding
 from facevalue._rules.rules import DRIFT
 from facevalue._secrets.masking import MASK_SIGN
 
@@ -41,7 +42,7 @@ class ReviewItem:
     changes: tuple[Difference, ...] = ()
     # A removed item that this one may be, under a new name. `changes` are then against that.
     successor_of: Item | None = None
-    problems: tuple[Problem, ...] = ()
+    findings: tuple[ItemFinding, ...] = ()
     # Whether it has an error of its own, apart from any difference from the lock.
     conceals: bool = False
     obstacle: str | None = None  # Why it cannot be approved. Escaped.
@@ -63,6 +64,10 @@ class ReviewItem:
     @property
     def value(self) -> Any:
         return self.item.value
+
+    @property
+    def problems(self) -> tuple[ItemFinding, ...]:  # OLD NAME
+        return self.findings
 
     @property
     def needs_approval(self) -> bool:
@@ -91,12 +96,12 @@ class Review:
         self._kinds = {kind for result in snapshot.results for kind in kinds_in(result)}
         self._kinds.update(item.kind for item in snapshot.items if item.kind != "server")
         self.verdict = judge(list(self._with_files(snapshot.items)), approval)
-        self.problems = self.verdict.problems
-        unreadable = self.problems.drop_unreadable()
+        self.findings = self.problems = self.verdict.problems
+        unreadable = self.findings.drop_unreadable()
         self._failure = snapshot.reason or (unreadable and f"it has {unreadable}") or self._unread(True)
         self._removed = list(self._no_longer_listed())
         for item in self._removed:
-            self.problems.add(Hit("removed", "an approval, but is no longer listed"), item)
+            self.findings.add(TextFinding("removed", "an approval, but is no longer listed"), item)
         if rivals:
             self._note_collisions(rivals)
 
@@ -104,10 +109,11 @@ class Review:
     def reason(self) -> str | None:
         """Why some of the server was not checked, or not shown."""
         too_large = self._to_read and self.unshown and _too_large(self.unshown)
-        return self._failure or too_large or self._unread(False)
+        return self._failure or too_large or self._unread(False) or self._unreviewed_files()
 
     @property
     def status(self) -> str:
+        """One of "checked", "not-checked" and "skipped"."""
         return "skipped" if self.snapshot.skipped else "not-checked" if self.reason else "checked"
 
     @cached_property
@@ -115,7 +121,7 @@ class Review:
         """Why nothing of this server can be approved. What is not pinned is never the cause."""
         if self._failure or self.snapshot.skipped:
             return self._failure or "it was skipped"
-        if hidden := sum(each.too_large and self._is_pinned(each.item) for each in self.items):
+        if hidden := sum(each.too_large and self.is_pinned(each.item) for each in self.items):
             return _too_large(hidden)
         forms = Counter(each.key for each in self.items if each.needs_approval and not each.obstacle)
         if max(forms.values(), default=0) > limits.FORMS:
@@ -125,24 +131,24 @@ class Review:
     @cached_property
     def items(self) -> tuple[ReviewItem, ...]:
         """Every item, in the order to read them. Those that are no longer listed come last."""
-        problems: dict[int, list[Problem]] = defaultdict(list)
-        for problem in (*self.problems.worst_first(), *self.verdict.accepted.worst_first()):
-            problems[id(problem.item)].append(problem)
-        covered = set(map(id, self.verdict.covered))
+        findings: dict[Item, list[ItemFinding]] = defaultdict(list)
+        for finding in (*self.findings.worst_first(), *self.verdict.accepted.worst_first()):
+            findings[finding.item].append(finding)
+        covered = set(self.verdict.covered)
         present = {item.key for item in self.verdict.covered}
         room = Room()
-        made: dict[int, ReviewItem] = {}
+        made: dict[Item, ReviewItem] = {}
         # Pinned items take their room first, so that the others cannot crowd them out.
-        for item in sorted(self.verdict.items, key=lambda item: not self._is_pinned(item)):
-            found = tuple(problems.get(id(item), ()))
-            made[id(item)] = (
-                ReviewItem(item, "approved", self._is_pinned(item), problems=found)
-                if id(item) in covered
+        for item in sorted(self.verdict.items, key=lambda item: not self.is_pinned(item)):
+            found = tuple(findings.get(item, ()))
+            made[item] = (
+                ReviewItem(item, "approved", self.is_pinned(item), findings=found)
+                if item in covered
                 else self._unapproved(item, found, present, room)
             )
         ordered = sorted(self.snapshot.items, key=lambda item: (not item.pinnable, KINDS.index(item.kind)))
-        listed = [made[id(item)] for item in self._with_files(ordered)]
-        return tuple(self._with_removed(listed, problems))
+        listed = [made[item] for item in self._with_files(ordered)]
+        return tuple(self._with_removed(listed, findings))
 
     @cached_property
     def shown(self) -> tuple[ReviewItem, ...]:
@@ -185,11 +191,12 @@ class Review:
                 }
         return [kind for kind in LISTING_OF if kind in expected - self._kinds]
 
-    def line_of(self, problem: Problem) -> int:
-        """The line of a problem in the snapshot's file."""
-        return self.snapshot.line_in(problem.item, problem.path)
+    def line_of(self, finding: ItemFinding) -> int:
+        """The line of a finding in the snapshot's file."""
+        return self.snapshot.line_in(finding.item, finding.path)
 
-    def _is_pinned(self, item: Item) -> bool:
+    def is_pinned(self, item: Item) -> bool:
+        """Whether a lock holds a server to this item."""
         return item.pinnable and self._pins(item.kind)
 
     def _unread(self, pinned: bool) -> str | None:
@@ -198,6 +205,19 @@ class Review:
             if self._pins(kind) == pinned:
                 return f"its list of {kind}s was not read to the end: {why}"
         return None
+
+    def _unreviewed_files(self) -> str | None:
+        """A file that is not text can be pinned as it is. Until then it is not called checked."""
+        covered = set(self.verdict.covered)
+        files = [
+            item
+            for item in self.verdict.items
+            if item.kind == "file" and item not in covered and "notReviewed" in item.value
+        ]
+        if not files:
+            return None
+        first = f'"{brief(files[0].name, 80)}": {brief(str(files[0].value["notReviewed"]), 200)}'
+        return f"{counted(len(files), 'file')} not reviewed ({first}), which `approve` pins unread"
 
     def _with_files(self, items: Sequence[Item]) -> Iterable[Item]:
         """Each item, and after a skill its files. An approved skill's digests vouch for its files."""
@@ -220,19 +240,19 @@ class Review:
     def _note_collisions(self, rivals: Mapping[str, str]) -> None:
         tools = {item.name: item for item in self.snapshot.items if item.kind == "tool"}
         for name, rival in rivals.items():
-            hit = Hit("name-collision", f'the name of a tool of "{brief(rival, 60)}"')
-            self.problems.add(hit, tools[name], ("name",))
+            found = TextFinding("name-collision", f'the name of a tool of "{brief(rival, 60)}"')
+            self.findings.add(found, tools[name], ("name",))
 
     def _has_own_error(self, item: Item) -> bool:
-        error = self.problems.first_error(item)
-        return error is not None and error.hit.rule not in DRIFT
+        error = self.findings.first_error(item)
+        return error is not None and error.rule not in DRIFT
 
     def _unapproved(
-        self, item: Item, found: tuple[Problem, ...], present: set[Key], room: Room
+        self, item: Item, found: tuple[ItemFinding, ...], present: set[Key], room: Room
     ) -> ReviewItem:
         approval = self.approval
         conceals = any(map(self._has_own_error, (item, *self._files_of(item))))
-        tracked = approval is not None and self._is_pinned(item)
+        tracked = approval is not None and self.is_pinned(item)
         wanted = tracked or conceals or bool(found) or self._is_worth_showing(item)
         shown = wanted and room.take(item.value, suspect=conceals)
         changed = approval is not None and tracked and approval.is_edit(item, present)
@@ -244,7 +264,7 @@ class Review:
             "changed" if changed else "unapproved",
             tracked,
             changes=tuple(approval.changes(item)) if approval and changed and shown else (),
-            problems=found,
+            findings=found,
             conceals=conceals,
             obstacle=obstacle,
             shown=shown,
@@ -259,7 +279,7 @@ class Review:
         return is_first and (item.pinnable or not is_bookkeeping(item.value))
 
     def _obstacle_to(self, item: Item, conceals: bool) -> str | None:
-        if self.problems.is_ambiguous(item):
+        if self.findings.is_ambiguous(item):
             return "it has a key twice"
         if not item.pinnable:
             return (
@@ -269,7 +289,7 @@ class Review:
             )
         if self.snapshot.masked and any(mask in to_json(item.value) for mask in _MASKS_IN_JSON):
             return "it repeats a secret from the server's own settings"
-        if item.kind == "skill" and isinstance(item.value, dict) and item.value.get("resources") == "dynamic":
+        if item.kind == "skill" and is_dynamic(item.value):
             return 'its files are "dynamic", so there is no content to pin'
         if not all(
             Room().take(file.value, suspect=self._has_own_error(file)) for file in self._files_of(item)
@@ -278,7 +298,7 @@ class Review:
         return self.snapshot.obstacles.get(item.key)
 
     def _with_removed(
-        self, listed: list[ReviewItem], problems: Mapping[int, list[Problem]]
+        self, listed: list[ReviewItem], findings: Mapping[Item, list[ItemFinding]]
     ) -> list[ReviewItem]:
         """Add the removed items. One that may have been renamed is drawn as a change to its successor."""
         new = [
@@ -296,8 +316,8 @@ class Review:
                 changes, at = min(options, key=lambda option: len(option[0]))
                 listed[at] = replace(listed[at], successor_of=gone, changes=changes)
                 new.remove(at)
-            found = tuple(problems.get(id(gone), ()))
-            listed.append(ReviewItem(gone, "removed", True, problems=found, shown=not options))
+            found = tuple(findings.get(gone, ()))
+            listed.append(ReviewItem(gone, "removed", True, findings=found, shown=not options))
         return listed
 
 
@@ -341,7 +361,7 @@ def _rivals(snapshots: Sequence[Snapshot]) -> list[dict[str, str]]:
 
 def exit_code(reviews: Sequence[Review]) -> int:
     """1 if there is an error, 3 if anything was not checked or nothing was, and otherwise 0."""
-    if any(review.problems.failed for review in reviews):
+    if any(review.findings.failed for review in reviews):
         return 1
     statuses = {review.status for review in reviews}
     return 0 if "checked" in statuses and "not-checked" not in statuses else 3
@@ -356,6 +376,7 @@ class Choice(NamedTuple):
 
     @property
     def approved(self) -> list[Item]:
+        """The items whose forms enter the lock."""
         return [each.item for each in self.items if each.state != "removed"]
 
     @property
@@ -384,3 +405,6 @@ def apply(choices: Iterable[Choice], servers: MutableMapping[str, Approval]) -> 
                     approval.forms.pop(item.key, None)
         approved = [item for choice in shared for item in choice.approved]
         approval.add(approved, still_listed, keep=any(choice.keep for choice in shared))
+        # A server that lists nothing stays approved. A file or a skill folder that is gone does not.
+        if not approval.forms and any(item.kind == "file" for choice in shared for item in choice.dropped):
+            del servers[name]

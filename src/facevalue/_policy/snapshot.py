@@ -45,14 +45,28 @@ class Snapshot:
         """The distinct items of the results. Ask for them only once the results are all there."""
         return [item for items in self._items_by_result for item in items]
 
+    @cached_property
+    def relisted(self) -> set[Item]:
+        """The items that a later listing gave in another form. They are no twins of the earlier form."""
+        finished: set[Key] = set()
+        unfinished: set[Key] = set()
+        again = set()
+        for result, items in zip(self.results, self._items_by_result, strict=True):
+            again.update(item for item in items if item.key in finished)
+            unfinished.update(item.key for item in items)
+            if result.get("nextCursor") is None:
+                finished |= unfinished
+                unfinished.clear()
+        return again
+
     def line_in(self, item: Item, path: Path) -> int:
         """The line in `file` of a path within one of `items`."""
-        index = self._result_of.get(id(item))
+        index = self._result_of.get(item)
         return self.line_of(0, ()) if index is None else self.line_of(index, item.locate(path))
 
     @cached_property
-    def _result_of(self) -> dict[int, int]:
-        return {id(item): index for index, items in enumerate(self._items_by_result) for item in items}
+    def _result_of(self) -> dict[Item, int]:
+        return {item: index for index, items in enumerate(self._items_by_result) for item in items}
 
     @cached_property
     def _items_by_result(self) -> list[list[Item]]:

@@ -91,12 +91,10 @@ def _refuse_hidden_text(text: str) -> None:
         tables = [table for table in entry.values() if isinstance(table, dict)]
         forms = [form for table in tables for forms in table.values() for form in forms]
         parts += [name, *(_unfolded(form, name, 0) for form in forms)]
-    for problem in judge([Item("", "", part) for part in parts]).problems.worst_first():
-        if problem.severity == "error" and re.search(_RAW, problem.text[problem.hit.start : problem.hit.end]):
-            line = _line_with(_raw_in(problem.text), text)
-            raise Unreadable(
-                f"line {line:,} holds hidden text ({problem.hit.rule}) that a diff does not show"
-            )
+    for finding in judge([Item("", "", part) for part in parts]).problems.worst_first():
+        if finding.severity == "error" and re.search(_RAW, finding.text[finding.start : finding.end]):
+            line = _line_with(_raw_in(finding.text), text)
+            raise Unreadable(f"line {line:,} holds hidden text ({finding.rule}) that a diff does not show")
 
 
 def _raw_in(text: str) -> str:

@@ -1,0 +1,104 @@
+"""The ways to get a person's answer to a review: a prompt, a page in the browser, or `--yes`."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import click
+
+from facevalue._app.approving import Recorder
+from facevalue._base.reveal import brief, counted
+from facevalue._cli.drawing import item_lines, review_lines
+from facevalue._cli.output import echo_lines
+from facevalue._cli.pager import show
+from facevalue._policy.review import Choice, Review, ReviewItem
+from facevalue._reports.review import review_width
+from facevalue._reports.terminal import paragraph, styled
+
+
+def warn(text: str) -> None:
+    """Say something that the person must not miss."""
+    echo_lines(styled(line, "yellow", bold=True) for line in paragraph(text, review_width()))
+
+
+@dataclass(frozen=True)
+class Asking:
+    """The flags of `approve` that say how to ask."""
+
+    yes: bool = False
+    browser: bool = False
+    full: bool = False
+    accept_findings: bool = False
+    keep: bool = False
+
+    def ask(self, reviews: Sequence[Review], record: Recorder) -> None:
+        """Show the reviews, and record what is agreed to."""
+        if self.browser and any(review.pending for review in reviews):
+            self._in_browser(reviews, record)
+        elif self.yes:
+            record([choice for review in reviews if (choice := self._unasked(review))])
+        else:
+            for review in reviews:
+                # Each answer is recorded at once, so that an interrupt does not waste earlier reading.
+                if choice := self._in_terminal(review):
+                    record([choice])
+
+    def _in_browser(self, reviews: Sequence[Review], record: Recorder) -> None:
+        from facevalue._reports.browser import choose_in_browser
+
+        def record_answers(answers: Mapping[Review, Sequence[ReviewItem]]) -> None:
+            record([Choice(review, items, self.keep) for review, items in answers.items() if items])
+
+        def announce(url: str) -> None:
+            click.echo(f"The review is open in your browser. If it is not, go to\n\n  {url}\n")
+
+        choose_in_browser(reviews, on_ready=announce, record=record_answers, full=self.full)
+
+    def _unasked(self, review: Review) -> Choice | None:
+        echo_lines(review_lines(review, review_width(), full=self.full, approving=True))
+        errors = sum(each.conceals for each in review.pending)
+        if errors and not self.accept_findings:
+            warn(f"There are errors in {counted(errors, 'item')}. To accept them, add --accept-findings.")
+            return None
+        return Choice(review, review.pending, self.keep) if review.pending else None
+
+    def _in_terminal(self, review: Review) -> Choice | None:
+        show(review_lines(review, review_width(), full=self.full, approving=True))
+        items = review.pending
+        if not items:
+            return None
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            warn("There is no terminal to ask on. Add --yes to approve, or --browser to be asked there.")
+            return None
+        may_keep = self._may_keep(items)
+        answer = click.prompt(
+            f'Approve {counted(len(items), "item")} of "{brief(review.name, 60)}"? '
+            f"[y]es, {'[k]eep both old and new, ' * may_keep}[N]o, [i]tem by item",
+            type=click.Choice(["y", "yes", "n", "no", "i", *["k", "keep"] * may_keep], case_sensitive=False),
+            default="n",
+            show_choices=False,
+            show_default=False,
+        )[0]
+        if answer == "i":
+            return self._item_by_item(review)
+        is_agreed = answer != "n" and self._accepts(items)
+        return Choice(review, items, self.keep or answer == "k") if is_agreed else None
+
+    def _item_by_item(self, review: Review) -> Choice | None:
+        chosen = []
+        for each in review.pending:
+            show(["", *item_lines(review, each, review_width())])
+            question = "Drop it from the lock?" if each.state == "removed" else "Approve it?"
+            if click.confirm(question) and self._accepts([each]):
+                chosen.append(each)
+        keep = self.keep or (self._may_keep(chosen) and click.confirm("Keep the old forms approved too?"))
+        return Choice(review, chosen, keep) if chosen else None
+
+    def _may_keep(self, items: Sequence[ReviewItem]) -> bool:
+        """A server may list one form for you and another for a teammate, as in another time zone."""
+        return not self.keep and any(each.state == "changed" for each in items)
+
+    def _accepts(self, items: Sequence[ReviewItem]) -> bool:
+        errors = sum(each.conceals for each in items)
+        warning = f"Errors were found in {counted(errors, 'item')}. Accept them, for this exact content?"
+        return self.accept_findings or not errors or click.confirm(styled(warning, "red", bold=True))
