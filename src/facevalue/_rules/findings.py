@@ -108,9 +108,9 @@ class Findings:
         # True when an item was not read past its first error, so that there may be more than counted.
         self.is_undercount = False
         self._kept: list[ItemFinding] = []
-        self._first_error: dict[int, ItemFinding] = {}
+        self._first_error: dict[Item, ItemFinding] = {}
         self._unreadable: str | None = None
-        self._ambiguous: set[int] = set()
+        self._ambiguous: set[Item] = set()
 
     def add(
         self, found: TextFinding, item: Item, path: Path = (), in_key: bool = False, text: str = ""
@@ -122,12 +122,12 @@ class Findings:
         if self.counts[severity] <= limits.FINDINGS:
             self._kept.append(ItemFinding(found, item, path, in_key, text))
         if severity == ERROR:
-            if id(item) not in self._first_error:
-                self._first_error[id(item)] = ItemFinding(found, item, path, in_key, text)
+            if item not in self._first_error:
+                self._first_error[item] = ItemFinding(found, item, path, in_key, text)
             if found.rule == "unreadable":
                 self._unreadable = found.what
             if found.rule == "ambiguous-json":
-                self._ambiguous.add(id(item))
+                self._ambiguous.add(item)
 
     def room_for(self, severity: str) -> int:
         """How many more findings of this severity would be kept."""
@@ -140,7 +140,7 @@ class Findings:
 
     def first_error(self, item: Item) -> ItemFinding | None:
         """The first error in this item, even if there was no room to keep it with the others."""
-        return self._first_error.get(id(item))
+        return self._first_error.get(item)
 
     @property
     def first_errors(self) -> list[ItemFinding]:
@@ -149,7 +149,7 @@ class Findings:
 
     def is_ambiguous(self, item: Item) -> bool:
         """Whether the item has a key twice."""
-        return id(item) in self._ambiguous
+        return item in self._ambiguous
 
     def drop_unreadable(self) -> str | None:
         """Remove the `unreadable` errors and return what one said. A scan reports them as not checked."""
@@ -219,5 +219,6 @@ def as_finding(finding: ItemFinding, more: int = 0) -> Finding:
     )
 
 
-Hit, Problems = TextFinding, Findings  # OLD NAME
+Hit = TextFinding  # OLD NAME
+Problems = Findings  # OLD NAME
 Problem = ItemFinding  # OLD NAME
