@@ -39,6 +39,8 @@ class Snapshot:
     obstacles: dict[Key, str] = field(default_factory=dict)
     # The files of each skill. They are checked and shown with it, and pinned by its digests.
     files: dict[Key, list[Item]] = field(default_factory=dict)
+    # For each item of the kind "file", by its name, the path to open. Not escaped.
+    paths: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def items(self) -> list[Item]:

@@ -1,4 +1,4 @@
-"""How to reach a server. Any field may hold a secret, so neither class has a `repr` that shows one."""
+"""How to reach a server. Any field may hold a secret, so no class here has a `repr` that shows one."""
 
 import re
 from typing import Literal, NamedTuple
@@ -21,10 +21,29 @@ class Local(NamedTuple):
         return "Local(...)"
 
 
+class OAuth(NamedTuple):
+    """A client that was registered beforehand. An empty field is one that is not set."""
+
+    client_id: str = ""  # An https URL names a client ID metadata document.
+    client_secret: str = ""
+    redirect_uri: str = ""
+    scopes: str = ""  # Separated by spaces.
+
+    def __repr__(self) -> str:
+        return "OAuth(...)"
+
+
+# How a wrapped entry gives these settings to its proxy.
+OAUTH_VARIABLES = {field: f"FACEVALUE_OAUTH_{field.upper()}" for field in OAuth._fields}
+
+
 class Remote(NamedTuple):
+    """A server that is reached over HTTP."""
+
     url: str
     headers: Pairs = ()
     transport: Literal["auto", "http", "sse"] = "auto"
+    oauth: OAuth = OAuth()
 
     def __repr__(self) -> str:
         return "Remote(...)"

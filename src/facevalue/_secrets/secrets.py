@@ -205,7 +205,7 @@ def _values(endpoint: Endpoint, also: Iterable[str]) -> Iterator[tuple[str, bool
     """Everything that could be a secret, each with whether its place or shape says that it is one."""
     named = [("", value) for value in also]
     if isinstance(endpoint, Remote):
-        named += endpoint.headers
+        named += [*endpoint.headers, ("client_secret", endpoint.oauth.client_secret)]
         yield from ((endpoint.url[slice(*span)], sure) for span, sure in _in_text(endpoint.url))
     else:
         named += endpoint.env
