@@ -6,9 +6,9 @@ import sys
 import click
 
 from facevalue._base.reveal import reveal
-from facevalue._cli.auditing import echo_lines
+from facevalue._cli.output import echo_lines
 from facevalue._demo import tools
-from facevalue._policy.snapshot import Audit
+from facevalue._policy.review import Review
 from facevalue._protocol.endpoint import Local
 from facevalue._reports import diagnostics
 from facevalue._reports.marks import as_drawn
@@ -28,16 +28,16 @@ def demo(ctx: click.Context) -> None:
     argv = (sys.executable, "-m", "facevalue._demo")
     snapshot = take_snapshots([Request(Local(argv))], lambda _: None)[0]
     snapshot.name = "demo"
-    audit = Audit(snapshot, None)
-    listed = [item for item in audit.items if item.kind == "tool"]
+    review = Review(snapshot, None)
+    listed = [item for item in review.items if item.kind == "tool"]
     if listed:
         click.echo(styled("1. What an approval dialog shows you", bold=True) + "\n")
         for item in listed:
             shown = reveal(as_drawn(item.value["description"]))
             echo_lines(paragraph(shown, width, f"   {reveal(item.name):9}", " " * 12))
         click.echo("\n" + styled("2. What facevalue finds in the same listing", bold=True) + "\n")
-    echo_lines(diagnostics.report([audit], width))
-    if audit.reason or {item.name for item in listed if audit.conceals(item)} != set(tools.CONCEALING):
+    echo_lines(diagnostics.report([review], width))
+    if review.reason or {item.name for item in listed if item.conceals} != set(tools.CONCEALING):
         click.echo("\nThe demonstration did not go as it should.", err=True)
         ctx.exit(3)
     click.echo()

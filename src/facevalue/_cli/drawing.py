@@ -1,33 +1,7 @@
-"""Draws a `Review` with the reports that still take a `View`."""
+"""OLD NAMES: import these from the reports."""
 
-from collections.abc import Iterator, Sequence
+from facevalue._reports.diagnostics import status_lines
+from facevalue._reports.page import page
+from facevalue._reports.review import item_lines, review_lines
 
-from facevalue._policy.review import Review, ReviewItem
-from facevalue._policy.snapshot import Audit
-from facevalue._reports import diagnostics
-from facevalue._reports import review as terminal
-from facevalue._reports.view import View
-
-
-def _view(review: Review) -> View:
-    return View(Audit(review.snapshot, review.approval))
-
-
-def review_lines(review: Review, width: int, *, full: bool = False, approving: bool = False) -> Iterator[str]:
-    return terminal.review(_view(review), width, approving=approving)
-
-
-def item_lines(review: Review, item: ReviewItem, width: int) -> Iterator[str]:
-    return terminal.card_lines(
-        next(card for card in _view(review).cards if card.item.value is item.value), width
-    )
-
-
-def page(reviews: Sequence[Review], *, full: bool = False) -> str:
-    from facevalue._reports.page import page
-
-    return "".join(page([_view(review) for review in reviews]))
-
-
-def status_lines(review: Review, width: int) -> Iterator[str]:
-    return diagnostics.status_lines(_view(review).audit, width)
+__all__ = ["item_lines", "page", "review_lines", "status_lines"]

@@ -10,6 +10,7 @@ from facevalue._cli.auditing import audits_of, lock_at
 from facevalue._cli.options import DEFAULT_LOCK, FILE, WithCommand
 from facevalue._cli.output import echo_lines, refuse_to_replace, write_output
 from facevalue._cli.targets import snapshots_of, target_options, wanted_from
+from facevalue._policy.review import reviews_of
 from facevalue._policy.snapshot import Audit, exit_code
 from facevalue._reports import diagnostics, json_report
 from facevalue._reports.terminal import terminal_width
@@ -44,7 +45,7 @@ def scan(ctx: click.Context, /, form: str, lock: Path | None, save: Path | None,
     elif form == "json":
         click.echo(json_report.report(audits))
     elif audits:
-        echo_lines(diagnostics.report(audits, terminal_width()))
+        echo_lines(diagnostics.report(reviews_of(snapshots, servers, to_read=False), terminal_width()))
         if lock is None and DEFAULT_LOCK.exists():
             click.echo(f"Not compared with {DEFAULT_LOCK}. To do so, add --lock {DEFAULT_LOCK}.", err=True)
     if save:

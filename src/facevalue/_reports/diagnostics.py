@@ -2,130 +2,152 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby, islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from facevalue._base.reveal import brief, counted, reveal
-from facevalue._policy.snapshot import Audit
+from facevalue._policy.review import Review
+from facevalue._reports.places import place_in_file
 from facevalue._reports.terminal import COLOUR_OF, Span, painted, paragraph, styled, wrapped
-from facevalue._rules.findings import Problem, short_pointer
+from facevalue._rules.findings import ItemFinding, short_pointer
 from facevalue._rules.rules import DRIFT, RULES, SEVERITIES
 
-_SHOWN = 40
+_SHOWN_AS_CHANGES = (*DRIFT, "removed")
+_MARKUP = ("hidden-markup", "hidden-text")
+_UNDRAWN = ("tag-characters", "invisible-payload", "stray-invisible")
+_MOST_GROUPS = 40
 _CONTEXT = 60
 _EXCERPT = 400
 _GAP = Span("ours", "[...]")
 
 
-def report(audits: Sequence[Audit], width: int | None) -> Iterator[str]:
-    for audit in audits:
-        yield from diagnostics(audit, width)
-    for audit in audits:
-        yield from status_lines(audit, width)
-    if len(audits) != 1:
+def report(reviews: Sequence[Review], width: int | None, *, quiet: bool = False) -> Iterator[str]:
+    """Every finding, then a line for each review. With `quiet`, nothing is said of those that are clean."""
+    for review in reviews:
+        yield from diagnostics(review, width)
+    for review in reviews:
+        if not quiet or review.findings.total or review.status == "not-checked":
+            yield from status_lines(review, width)
+    if len(reviews) != 1 and not quiet:
         yield ""
-        yield from paragraph(_summary(audits), width)
+        yield from paragraph(_totals(reviews), width)
 
 
-def diagnostics(audit: Audit, width: int | None, *, in_review: bool = False) -> Iterator[str]:
-    """A review shows the whole text, and the differences from the lock, so here they are left out."""
-    groups, rest = grouped(audit, _SHOWN, in_review)
+def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -> Iterator[str]:
+    """A review shows the whole text, and the differences from the lock, so there they are left out."""
+    groups = groups_of(review.findings.worst_first(), in_review)[:_MOST_GROUPS]
     for index, group in enumerate(groups):
         first = group[0]
-        rule = first.hit.rule
-        heading = f"{first.severity}[{rule}]"
-        for at, line in enumerate(paragraph(f"{heading}: {summary_of(group)}", width, "", "  ")):
-            yield (
-                line
-                if at
-                else line.replace(heading, styled(heading, COLOUR_OF[first.severity], bold=True), 1)
-            )
-        yield from paragraph(
-            f"{brief(audit.snapshot.name, 80)}: {place_of(first)}", width, _blue("  --> "), " " * 6
-        )
+        heading = f"{first.severity}[{first.rule}]"
+        top, *more = paragraph(f"{heading}: {summary_of(group)}", width, "", "  ")
+        yield top.replace(heading, styled(heading, COLOUR_OF[first.severity], bold=True), 1)
+        yield from more
+        for at, place in enumerate(_places(review, first)):
+            yield from paragraph(place, width, " " * 6 if at else _blue("  --> "), " " * 6)
         if first.text and not in_review:
             yield from _excerpts(group, width)
-        elif first.hit.decoded:
+        elif first.decoded:
             yield from paragraph(f'decoded: "{decoded_of(group)}"', width, _blue("   | "), "   | ")
         # One remedy serves a run of findings under the same rule.
-        if not in_review and (index + 1 == len(groups) or groups[index + 1][0].hit.rule != rule):
-            yield from paragraph(
-                f"{RULES[rule].summary} {RULES[rule].remedy}", width, _blue("   = "), " " * 5
-            )
+        if not in_review and (index + 1 == len(groups) or groups[index + 1][0].rule != first.rule):
+            rule = RULES[first.rule]
+            yield from paragraph(f"{rule.summary} {rule.remedy}", width, _blue("   = "), " " * 5)
         yield ""
-    if rest:
-        floor = "at least " * audit.problems.is_undercount
-        yield from paragraph(
-            f"... and {floor}{counted(rest, 'more finding')} in {brief(audit.snapshot.name, 80)}.", width
-        )
+    counts = review.findings.by_rule
+    total = sum(counts[rule] for rule in counts if not in_review or rule not in _SHOWN_AS_CHANGES)
+    if rest := total - sum(map(len, groups)):
+        floor = "at least " * review.findings.is_undercount
+        name = brief(review.name, 80)
+        yield from paragraph(f"... and {floor}{counted(rest, 'more finding')} in {name}.", width)
         yield ""
 
 
-def grouped(audit: Audit, most: int, in_review: bool) -> tuple[list[list[Problem]], int]:
-    """Findings of one rule in one string, together, and how many findings that leaves out."""
-    left_out = (*DRIFT, "removed") if in_review else ()
-    problems = [problem for problem in audit.problems.worst_first() if problem.hit.rule not in left_out]
-    runs = groupby(problems, lambda p: (id(p.item), p.path, p.in_key, p.hit.rule))
-    groups = [list(group) for _, group in islice(runs, most)]
-    total = sum(count for rule, count in audit.problems.by_rule.items() if rule not in left_out)
-    return groups, total - sum(map(len, groups))
+def groups_of(findings: Iterable[ItemFinding], in_review: bool = True) -> list[list[ItemFinding]]:
+    """Findings of one rule in one string, together. In a file, those on one line."""
+
+    def place(finding: ItemFinding) -> object:
+        line = finding.text.rfind("\n", 0, finding.start) if finding.item.kind == "file" else 0
+        return finding.item, finding.path, finding.in_key, finding.rule, line
+
+    wanted = (finding for finding in findings if not in_review or finding.rule not in _SHOWN_AS_CHANGES)
+    return [list(group) for _, group in groupby(wanted, place)]
 
 
-def summary_of(group: list[Problem]) -> str:
+def summary_of(group: list[ItemFinding]) -> str:
+    """What a group of findings is. Escaped, as are the results of all that follows."""
     more = f", and {len(group) - 1:,} more in the same text" if len(group) > 1 else ""
-    return group[0].hit.message + more
+    return group[0].what + more
 
 
-def decoded_of(group: list[Problem]) -> str:
-    return brief("".join(problem.hit.decoded or "" for problem in group), _EXCERPT)
+def decoded_of(group: list[ItemFinding]) -> str:
+    """What a group of findings hides."""
+    between = " " if group[0].rule in _MARKUP else ""
+    return brief(between.join(finding.decoded or "" for finding in group), _EXCERPT)
 
 
-def place_of(problem: Problem) -> str:
-    where, cut = short_pointer(problem.path, 200)
-    field = (
-        f"{', in the key' if problem.in_key else ' at'} {reveal(where)}{'... (cut)' * cut}" if where else ""
-    )
-    return problem.item.label + field
+def place_of(finding: ItemFinding) -> str:
+    """The item, and the field or the line within it."""
+    if finding.item.kind == "file" and finding.path == ("text",) and finding.text:
+        line = finding.text.count("\n", 0, finding.start) + 1
+        return f"{finding.item.label}, line {line:,}"
+    where, cut = short_pointer(finding.path, 200)
+    field = f"{', in the key' if finding.in_key else ' at'} {reveal(where)}{'... (cut)' * cut}"
+    return finding.item.label + (field if where else "")
+
+
+def _places(review: Review, finding: ItemFinding) -> Iterator[str]:
+    """The place that an editor can open, if there is one, and then the place in the server's listing."""
+    place = place_in_file(review, finding)
+    if place:
+        yield ":".join([reveal(place.file), *(str(number) for number in place[1:] if number)])
+    if not place or finding.item.kind != "file" or not finding.item.pinnable:
+        yield f"{brief(review.name, 80)}: {place_of(finding)}"
 
 
 def _blue(text: str) -> str:
     return styled(text, "blue", bold=True)
 
 
-def _excerpts(group: list[Problem], width: int | None) -> Iterator[str]:
+def _excerpts(group: list[ItemFinding], width: int | None) -> Iterator[str]:
+    """The text round a group of findings, as a person sees it and as the model gets it."""
     from facevalue._reports.marks import as_drawn
 
-    text = group[0].text
-    start = max(0, group[0].hit.start - _CONTEXT)
-    shown = [problem for problem in group if problem.hit.start < start + _EXCERPT][:40]
-    end = min(len(text), shown[-1].hit.end + _CONTEXT)
+    first, text = group[0], group[0].text
+    shown = [finding for finding in group if finding.start < first.start + _EXCERPT][:40]
+    top, bottom = 0, len(text)
+    if first.item.kind == "file":
+        # In a document, the lines of the findings are context enough.
+        top, bottom = text.rfind("\n", 0, first.start) + 1, (text + "\n").index("\n", shown[-1].end)
+    start, end = max(top, first.start - _CONTEXT), min(bottom, shown[-1].end + _CONTEXT)
     gets: list[Span] = []
     sees: list[str] = []
     done = start
-    for problem in shown:
-        hit = problem.hit
-        inside = text[hit.start : hit.end]
-        gets += [Span("text", reveal(text[done : hit.start])), *_hidden_part(inside, hit.decoded)]
-        sees += [text[done : hit.start], "" if hit.rule == "hidden-markup" else inside[: 20 * _EXCERPT]]
-        done = hit.end
+    for finding in shown:
+        inside = text[max(finding.start, done) : finding.end]
+        gets += [Span("text", reveal(text[done : finding.start])), *_hidden_part(inside, finding)]
+        sees += [text[done : finding.start], "" if first.rule in _MARKUP else inside[: 20 * _EXCERPT]]
+        done = max(done, finding.end)
     gets.append(Span("text", reveal(text[done:end])))
-    seen = re.sub(r"\s+", " ", as_drawn("".join([*sees, text[done:end]])))
+    # What follows padding is out of sight.
+    is_padding = first.rule == "hidden-markup" and first.decoded is None
+    seen = re.sub(r"\s+", " ", as_drawn(sees[0] if is_padding else "".join([*sees, text[done:end]])))
     rows = [("the model gets", gets)]
-    if group[0].hit.rule == "hidden-markup" and text[group[0].hit.start] not in "<[":
-        rows.insert(0, ("a person sees", [Span("text", reveal(as_drawn(sees[0])))]))
-    elif group[0].hit.rule in ("tag-characters", "invisible-payload", "stray-invisible", "hidden-markup"):
+    if first.rule in (*_MARKUP, *_UNDRAWN):
         rows.insert(0, ("a person sees", [Span("text", brief(seen, _EXCERPT))]))
     for label, spans in rows:
-        yield from _row(label, [_GAP] * (start > 0) + spans + [_GAP] * (end < len(text)), width)
-    if len(group) > 1 and group[0].hit.decoded:
+        yield from _row(label, [_GAP] * (start > top) + spans + [_GAP] * (end < bottom), width)
+    if len(group) > 1 and first.decoded:
         yield from _row("all decoded", [Span("hidden", decoded_of(group))], width)
 
 
-def _hidden_part(inside: str, decoded: str | None) -> list[Span]:
+def _hidden_part(inside: str, finding: ItemFinding) -> list[Span]:
     from facevalue._reports.marks import as_drawn, inline, ours
 
+    decoded = finding.decoded
     if decoded is None:
-        return [Span("mark", brief(inside, 24 if not inside.isprintable() else _EXCERPT))]
+        return [Span("mark", brief(inside, _EXCERPT if inside.isprintable() else 24))]
+    if finding.rule in _MARKUP:
+        return [Span("hidden", brief(inside, _EXCERPT))]
     cut = f"... ({len(decoded) - _EXCERPT:,} more characters)" if len(decoded) > _EXCERPT else ""
     among = brief(as_drawn(inside[: 20 * _EXCERPT]), _EXCERPT)
     return [Span("text", among), ours(f"hidden: {inline(decoded[:_EXCERPT])}{cut}", "hidden")]
@@ -141,48 +163,58 @@ def _row(label: str, spans: list[Span], width: int | None) -> Iterator[str]:
         yield gutter + lead + (painted(line).removeprefix(" ") if index else painted(line))
 
 
-def tally(counts: dict[str, int]) -> str:
+def _tally(counts: dict[str, int]) -> str:
     return ", ".join(counted(counts[severity], severity) for severity in SEVERITIES if counts[severity])
 
 
-def contents_of(audit: Audit) -> str:
-    parts = [counted(number, kind) for kind, number in audit.counts.items() if number or kind == "tool"]
-    if any(item.key == ("server", "instructions") for item in audit.items):
+def is_of_files(review: Review) -> bool:
+    """Whether it is of files on disk, and not of a server."""
+    return set(review.counts) == {"file"}
+
+
+def contents_of(review: Review) -> str:
+    """How many items of each kind were listed."""
+    parts = [counted(number, kind) for kind, number in review.counts.items() if number or kind == "tool"]
+    if any(item.key == ("server", "instructions") for item in review.snapshot.items):
         parts.append("instructions")
     contents = ", ".join(parts) or "no items"
-    if audit.snapshot.whole and not audit.reason and (unlisted := audit.unlisted):
+    if review.snapshot.whole and not review.reason and (unlisted := review.unlisted):
         return f"{contents} (no list of {' or '.join(f'{kind}s' for kind in unlisted)} to check)"
     return contents
 
 
-def status_lines(audit: Audit, width: int | None) -> Iterator[str]:
-    word, colour = {"checked": ("ok", "green"), "skipped": ("skipped", "cyan")}.get(
-        audit.status, ("not checked", "yellow")
+def status_lines(review: Review, width: int | None) -> Iterator[str]:
+    """The outcome for one server."""
+    findings, approval = review.findings, review.approval
+    words = {"checked": ("ok", "green"), "skipped": ("skipped", "cyan")}
+    word, colour = (
+        ("FAILED", "red") if findings.failed else words.get(review.status, ("not checked", "yellow"))
     )
-    if audit.problems.failed:
-        word, colour = "FAILED", "red"
-    parts = [contents_of(audit)] if audit.items or not audit.reason else []
-    parts += filter(None, [tally(audit.problems.counts)])
-    if accepted := audit.verdict.accepted.total:
+    parts = [contents_of(review)] if review.snapshot.items or not review.reason else []
+    parts += filter(None, [_tally(findings.counts)])
+    if accepted := review.verdict.accepted.total:
         parts.append(f"{counted(accepted, 'finding')} accepted in the lock")
-    if audit.approval and not audit.problems.failed and not audit.reason:
+    if approval and not findings.failed and not review.reason:
         parts.append("as approved")
-    if audit.approval and not audit.approval.forms and audit.problems.by_rule["unapproved"]:
+    if approval and not approval.forms and findings.by_rule["unapproved"]:
         parts.append("the lock has nothing under this name")
-    if audit.reason:
-        parts.append(f"not fully checked: {audit.reason}" if audit.problems.failed else audit.reason)
-    origin = f" ({audit.snapshot.origin})" if audit.snapshot.origin else ""
-    text = f"{brief(audit.snapshot.name, 80)}{origin}: {'; '.join(parts)}"
+    if review.reason:
+        parts.append(f"not fully checked: {review.reason}" if findings.failed else review.reason)
+    origin = f" ({review.snapshot.origin})" if review.snapshot.origin else ""
+    text = f"{brief(review.name, 80)}{origin}: {'; '.join(parts)}"
     yield from paragraph(text, width, styled(f"{word:>11} ", colour, bold=True), " " * 12)
-    for line in audit.snapshot.stderr:
+    for line in review.snapshot.stderr:
         yield from paragraph(line, width, styled("     stderr | ", dim=True), "            | ")
 
 
-def _summary(audits: Sequence[Audit]) -> str:
-    statuses = Counter(audit.status for audit in audits)
-    counts = {severity: sum(audit.problems.counts[severity] for audit in audits) for severity in SEVERITIES}
-    states = ", ".join(
-        f"{number:,} {status.replace('-', ' ')}" for status, number in sorted(statuses.items())
+def _totals(reviews: Sequence[Review]) -> str:
+    nouns = Counter(
+        "server" if not is_of_files(review) else "skill" if review.name.endswith("/") else "file"
+        for review in reviews
     )
-    found = tally(counts) or ("no findings" if statuses["checked"] else "nothing was checked")
-    return f"{counted(len(audits), 'server')}{': ' + states if states else ''}. {found.capitalize()}."
+    what = " and ".join(counted(number, noun) for noun, number in nouns.items()) or "0 servers"
+    statuses = Counter(review.status for review in reviews)
+    states = ", ".join(f"{number:,} {state.replace('-', ' ')}" for state, number in sorted(statuses.items()))
+    counts = {level: sum(review.findings.counts[level] for review in reviews) for level in SEVERITIES}
+    found = _tally(counts) or ("no findings" if statuses["checked"] else "nothing was checked")
+    return f"{what}{': ' + states if states else ''}. {found.capitalize()}."

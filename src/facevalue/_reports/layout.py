@@ -1,7 +1,7 @@
-"""An item as rows and a table of parameters. Different items never get the same layout.
+"""An item as a tree of rows, with its schemas as signatures. Different items never get the same rows.
 
-A row holds one server string at most, and it comes last. Right-to-left text then has nothing of
-ours after it to reorder.
+A row's label and signature are printable ASCII. Any other string of a server's is a row's `text`,
+which comes last, so that right-to-left text has nothing of ours after it to reorder.
 """
 
 import json
@@ -9,137 +9,208 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from facevalue._protocol.kinds import Item
+from facevalue._protocol.kinds import LISTING_OF, Item
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_$][A-Za-z0-9_$./-]{0,47}")
-_HEADING = re.compile(r"[!-;=-Z^-~]{1,56}")
-_PLAIN_TYPE = re.compile(r"[a-z]{1,12}")
+_HEADING = re.compile(r"[!-;=-Z^-~]{1,72}")
+# Printable ASCII that needs no escape between quotes, has no mark in it, and hides no run of spaces.
+_QUOTABLE = re.compile(r"(?!.*  )[ !#-;=-\[\]-~]{0,60}")
+_LONGEST_INLINE = 100
 _FIRST = ("name", "uri", "uriTemplate", "title", "description")
-_INLINE = 40
+_TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
+_NAMED = ("$defs", "definitions")
+_UNIONS = ("anyOf", "oneOf", "allOf")
+
+# What a value is, by where it stands. A value of the wrong type for its role is drawn as data.
+DATA, DOCUMENT, SCHEMA, SCHEMAS = "data", "document", "schema", "schemas"
+_ROLES = {
+    "tool": {"inputSchema": SCHEMA, "outputSchema": SCHEMA},
+    "file": {"text": DOCUMENT},
+    SCHEMA: dict.fromkeys(("items", "additionalProperties", "propertyNames", "not"), SCHEMA)
+    | dict.fromkeys(("properties", "patternProperties", *_NAMED, *_UNIONS), SCHEMAS),
+}
 
 
 class Row(NamedTuple):
-    """`label` is plain ASCII. Ours have brackets, which a key that is shown as a label cannot."""
+    """A label of ours has a bracket, a colon or a space, which a key that is shown as a label cannot have."""
 
-    depth: int
     label: str
-    text: str | None = None  # None for a row that only heads the deeper rows below it.
-    is_string: bool = False
+    signature: str = ""
+    text: str | None = None
+    children: tuple["Row", ...] = ()
+    was: str | None = None  # The approved text, if `text` is to be drawn as a change to it.
+    numbered: bool = False  # Whether `text` is a document, whose lines have numbers.
 
-
-class Parameter(NamedTuple):
-    name: str
-    type: str
-    need: str
-    rows: list[Row]
-
-
-class Layout(NamedTuple):
-    before: list[Row]
-    parameters: list[Parameter]
-    after: list[Row]
+    @property
+    def look(self) -> str:
+        """What the label is: "parameter", "is-added", "is-removed", "is-changed", or "" for a plain key."""
+        verb = re.match(r"\((added|removed|changed)", self.label)
+        return f"is-{verb[1]}" if verb else "parameter" if self.label.endswith(":") else ""
 
 
 def fits_heading(name: str) -> bool:
-    """One word of ASCII that cannot be taken for a mark."""
+    """Whether a name is one word of ASCII that cannot be taken for a mark."""
     return _HEADING.fullmatch(name) is not None
 
 
-def _is_plain(name: str) -> bool:
+def is_plain_key(name: str) -> bool:
+    """Whether a key may stand as a label."""
     return _PLAIN_KEY.fullmatch(name) is not None
 
 
-def lay_out(item: Item, identity: str | None) -> Layout:
-    """The name is left out when the heading can give it exactly."""
+def role_of(parent: str, key: str | int) -> str:
+    """The role of a member, given that of its parent. The role of a whole item is its kind."""
+    return SCHEMA if parent == SCHEMAS else _ROLES.get(parent, {}).get(str(key), DATA)
+
+
+def item_rows(item: Item) -> list[Row]:
+    """All of an item, but for a name that its heading gives exactly. Its prose comes first, with no label."""
     if not isinstance(item.value, dict) or not item.value:
-        return Layout(list(rows_of("(value)", item.value, 0)), [], [])
+        return [row_of("(value)", item.value)]
     fields = dict(item.value["serverInfo"] if item.key == ("server", "serverInfo") else item.value)
-    if identity and fits_heading(item.name):
-        del fields[identity]
-    first = {key: fields.pop(key) for key in _FIRST if key in fields}
-    parameters = {"tool": _take_parameters, "prompt": _take_arguments}.get(item.kind, lambda _: [])(fields)
-    return Layout(list(_members(first, 0)), parameters, list(_members(fields, 0)))
+    identities = [LISTING_OF[item.kind].identity] if item.kind in LISTING_OF else []
+    for identity in ("path", "uri") if item.kind == "file" else identities:
+        if fields.get(identity) == item.name and fits_heading(item.name):
+            del fields[identity]
+            break
+    prose = "text" if item.kind == "file" else "description"
+    prose = "instructions" if item.key == ("server", "instructions") else prose
+    rows = []
+    if isinstance(fields.get(prose), str):
+        rows.append(row_of("", fields.pop(prose), role_of(item.kind, prose)))
+    rows += _members({key: fields.pop(key) for key in _FIRST if key in fields}, item.kind)
+    if item.kind == "tool" and isinstance(fields.get("inputSchema"), dict):
+        rows += _parameters(fields.pop("inputSchema"))
+    elif item.kind == "prompt":
+        rows += _take_arguments(fields)
+    return [*rows, *_members(fields, item.kind)]
 
 
-def rows_of(label: str, value: Any, depth: int) -> Iterator[Row]:
+def row_of(label: str, value: Any, role: str = DATA) -> Row:
+    """Any JSON value."""
     if isinstance(value, str):
-        yield Row(depth, label, value, True)
-    elif not isinstance(value, dict | list) or not value or _is_short_list(value):
-        yield Row(depth, label, json.dumps(value))
-    else:
-        yield Row(depth, label)
-        if isinstance(value, dict):
-            yield from _members(value, depth + 1)
-        else:
-            for index, member in enumerate(value):
-                yield from rows_of(f"[{index}]", member, depth + 1)
+        return Row(label, text=value, numbered=role == DOCUMENT)
+    if role == SCHEMA and isinstance(value, dict):
+        return _schema(label, value)
+    if isinstance(value, dict) and value:
+        fields = dict(value)
+        signature = "" if role == SCHEMAS else " ".join(_take_attributes(fields))
+        return Row(label, signature, children=tuple(_members(fields, role)))
+    if (short := literal(value)) is not None:
+        return Row(label, f"= {short}")
+    members = (row_of(f"[{index}]", member, role_of(role, index)) for index, member in enumerate(value))
+    return Row(label, children=tuple(members))
 
 
-def _members(fields: dict[str, Any], depth: int) -> Iterator[Row]:
+def literal(value: Any, nesting: int = 2) -> str | None:
+    """A value as JSON, if it is simple enough to stand in a signature."""
+    if isinstance(value, str):
+        return f'"{value}"' if len(value) <= _LONGEST_INLINE and _QUOTABLE.fullmatch(value) else None
+    if not isinstance(value, dict | list) or not value:
+        return json.dumps(value)
+    members = [*value, *value.values()] if isinstance(value, dict) else value
+    if not nesting or any(literal(member, nesting - 1) is None for member in members):
+        return None
+    written = json.dumps(value)
+    is_flat = isinstance(value, list) and not any(isinstance(member, dict | list) for member in value)
+    return written if is_flat or len(written) <= _LONGEST_INLINE else None
+
+
+def _members(fields: dict[str, Any], role: str) -> Iterator[Row]:
     for key, value in fields.items():
-        if _is_plain(key):
-            yield from rows_of(key, value, depth)
+        if is_plain_key(key):
+            yield row_of(key, value, role_of(role, key))
         else:
-            yield Row(depth, "(key)", key, True)
-            yield from rows_of("(value)", value, depth + 1)
+            yield Row("(key)", text=key, children=(row_of("(value)", value, role_of(role, key)),))
 
 
-def _is_short_list(value: object) -> bool:
-    return isinstance(value, list) and all(
-        len(member) <= _INLINE and member.isascii() and member.isprintable()
-        if isinstance(member, str)
-        else not isinstance(member, dict | list)
-        for member in value
-    )
+def _take_attributes(fields: dict[str, Any]) -> list[str]:
+    """Take out the fields that can be written as `key=value`. A description never is."""
+    attributes = []
+    for key, value in list(fields.items()):
+        if key != "description" and is_plain_key(key) and (short := literal(value)) is not None:
+            attributes.append(f"{key}={short}")
+            del fields[key]
+    return attributes
 
 
-def _take_parameters(fields: dict[str, Any]) -> list[Parameter]:
-    """The table stands for `"type": "object"` and `properties`. The rest of the schema stays in `fields`."""
-    schema = fields.get("inputSchema")
-    if not isinstance(schema, dict) or schema.get("type") != "object":
+def _schema(label: str, schema: dict[str, Any]) -> Row:
+    fields = dict(schema)
+    text = fields.pop("description") if isinstance(fields.get("description"), str) else None
+    words = _take_type(fields)
+    children = _take_properties(fields)
+    union = next((key for key in _UNIONS if _are_schemas(fields.get(key))), None)
+    if union:
+        branches = [_schema("-", branch) for branch in fields.pop(union)]
+        short = ", ".join(branch.signature for branch in branches)
+        if len(short) <= _LONGEST_INLINE and all(b.text is None and not b.children for b in branches):
+            words.append(f"{union}({short})")
+        else:
+            words.append(union)
+            children += branches
+    items = _schema("items", fields.pop("items")) if isinstance(fields.get("items"), dict) else None
+    # Named schemas are rows however small they are, so that they read alike everywhere.
+    named = {key: fields.pop(key) for key in _NAMED if fields.get(key)}
+    words += _take_attributes(fields)
+    children += _members(fields | named, SCHEMA)
+    if items and items.text is None and not children:
+        words += ["of", items.signature]
+        children += items.children
+    elif items:
+        children.append(items)
+    return Row(label, " ".join(words) or "any", text, tuple(children))
+
+
+def _are_schemas(values: object) -> bool:
+    return isinstance(values, list) and bool(values) and all(isinstance(each, dict) for each in values)
+
+
+def _take_type(fields: dict[str, Any]) -> list[str]:
+    kind = fields.get("type")
+    kinds: list[Any] = kind if isinstance(kind, list) and len(kind) > 1 else [kind]
+    if not all(each in _TYPES for each in kinds):
         return []
-    properties, required = schema.get("properties"), schema.get("required")
-    if (
-        not isinstance(properties, dict)
-        or not properties
-        or not all(type(p) is dict for p in properties.values())
-    ):
+    del fields["type"]
+    return [" or ".join(kinds)]
+
+
+def _take_properties(fields: dict[str, Any]) -> list[Row]:
+    """Take out `properties`, and `required` too if the rows' question marks say all that it does."""
+    if not isinstance(fields.get("properties"), dict) or not fields["properties"]:
         return []
-    needed = {name for name in required if isinstance(name, str)} if isinstance(required, list) else set()
-    told = {"type", "properties"}
-    if required and required == [name for name in properties if name in needed]:
-        told.add("required")
-    fields["inputSchema"] = {key: value for key, value in schema.items() if key not in told}
-    if not fields["inputSchema"]:
-        del fields["inputSchema"]
-    return [
-        _parameter(name, dict(spec), "required" if name in needed else "")
-        for name, spec in properties.items()
-    ]
+    properties, required = fields.pop("properties"), fields.get("required")
+    listed = required if isinstance(required, list) else []
+    needed = {name for name in listed if isinstance(name, str) and name in properties}
+    if listed and len(needed) == len(listed):
+        del fields["required"]
+    return [_named(name, name in needed, row_of("", schema, SCHEMA)) for name, schema in properties.items()]
 
 
-def _take_arguments(fields: dict[str, Any]) -> list[Parameter]:
-    arguments = fields.get("arguments")
-    if not isinstance(arguments, list) or not arguments:
+def _named(name: str, required: bool, row: Row) -> Row:
+    sign = ":" if required else "?:"
+    if is_plain_key(name):
+        return row._replace(label=name + sign)
+    return Row("(name)" + sign, text=name, children=(row._replace(label="(value)"),))
+
+
+def _parameters(schema: dict[str, Any]) -> list[Row]:
+    """A tool's parameters stand at its top level, and the rest of their schema follows them."""
+    fields = dict(schema)
+    parameters = _take_properties(fields)
+    named = [row_of(f"inputSchema {key}", fields.pop(key), SCHEMAS) for key in _NAMED if fields.get(key)]
+    is_all = parameters and fields == {"type": "object"}
+    return [*parameters, *([] if is_all else [_schema("inputSchema", fields)]), *named]
+
+
+def _take_arguments(fields: dict[str, Any]) -> list[Row]:
+    arguments = fields.get("arguments", [])
+    if not _are_schemas(arguments) or not all(isinstance(each.get("name"), str) for each in arguments):
         return []
-    if not all(
-        isinstance(argument, dict) and isinstance(argument.get("name"), str) for argument in arguments
-    ):
-        return []
-    parameters = []
-    for spec in map(dict, fields.pop("arguments")):
-        need = (
-            ("optional", "required")[spec.pop("required")] if isinstance(spec.get("required"), bool) else ""
-        )
-        parameters.append(_parameter(spec.pop("name"), spec, need))
-    return parameters
-
-
-def _parameter(name: str, spec: dict[str, Any], need: str) -> Parameter:
-    kind = spec.get("type")
-    is_plain = isinstance(kind, str) and _PLAIN_TYPE.fullmatch(kind) and kind not in ("required", "optional")
-    shown_type = spec.pop("type") if is_plain else ""
-    rows = list(_members({key: spec.pop(key) for key in _FIRST if key in spec} | spec, 0))
-    if _is_plain(name):
-        return Parameter(name, shown_type, need, rows)
-    return Parameter("(named below)", shown_type, need, [Row(0, "(name)", name, True), *rows])
+    rows = []
+    for argument in map(dict, fields.pop("arguments")):
+        name = argument.pop("name")
+        required = argument.get("required") is True and argument.pop("required")
+        text = argument.pop("description") if isinstance(argument.get("description"), str) else None
+        signature = " ".join(_take_attributes(argument))
+        rows.append(_named(name, required, Row("", signature, text, tuple(_members(argument, DATA)))))
+    return rows

@@ -1,63 +1,92 @@
-"""A review as one page of HTML, which loads nothing and runs nothing."""
+"""Reviews as one page of HTML, which loads nothing. With buttons, it is the page of `approve --browser`."""
 
 import base64
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup, escape
 
 from facevalue._base.reveal import brief, counted
+from facevalue._policy.review import Review
 from facevalue._reports import diagnostics
-from facevalue._reports.marks import BREAK, as_drawn, marked
+from facevalue._reports.layout import Row
+from facevalue._reports.marks import as_drawn
+from facevalue._reports.passages import text_lines
+from facevalue._reports.repeats import unfolded
+from facevalue._reports.summary import summary
 from facevalue._reports.terminal import Span
-from facevalue._reports.view import View
-from facevalue._reports.words import word_diff
-from facevalue._rules.gate import is_plain
+from facevalue._reports.view import Card, View
 from facevalue._rules.rules import RULES
-from facevalue._rules.text import hits_in
 
 
-def page(views: Sequence[View]) -> Iterator[str]:
-    return _template().generate(views=views)
+def page(reviews: Sequence[Review], *, full: bool = False, buttons: bool = False) -> str:
+    """The page. An item's id is `item-R-N`, for the Nth item that the Rth review shows, counted from 1."""
+    views = [View(review, full=full) for review in reviews]
+    pending = {item for review in reviews for item in review.pending} if buttons else set()
+    return _template().render(views=views, buttons=buttons, pending=pending, policy=content_policy(buttons))
+
+
+def content_policy(buttons: bool) -> str:
+    """Only our own style and script may be used, and only a page with buttons may call its server."""
+    style, script = (
+        base64.b64encode(hashlib.sha256(_read(name).encode()).digest()).decode()
+        for name in ("page.css", "page.js")
+    )
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; base-uri 'none'; "
+        "form-action 'none'; require-trusted-types-for 'script'" + "; connect-src 'self'" * buttons
+    )
+
+
+@functools.cache
+def _read(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
 @functools.cache
 def _template() -> jinja2.Template:
-    folder = files(__package__)
-    style = folder.joinpath("page.css").read_text(encoding="utf-8")
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(_read),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    environment.filters |= {
-        "brief": brief,
-        "counted": counted,
-        "marked": lambda text: _html(marked(text)),
-        "diffed": lambda texts: _html(word_diff(*texts)),
+    environment.filters |= {"brief": brief, "counted": counted, "passage": _passage}
+    environment.globals |= {
+        "style": Markup(_read("page.css")),
+        "script": Markup(_read("page.js")),
+        "rules": RULES,
+        "say": diagnostics,
+        "summary": summary,
+        "unfolded": unfolded,
         "in_a_dialog": _in_a_dialog,
     }
-    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    known = {"style": Markup(style), "digest": digest, "rules": RULES, "say": diagnostics}
-    return environment.from_string(folder.joinpath("page.html").read_text(encoding="utf-8"), known)
+    return environment.get_template("page.html")
 
 
-def _html(spans: Iterable[Span]) -> Markup:
-    return Markup(
-        "".join(
-            "\n" if span is BREAK else escape(span.text) if span.look == "text" else _element(span)
-            for span in spans
-        )
+def _passage(row: Row, quiet: bool) -> Markup:
+    """Each line is a block, so that the style can tell a real line break from a wrapped line."""
+    blocks = []
+    for spans, number, sign in text_lines(row, quiet=quiet):
+        numbering = f' data-sign="{sign}" data-number="{number or ""}"' if row.numbered else ""
+        blocks.append(f"<div{numbering}>{_html(spans)}</div>")
+    return Markup("".join(blocks))
+
+
+def _html(spans: Iterable[Span]) -> str:
+    return "".join(
+        escape(text) if look == "text" else f'<span class="{look}">{escape(text)}</span>'
+        for look, text in spans
     )
 
 
-def _element(span: Span) -> str:
-    return f'<span class="{span.look}">{escape(span.text)}</span>'
-
-
-def _in_a_dialog(text: str) -> Markup | None:
-    """What is left to see of a text that hides something. None if it hides nothing."""
-    if is_plain(text) or next(hits_in(text), None) is None:
+def _in_a_dialog(row: Row, card: Card | None) -> Row | None:
+    """What is left to see of a text that has a finding. None if that is all of it."""
+    if card is None or row.text not in card.flagged or row.was is not None or row.numbered:
         return None
-    return _html(marked(as_drawn(text).rstrip(), {}))
+    drawn = as_drawn(row.text)
+    return None if drawn == row.text else Row("", text=drawn.rstrip())

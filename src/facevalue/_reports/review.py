@@ -1,27 +1,32 @@
 """A review in the terminal.
 
-Only our own words begin a line. A server's text always stands behind a gutter, and is broken to
-fit, so that the terminal never wraps it to the margin.
+Only our own words begin a line. A server's text stands behind a gutter, or between quotes in a
+signature, and is broken to fit, so that the terminal never wraps it to the margin.
 """
 
 from collections.abc import Iterable, Iterator
 
+import click
+
 from facevalue._base.reveal import counted
-from facevalue._reports.diagnostics import diagnostics, status_lines
-from facevalue._reports.layout import Parameter, Row
-from facevalue._reports.marks import CLOSE, OPEN, inline, marked, split_lines
-from facevalue._reports.terminal import Span, painted, paragraph, styled, terminal_width, wrapped
-from facevalue._reports.view import Card, Change, View
-from facevalue._reports.words import word_diff
+from facevalue._policy.review import Review, ReviewItem
+from facevalue._reports.diagnostics import diagnostics, is_of_files, status_lines
+from facevalue._reports.layout import Row
+from facevalue._reports.marks import CLOSE, OPEN, inline
+from facevalue._reports.passages import text_lines
+from facevalue._reports.repeats import Line
+from facevalue._reports.summary import summary
+from facevalue._reports.terminal import COLOUR_OF, Span, painted, paragraph, styled, terminal_width, wrapped
+from facevalue._reports.view import Card, View
 
 _LINE, _MORE = "\u2502", "\u2506"
-_GUTTER_AT = 17
-_DEEPEST = 10
+_LABEL = 17
 _STATE_COLOURS = {"unapproved": "yellow", "changed": "yellow", "removed": "cyan"}
+_LABEL_COLOURS = {"parameter": "green", "is-added": "green", "is-removed": "red", "is-changed": "yellow"}
 
-LEGEND = (
-    f"The server's text is behind {_LINE}, and {_MORE} continues a long line. "
-    f"<U+200B> is a character that draws nothing, and {OPEN}...{CLOSE} is from facevalue."
+_LEGEND = (
+    f"The server's text is in quotes or behind {_LINE} (a description, unless it is labelled), and {_MORE} "
+    f"continues a line. `name?:` is optional. <U+200B> draws nothing. {OPEN}...{CLOSE} is from facevalue."
 )
 
 
@@ -30,95 +35,125 @@ def review_width() -> int:
     return terminal_width() or 100
 
 
-def review(view: View, width: int, *, approving: bool = False) -> Iterator[str]:
+def review_lines(review: Review, width: int, *, full: bool = False, approving: bool = False) -> Iterator[str]:
+    """The summary, the findings, and then each item. With `full`, every copy of what repeats."""
+    view = View(review, full=full)
     yield from _opening(view, width)
     for card in view.cards:
-        yield from card_lines(card, width)
-    yield from _closing(view, width, approving)
+        # An item that has only shared changes is named beside those.
+        if card.change_lines or card.whole_lines or card.warnings or not card.shared:
+            yield from _card(card, width, view)
+    for change in view.shared:
+        yield styled(f"shared change {change.number}", "blue", bold=True)
+        names = ", ".join(card.name for card in change.cards)
+        yield from _ours(f"in {counted(len(change.cards), 'item')}: {names}", 2, width)
+        yield from _lines(change.lines, width, view)
+        yield ""
+    if review.unchanged:
+        yield from paragraph(f"Not shown: {counted(review.unchanged, 'item')}, exactly as approved.", width)
+    # A difference from the lock is what `approve` is for, and is no failure there.
+    if not approving or review.reason:
+        yield from status_lines(review, width)
+        yield ""
+
+
+def item_lines(review: Review, item: ReviewItem, width: int) -> Iterator[str]:
+    """One item by itself, with nothing left to another."""
+    return _card(Card(review, item, review.shown.index(item) + 1, full=True), width, None)
 
 
 def _opening(view: View, width: int) -> Iterator[str]:
-    audit = view.audit
-    origin = f" ({audit.snapshot.origin})" if audit.snapshot.origin else ""
-    yield from (
-        styled(line, bold=True)
-        for line in paragraph(f"Server {inline(audit.snapshot.name[:80])}{origin}", width, "", "  ")
-    )
+    snapshot = view.review.snapshot
+    origin = f" ({snapshot.origin})" if snapshot.origin else ""
+    heading = "Files of" if is_of_files(view.review) else "Server"
+    for line in paragraph(f"{heading} {inline(snapshot.name[:80])}{origin}", width, "", "  "):
+        yield styled(line, bold=True)
     yield styled("=" * min(width, 100), dim=True)
-    yield from diagnostics(audit, width, in_review=True)
+    for point in summary(view):
+        label = styled(f"  {point.label}".ljust(_LABEL), COLOUR_OF.get(point.severity), bold=True)
+        yield from paragraph(point.sentence, width, label, " " * _LABEL)
     if view.cards:
-        yield from (styled(line, dim=True) for line in paragraph(LEGEND, width))
+        yield ""
+    yield from diagnostics(view.review, width, in_review=True)
+    if view.cards:
+        repeats = " What repeats is shown once; --full prints every copy." if view.copies_left_out else ""
+        yield from (styled(line, dim=True) for line in paragraph(_LEGEND + repeats, width))
         yield ""
 
 
-def _closing(view: View, width: int, approving: bool) -> Iterator[str]:
-    if view.unchanged:
-        yield from paragraph(f"Not shown: {counted(view.unchanged, 'item')}, exactly as approved.", width)
-    # A difference from the lock is what `approve` is for, and is no failure there.
-    if not approving or view.audit.reason:
-        yield from status_lines(view.audit, width)
-        yield ""
-
-
-def card_lines(card: Card, width: int) -> Iterator[str]:
+def _card(card: Card, width: int, view: View | None) -> Iterator[str]:
     state = styled(f"  [{card.state}]", _STATE_COLOURS[card.state], bold=True) if card.state else ""
-    yield styled(card.title, "blue", bold=True) + state
-    if card.successor_of:
-        yield from _text("  beside the removed ", marked(card.successor_of.name), width)
-    elif card.changes and card.title == card.item.kind:
-        yield from _rows([Row(0, "(name)", card.item.name, True)], 2, width)
-    for change in card.changes:
-        yield from _change(change, width)
-    if card.layout:
-        if card.changes:
-            yield styled("  all of it, as it is now", bold=True)
-        yield from _rows(card.layout.before, 2, width)
-        yield from _table(card.layout.parameters, width)
-        yield from _rows(card.layout.after, 2, width)
+    *above, last = paragraph(card.title, width - len("  [unapproved]"), "", "  ")
+    yield from (styled(line, "blue", bold=True) for line in above)
+    yield styled(last, "blue", bold=True) + state
+    for warning in card.warnings:
+        yield from (styled(line, "yellow", bold=True) for line in paragraph(warning, width, "  ", "  "))
+    yield from _lines(card.change_lines, width, view, card.quiet)
+    if card.shared:
+        names = ", ".join(change.name for change in card.shared)
+        yield from _ours(f"shared change{'s' * (len(card.shared) > 1)} {names}", 2, width)
+    if card.shows_both:
+        yield styled("  All of it, as it is now:", bold=True)
+    yield from _lines(card.whole_lines, width, view, card.quiet)
+    if card.note:
+        yield from _ours(card.note, 2, width)
     yield ""
 
 
-def _change(change: Change, width: int) -> Iterator[str]:
-    yield from _text(f"  {change.verb} at".ljust(_GUTTER_AT), [Span("ours", change.where)], width)
-    if change.texts:
-        yield from _text(" " * _GUTTER_AT, word_diff(*change.texts), width)
-    yield from _rows([*change.old, *change.new], 4, width)
+def _ours(note: str, indent: int, width: int) -> Iterator[str]:
+    margin = " " * indent
+    return (styled(line, "cyan") for line in paragraph(f"{OPEN}{note}{CLOSE}", width, margin, margin + " "))
 
 
-def _table(parameters: list[Parameter], width: int) -> Iterator[str]:
-    if not parameters:
-        return
-    names = min(
-        max(_GUTTER_AT - 2, *(len(parameter.name) for parameter in parameters)),
-        max(width - 24, _GUTTER_AT - 2),
-    )
-    yield styled(f"  {'PARAMETER':{names}}  {'TYPE':8} NEED", dim=True)
-    for name, kind, need, rows in parameters:
-        padding = " " * (names - len(name))
-        yield f"  {styled(name, 'green', bold=True)}{padding}  {kind or '-':8} {need}".rstrip()
-        yield from _rows(rows, 4, width)
-    yield styled("  " + "-" * (names + 19), dim=True)
-
-
-def _rows(rows: list[Row], indent: int, width: int) -> Iterator[str]:
-    deepest = min(_DEEPEST, width // 10)
-    for row in rows:
+def _lines(lines: Iterable[Line], width: int, view: View | None, quiet: bool = False) -> Iterator[str]:
+    deepest, gutter_at = width // 10, width * 3 // 10
+    for depth, row, first_of, copy_of, _ in lines:
         # Past this depth indents would leave no room, so the depth is written out.
-        label = row.label if row.depth <= deepest else f"({row.depth}) {row.label}"
-        lead = " " * (indent + 2 * min(row.depth, deepest)) + label
-        if row.text is None:
-            yield lead + ":"
-        else:
-            yield from _text(f"{lead} ".ljust(_GUTTER_AT), marked(row.text), width, row.is_string)
+        label = row.label if depth <= deepest else f"({depth}) {row.label}"
+        indent = 2 + 2 * min(depth, deepest)
+        *above, (lead, used) = _lead(label, row, indent, width)
+        yield from (line for line, _ in above)
+        # Prose of several lines was often written for a full screen, so it is given the room.
+        is_wide = not label or row.numbered or "\n" in (row.text or "")
+        column = (indent + 2 if label else indent) if is_wide else max(gutter_at, indent + 2)
+        body = [
+            *(_text(row, column, width, quiet) if row.text is not None else ()),
+            *(_ours(f"same as {copy_of.name}, in {copy_of.first_in}", column, width) if copy_of else ()),
+        ]
+        for repeat in first_of:
+            if view and repeat.number:
+                note = f"{repeat.name}, {view.where_else(repeat)}"
+                body += _ours(note, column if len(note) < width else indent + 2, width)
+        if label and body and used < column and click.unstyle(body[0]).startswith(" " * column):
+            yield lead + body.pop(0).replace(" " * used, "", 1)
+        elif label:
+            yield lead
+        yield from body
 
 
-def _text(lead: str, spans: Iterable[Span], width: int, is_string: bool = True) -> Iterator[str]:
-    if len(lead) > width // 2:
-        yield lead.rstrip()
-        lead = " " * min(len(lead) - len(lead.lstrip()) + 2, width // 2)
-    first, more = styled(_LINE if is_string else "=", dim=True) + " ", styled(_MORE, dim=True)
-    for line in split_lines(spans):
+def _lead(label: str, row: Row, indent: int, width: int) -> Iterator[tuple[str, int]]:
+    """A label and a signature, which are ASCII, as lines with the width of each."""
+    colour = _LABEL_COLOURS.get(row.look)
+    gap = " " if label.endswith((":", "-")) else "  "
+    spans = [Span("text", label + gap + row.signature if row.signature else label)]
+    left = len(label)
+    for index, line in enumerate(wrapped(spans, width - indent - 3)):
+        text = painted(line)
+        margin = " " * indent + ("  " + styled(_MORE, dim=True) if index else "")
+        named = styled(text[:left], colour, bold=label.endswith(":")) if left and colour else text[:left]
+        yield margin + named + text[left:], indent + 3 * bool(index) + len(text)
+        left = max(left - len(text), 0)
+
+
+def _text(row: Row, column: int, width: int, quiet: bool) -> Iterator[str]:
+    first, more = styled(_LINE, dim=True) + " ", styled(_MORE, dim=True)
+    digits = len(str(max((text or "").count("\n") for text in (row.text, row.was)) + 1))
+    blank = " " * (column + (digits + 3) * row.numbered)
+    for spans, number, sign in text_lines(row, quiet=quiet):
+        lead = blank
+        if number:
+            colour = {"+": "green", "-": "red", "~": "yellow"}.get(sign)
+            lead = " " * column + styled(f"{sign:1} {number:{digits}} ", colour, dim=not sign)
         # A continued line begins with the server's own space, or with none if a word was broken.
-        for index, part in enumerate(wrapped(line, width - len(lead) - 2)):
-            yield lead + (more if index else first) + painted(part)
-            lead = " " * len(lead)
+        for index, part in enumerate(wrapped(spans, width - len(blank) - 2)):
+            yield (blank + more if index else lead + first) + painted(part)

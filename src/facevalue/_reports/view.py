@@ -1,171 +1,188 @@
-"""What a review shows, for the terminal and the page alike."""
+"""What a review shows and in which order, for the terminal and the page alike."""
 
-import math
+import re
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-from facevalue._base import limits
-from facevalue._base.reveal import counted, reveal
-from facevalue._policy.approval import ABSENT, Difference, differences
-from facevalue._policy.snapshot import Audit
-from facevalue._protocol.kinds import KINDS, LISTING_OF, TOO_MANY, Item
-from facevalue._reports.layout import Layout, Row, fits_heading, lay_out, rows_of
-from facevalue._rules.findings import short_pointer
+from facevalue._policy.hints import SAFE_VALUES, riskier_hints
+from facevalue._policy.review import Review, ReviewItem
+from facevalue._reports.changes import change_rows
+from facevalue._reports.layout import Row, fits_heading, item_rows
+from facevalue._reports.marks import TAB
+from facevalue._reports.repeats import Line, Repeat, Repeats, unfolded
+from facevalue._rules.findings import ItemFinding
 
-# Nobody can read more than this, and a server must not be able to make us print gigabytes.
-_MOST_VALUES = 50_000
-_MOST_VALUES_IN_ALL = 500_000
-_CARD = 200
-_MOST_PAIRINGS = 400
-_BOOKKEEPING = frozenset(["nextCursor", "ttlMs", "cacheScope", "resultType"])
 _SERVER_PARTS = {"instructions": "instructions", "serverInfo": "server info"}
 _HANDSHAKE_BY_KEY = {"supportedVersions": "server/discover", "protocolVersion": "initialize"}
+# With more differences than this, a new item is no renaming of a removed one, and they are only noise.
+_FEW_CHANGES = 4
+_MOST_NAMES = 30
 
 
-class Change(NamedTuple):
-    where: str  # An escaped pointer.
-    texts: tuple[str, str] | None  # If both sides are strings.
-    old: list[Row]
-    new: list[Row]
+@dataclass(eq=False)
+class SharedChange:
+    """One change that several items have."""
+
+    number: int
+    row: Row
+    cards: list["Card"]
+    lines: list[Line] = field(default_factory=list)
 
     @property
-    def verb(self) -> str:
-        return "changed" if self.texts or (self.old and self.new) else "added" if self.new else "removed"
+    def name(self) -> str:
+        """Its number, and the last word of its place."""
+        return f"{self.number} ({re.split('[ /]', self.row.label)[-1].rstrip(')')})"
 
 
-@dataclass
 class Card:
-    item: Item
-    # "unapproved", "changed" or "removed", with a lock.
-    state: str = ""
-    layout: Layout | None = None
-    changes: list[Change] = field(default_factory=list)
-    # A removed item that this one may be, under a new name. `changes` are then against that.
-    successor_of: Item | None = None
+    """One item. `number` is its place among the items that its review shows."""
+
+    def __init__(self, review: Review, entry: ReviewItem, number: int, *, full: bool) -> None:
+        self.entry, self.number = entry, number
+        self.title, self.name = _title_and_name(entry, number)
+        self.riskier = _riskier(review, entry)
+        self.changes = _changes(entry, full)
+        self.whole = _whole(entry, full)
+        self.flagged = {finding.text for finding in entry.findings if finding.severity != "note"}
+        self.shared: list[SharedChange] = []
+        self.change_lines = list(unfolded(self.changes))
+        self.whole_lines = list(unfolded(self.whole))
+        texts = [
+            text
+            for line in (*self.change_lines, *self.whole_lines)
+            for text in (line.row.text, line.row.was)
+            if text
+        ]
+        # One note stands for the marks of CRLF and tabs, unless line ends are mixed: that could be a pattern.
+        ends = sum(text.count("\n") for text in texts)
+        crlfs = sum(text.count("\r\n") for text in texts)
+        self.quiet = crlfs in (0, ends)
+        has_tabs = any("\t" in text for text in texts)
+        notes = ["Its lines end in CRLF."] * bool(crlfs) + [f"{TAB} is a tab."] * has_tabs
+        self.note = " ".join(notes) if self.quiet else ""
 
     @property
-    def title(self) -> str:
-        item = self.item
-        if item.kind != "server":
-            return f"{item.kind} {item.name}" if fits_heading(item.name) else item.kind
-        if item.pinnable:
-            return _SERVER_PARTS[item.name]
-        # A review connects in both eras, so it may have two handshakes to tell apart.
-        eras = _HANDSHAKE_BY_KEY.items() if item.name == "handshake" else ()
-        method = next((f"{method} " for key, method in eras if key in item.value), "")
-        return f"rest of the {method}{item.name} (checked, not pinned)"
+    def state(self) -> str:
+        """Empty where no lock has a say."""
+        return self.entry.state if self.entry.tracked else ""
+
+    @property
+    def shows_both(self) -> bool:
+        """Whether the whole item follows a list of its changes."""
+        return bool(self.whole) and len(self.changes) > bool(self.entry.successor_of)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What must not be missed. Escaped."""
+        value, obstacle = self.entry.value, self.entry.obstacle
+        is_opaque = self.entry.kind == "file" and isinstance(value, dict) and "notReviewed" in value
+        return [
+            *([f"Riskier: {self.riskier}."] if self.riskier else []),
+            *(["Not reviewed: this file is pinned, but its content is not shown."] if is_opaque else []),
+            *([f"Cannot be approved: {obstacle}."] if obstacle else []),
+        ]
+
+    @property
+    def rank(self) -> int:
+        """Lower is read first. A skill's files keep their place after it."""
+        if self.entry.kind in ("skill", "file"):
+            return 3
+        reasons = (self.entry.conceals, self.entry.key == ("server", "instructions"), bool(self.riskier))
+        return reasons.index(True) if any(reasons) else 3
 
 
 class View:
-    def __init__(self, audit: Audit) -> None:
-        self.audit = audit
-        self.cards: list[Card] = []
-        self.unshown = 0
-        self._values: float = _MOST_VALUES_IN_ALL
-        self._suspect_text = limits.SUSPECT_TEXT_SHOWN
-        covered = set(map(id, audit.verdict.covered))
-        self.unchanged = len(covered)
-        self._present = {item.key for item in audit.verdict.covered}
-        self._noted = {id(problem.item) for problem in audit.problems.worst_first()}
-        for item in sorted(audit.items, key=lambda item: (not item.pinnable, KINDS.index(item.kind))):
-            if id(item) not in covered and self._is_worth_showing(item):
-                self._add(item)
-        self._pair_with_removed()
-        if self.unshown and not audit.reason:
-            audit.reason = f"{counted(self.unshown, 'item')} not shown, as too large for a person to read"
-        self._numbers = {id(card.item): number for number, card in enumerate(self.cards, 1)}
+    """The cards of one review. Unless `full`, whatever repeats is drawn once."""
 
-    def number_of(self, item: Item) -> int | None:
-        return self._numbers.get(id(item))
+    def __init__(self, review: Review, *, full: bool = False) -> None:
+        self.review = review
+        cards = [Card(review, entry, number, full=full) for number, entry in enumerate(review.shown, 1)]
+        self.cards = sorted(cards, key=lambda card: card.rank)
+        self.shared: list[SharedChange] = []
+        self.copies_left_out = 0
+        self._tools = {card.name for card in cards if card.entry.kind == "tool" and card.state != "removed"}
+        if not full:
+            # An item with an error is always drawn whole, and nothing else leans on an item that is gone.
+            self._fold([card for card in self.cards if not card.entry.conceals and card.state != "removed"])
 
-    def _is_worth_showing(self, item: Item) -> bool:
-        approval = self.audit.approval
-        if id(item) in self._noted or self.audit.problems.first_error(item):
-            return True
-        if approval is not None and approval.forms:
-            return False
-        return item.pinnable or not _is_bookkeeping(item.value)
+    @property
+    def findings_without_a_card(self) -> list[ItemFinding]:
+        """Those of items that are too large to show."""
+        return [finding for entry in self.review.items if entry.too_large for finding in entry.findings]
 
-    def _add(self, item: Item) -> None:
-        values, characters = _size(item.value)
-        suspect = characters + _CARD if self.audit.conceals(item) else 0
-        if values > min(self._values, _MOST_VALUES) or suspect > self._suspect_text:
-            self.unshown += 1
-            return
-        self._values -= values
-        self._suspect_text -= suspect
-        approval = self.audit.approval
-        card = Card(item)
-        if approval is not None and item.pinnable and approval.pins(item.kind):
-            card.state = "changed" if approval.is_edit(item, self._present) else "unapproved"
-        if approval is not None and card.state == "changed":
-            card.changes = [_change(difference) for difference in approval.changes(item)]
-        # Approving a changed item accepts what it hides, even in a field that did not change.
-        if card.state != "changed" or self.audit.conceals(item):
-            card.layout = _layout(item)
-        self.cards.append(card)
+    def _fold(self, cards: list[Card]) -> None:
+        having: dict[Row, list[Card]] = defaultdict(list)
+        for card in cards:
+            for row in card.changes if card.state == "changed" else ():
+                having[row].append(card)
+        # Hints come first. After them, the more items have a change, the more likely it is routine.
+        for row, owners in sorted(
+            having.items(), key=lambda each: ("Hint" not in each[0].label, len(each[1]))
+        ):
+            if len(owners) > 1:
+                self.shared.append(SharedChange(len(self.shared) + 1, row, owners))
+                self.copies_left_out += len(owners) - 1
+                for card in owners:
+                    card.shared.append(self.shared[-1])
+        repeats = Repeats()
+        for card in cards:
+            shared = {change.row for change in card.shared}
+            own = (row for row in card.changes if row not in shared)
+            card.change_lines = list(repeats.folded(own, card.name))
+            card.whole_lines = list(repeats.folded(card.whole, card.name))
+        for change in self.shared:
+            change.lines = list(repeats.folded([change.row], f"shared change {change.number}"))
+        self.copies_left_out += repeats.number()
 
-    def _pair_with_removed(self) -> None:
-        new = [card for card in self.cards if card.state == "unapproved"]
-        pairing = len(new) * len(self.audit.removed) <= _MOST_PAIRINGS
-        for gone in self.audit.removed:
-            free = (
-                [card for card in new if card.item.kind == gone.kind and not card.successor_of]
-                if pairing
-                else []
-            )
-            if not free:
-                self.cards.append(Card(gone, "removed", _layout(gone)))
-                continue
-            options = [(list(differences(gone.value, card.item.value)), card) for card in free]
-            changes, card = min(options, key=lambda option: len(option[0]))
-            card.successor_of, card.changes = gone, [_change(difference) for difference in changes]
+    def where_else(self, repeat: Repeat) -> str:
+        """The items that have a copy, in words."""
+        others = [name for name in dict.fromkeys(repeat.also_in) if name != repeat.first_in]
+        if len(others) > 2 and {repeat.first_in, *others} == self._tools:
+            return f"also in the other {len(others):,} tools"
+        return f"also in {listed(others)}" if others else "again below"
 
 
-def _layout(item: Item) -> Layout:
-    return lay_out(item, LISTING_OF[item.kind].identity if item.kind in LISTING_OF else None)
+def listed(names: list[str], most: int = _MOST_NAMES) -> str:
+    """Names with commas, and a count in place of those past `most`."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
-def _change(difference: Difference) -> Change:
-    where, cut = short_pointer(difference.path)
-    where = reveal(where or "/") + "... (cut)" * cut
-    old, new = difference.old, difference.new
-    if isinstance(old, str) and isinstance(new, str):
-        return Change(where, (old, new), [], [])
-    sides = (
-        [] if value is ABSENT else list(rows_of(label, value, 0))
-        for label, value in (("(was)", old), ("(now)", new))
-    )
-    return Change(where, None, *sides)
+def _riskier(review: Review, entry: ReviewItem) -> str:
+    """The hints that promised less risk in an approved form, in words."""
+    if entry.state != "changed" or entry.kind != "tool" or review.approval is None:
+        return ""
+    forms = review.approval.forms[entry.key]
+    hints = dict.fromkeys(hint for old in forms for hint in riskier_hints(old, entry.value))
+    return ", ".join(f"{hint} is no longer {str(SAFE_VALUES[hint]).lower()}" for hint in hints)
 
 
-def _is_bookkeeping(rest: dict[str, Any]) -> bool:
-    """Paging, cache hints, and the version that the newer protocol stamps on every page."""
-    stamps = rest.get("_meta", {})
-    only_versions = isinstance(stamps, dict) and all(
-        isinstance(stamp, dict) and set(stamp) <= {"version"} for stamp in stamps.values()
-    )
-    return only_versions and _BOOKKEEPING.issuperset(set(rest) - {"_meta"})
+def _changes(entry: ReviewItem, full: bool) -> list[Row]:
+    before = [Row("(beside the removed)", text=entry.successor_of.name)] if entry.successor_of else []
+    if before and len(entry.changes) > _FEW_CHANGES and not full:
+        return before
+    if entry.state == "changed" and entry.kind != "server" and not fits_heading(entry.name):
+        before = [Row("(name)", text=entry.name)]
+    return [*before, *change_rows(entry.item, entry.changes, full=full)]
 
 
-def _size(value: object) -> tuple[float, int]:
-    """How many values and characters it has. Too deep to check counts as too many."""
-    values = characters = 0
-    if value is TOO_MANY:
-        return math.inf, 0
-    level = [value]
-    for _ in range(limits.DEPTH):
-        values += len(level)
-        if not level or values > _MOST_VALUES:
-            return values, characters
-        below: list[object] = []
-        for part in level:
-            if isinstance(part, str):
-                characters += len(part)
-            elif isinstance(part, dict):
-                characters += sum(map(len, part))
-                below += part.values()
-            elif isinstance(part, list):
-                below += part
-        level = below
-    return math.inf, characters
+def _whole(entry: ReviewItem, full: bool) -> list[Row]:
+    if entry.state == "removed" and not full:
+        return [] if fits_heading(entry.name) else [Row("(name)", text=entry.name)]
+    # Approving a changed item accepts what it hides, even in a field that did not change.
+    return item_rows(entry.item) if entry.state != "changed" or entry.conceals else []
+
+
+def _title_and_name(entry: ReviewItem, number: int) -> tuple[str, str]:
+    """The heading of an item, and what other lines call it."""
+    if entry.kind != "server":
+        name = entry.name if fits_heading(entry.name) else f"(item {number})"
+        title = f"{entry.kind} {name}"
+        return title, name if entry.kind == "tool" else title
+    if entry.item.pinnable:
+        return _SERVER_PARTS[entry.name], f"the {_SERVER_PARTS[entry.name]}"
+    # A review connects in both eras, so it may have two handshakes to tell apart.
+    eras = _HANDSHAKE_BY_KEY.items() if entry.name == "handshake" else ()
+    method = next((f"{method} " for key, method in eras if key in entry.value), "")
+    rest = f"rest of the {method}{entry.name}"
+    return f"{rest} (checked, not pinned)", f"the {rest}"
