@@ -46,7 +46,7 @@ class Finding:
 
 
 class TextFinding(NamedTuple):
-    """What a rule says of one string. `what` completes "the item has ...", and is escaped already."""
+    """What a rule says of one string. `what` completes "the item has ...", and holds no server text."""
 
     rule: str
     what: str
@@ -82,6 +82,9 @@ class ItemFinding:
     def message(self) -> str:
         """A sentence that names the item, and so holds a server's text, escaped."""
         return f"{self.item.label} has {self.what}" if self.item.kind else self.what
+
+    def _replace(self, hit: TextFinding, item: Item, path: Path) -> "ItemFinding":  # OLD NAME
+        return ItemFinding(hit, item, path, self.in_key, self.text)
 
     @property
     def hit(self) -> TextFinding:  # OLD NAME

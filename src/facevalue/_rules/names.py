@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from facevalue._base.reveal import brief
 from facevalue._base.scripts import mixes_scripts, skeleton
 from facevalue._protocol.kinds import LISTING_OF, Item, Path
 from facevalue._rules.findings import Findings, TextFinding
@@ -45,16 +44,15 @@ def compare_names(items: Sequence[Item], findings: Findings, *, known: Sequence[
     `known` are the server's other items, such as the approved ones. They count as earlier, and get
     no finding themselves.
     """
-    first: dict[str, dict[str, str]] = defaultdict(dict)
+    first: dict[str, dict[str, Item]] = defaultdict(dict)
     for item in known:
-        first[item.kind].setdefault(skeleton(item.name), item.name)
+        first[item.kind].setdefault(skeleton(item.name), item)
     for item in items:
         names, shape = first[item.kind], skeleton(item.name)
         if shape not in names:
-            names[shape] = item.name
+            names[shape] = item
         elif item.name and item.kind in LISTING_OF:
             other = names[shape]
-            likeness = "the same name as" if other == item.name else "a name that looks like that of"
-            what = f'{likeness} another {item.kind}, "{brief(other, 80)}"'
-            found = TextFinding("look-alike-name", what, 0, len(item.name))
+            likeness = "the same name as" if other.name == item.name else "a name that looks like that of"
+            found = TextFinding("look-alike-name", f"{likeness} {other.position}", 0, len(item.name))
             findings.add(found, item, (LISTING_OF[item.kind].identity,), text=item.name)
