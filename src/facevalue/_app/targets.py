@@ -7,25 +7,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from facevalue._app.classify import classify, has_items
 from facevalue._base import limits
 from facevalue._base.errors import FacevalueError, Unreadable
 from facevalue._base.reveal import brief, reveal
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.endpoint import Endpoint, Local, Pairs, Remote, default_name, is_url
 from facevalue._sources.folders import files_in
-from facevalue._sources.listings import has_items, read_listings
 from facevalue._store.files import decode, read_bounded, read_file
-from facevalue._store.saved import is_saved
 
 if TYPE_CHECKING:
+    from facevalue._configs.discovery import Machine
     from facevalue._configs.entry import Entry
-
-_CONFIG_KEYS = frozenset(["mcpServers", "servers", "mcp", "context_servers", "projects", "mcp_servers"])
 
 
 @dataclass(frozen=True, repr=False)
 class Wanted:
-    """What to check, and how. With no target and no command, it is every config of this user and project."""
+    """What to check, and how. If it names nothing, it is every config of this user and project."""
 
     targets: tuple[str, ...] = ()  # Files, folders, URLs, or "-" for standard input.
     command: tuple[str, ...] = ()
@@ -37,6 +35,9 @@ class Wanted:
     timeout: float = limits.SECONDS
     max_size: int = limits.MESSAGE_BYTES
     yes: bool = False
+    # The paths of skills and instruction files. With none, those that hosts load; with `None`, no file.
+    instructions: tuple[str, ...] | None = None
+    lock: str | None = None  # The instruction files that it pins are looked for too.
 
 
 @dataclass(repr=False, eq=False)
@@ -49,6 +50,7 @@ class Target:
     entry: "Entry | None" = field(default=None, kw_only=True)
     # A file that could not be read, so we cannot say which servers it has.
     is_failure: bool = field(default=False, kw_only=True)
+    is_named_after_file: bool = field(default=False, kw_only=True)
 
     @property
     def from_config(self) -> bool:
@@ -59,20 +61,43 @@ class Target:
 def find_targets(wanted: Wanted) -> list[Target]:
     """Every server that `wanted` names. A file that cannot be read is a target with a reason."""
     targets = [target for text in dict.fromkeys(wanted.targets) for target in _targets_of(text, wanted)]
+    _tell_files_apart(targets)
     if wanted.command:
         local = Local(wanted.command, wanted.env)
         targets.append(Target(Snapshot(default_name(local)), local))
-    elif not wanted.targets:
-        from facevalue._configs.discovery import discover
+    elif not wanted.targets and wanted.instructions is None:
+        targets = list(_discovered(wanted.env))
+    if wanted.instructions is not None:
+        from facevalue._app.instructions import instruction_snapshots
+        from facevalue._store.lock import read_lock
 
-        targets = [target for path in discover() for target in _from_config(path, None, wanted.env)]
-    return targets if wanted.name is None else _named(targets, wanted.name)
+        servers = read_lock(wanted.lock, missing_ok=True) if wanted.lock else None
+        targets += map(Target, instruction_snapshots(wanted.instructions, servers))
+    if wanted.name is None:
+        return targets
+    if len(targets) == 1 and not targets[0].from_config and wanted.instructions is None:
+        targets[0].snapshot.name = wanted.name
+        return targets
+    return _named(targets, wanted.name)
+
+
+def _tell_files_apart(targets: list[Target]) -> None:
+    """Servers that share a name share an approval, so files of one name are named by their paths."""
+    alike: dict[str, list[tuple[Snapshot, str]]] = {}
+    for target in targets:
+        if target.is_named_after_file and (file := target.snapshot.file):
+            alike.setdefault(target.snapshot.name, []).append((target.snapshot, os.path.abspath(file)))
+    for group in alike.values():
+        files = {file for _, file in group}
+        if len(files) > 1:
+            top = os.path.commonprefix([Path(file).parent.parts for file in files])  # noqa: RUF071
+            has_one_suffix = len({Path(file).suffix for file in files}) == 1
+            for snapshot, file in group:
+                rest = Path(*Path(file).parts[len(top) :])
+                snapshot.name = (rest.with_suffix("") if has_one_suffix else rest).as_posix()
 
 
 def _named(targets: list[Target], name: str) -> list[Target]:
-    if len(targets) == 1 and not targets[0].from_config:
-        targets[0].snapshot.name = name
-        return targets
     picked = [target for target in targets if target.snapshot.name == name or target.is_failure]
     if not picked:
         known = ", ".join(brief(known, 40) for known in sorted({t.snapshot.name for t in targets})[:20])
@@ -108,46 +133,50 @@ def targets_in(path: Path, limit: int = limits.MESSAGE_BYTES, env: Pairs = ()) -
         elif str(path) == path.stem and not piped and not path.exists():
             advice = ", or pick a server from your configs with --name"
         return [_failure(path, f"{error}{advice}")]
-    reading = read_listings(text, "stdin" if piped else path.stem)
-    snapshots, first = reading.snapshots, reading.first_value
-    entries: list[Target] = []
-    # A file may be both, and must not be able to hide one part behind the other.
-    if not snapshots or (
-        isinstance(first, dict) and not is_saved(first) and _CONFIG_KEYS.intersection(first)
-    ):
-        entries = list(_from_config(path, text, env, reading.problem, quietly=bool(snapshots)))
-    if entries and snapshots and isinstance(first, dict):
-        # The config's part holds secrets, so it is not shown as metadata.
-        for key in _CONFIG_KEYS:
-            first.pop(key, None)
-        snapshots = [snapshot for snapshot in snapshots if has_items(snapshot)]
+    snapshots, may_be_config, problem = classify(text)
+    targets = [Target(snapshot, is_named_after_file=not snapshot.name) for snapshot in snapshots]
     for snapshot in snapshots:
+        snapshot.name = snapshot.name or ("stdin" if piped else path.stem)
         snapshot.origin, snapshot.file = ("", None) if piped else (reveal(str(path)), str(path))
-    return [*map(Target, snapshots), *entries]
-
-
-def _from_config(
-    path: Path, text: str | None, env: Pairs, as_listing: str | None = None, quietly: bool = False
-) -> Iterator[Target]:
-    from facevalue._configs.discovery import Machine
+    if path.suffix.lower() in (".md", ".mdc") and not snapshots:
+        problem = f"{problem}. If it is a skill or an instruction file, put --instructions before it"
+    if not may_be_config:
+        return targets or [_failure(path, str(problem))]
     from facevalue._configs.reading import NotAConfig, read_config
 
-    machine = Machine.current()
     try:
-        entries = read_config(path, text, machine=replace(machine, environ={**machine.environ, **dict(env)}))
+        entries = read_config(path, text, machine=_machine(env))
     except NotAConfig:
-        if not quietly:
-            yield _failure(path, as_listing or "it names no servers")
-        return
+        return targets or [_failure(path, problem or "it names no servers")]
     except Unreadable as error:
+        if targets and not any(map(has_items, snapshots)):
+            return targets
         # Neither reader could follow it, so give the words of the one that it was meant for.
-        is_listing = text and '"tools"' in text and not any(f'"{key}"' in text for key in _CONFIG_KEYS)
-        yield _failure(path, as_listing if as_listing and is_listing else str(error))
-        return
-    if not entries and text is not None and not quietly:
-        yield _failure(path, "it is a config with no servers in it")
-    for entry in entries:
-        yield target_of(entry, env)
+        is_listing = path.suffix.lower() in (".md", ".mdc") or ('"tools"' in text and '"command"' not in text)
+        return [*targets, _failure(path, problem if problem and is_listing else str(error))]
+    if entries:
+        listings = [target for target in targets if has_items(target.snapshot)]
+        return [*listings, *(target_of(entry, env) for entry in entries)]
+    return targets or [_failure(path, "it is a config with no servers in it")]
+
+
+def _discovered(env: Pairs) -> Iterator[Target]:
+    from facevalue._configs.discovery import discover
+    from facevalue._configs.reading import NotAConfig, read_config
+
+    for path in discover():
+        try:
+            yield from (target_of(entry, env) for entry in read_config(path, machine=_machine(env)))
+        except Unreadable as error:
+            yield _failure(path, "it names no servers" if isinstance(error, NotAConfig) else str(error))
+
+
+def _machine(env: Pairs) -> "Machine":
+    """A config's placeholders see the variables that were given, too."""
+    from facevalue._configs.discovery import Machine
+
+    machine = Machine.current()
+    return replace(machine, environ={**machine.environ, **dict(env)})
 
 
 def target_of(entry: "Entry", env: Pairs = ()) -> Target:

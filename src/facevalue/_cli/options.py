@@ -44,6 +44,11 @@ class WithCommand(click.Command):
         for flag in ours.intersection(command, _RARELY_A_SERVERS):
             click.echo(f"Note: {flag} goes to the server. Put facevalue's own options before --.", err=True)
         ctx.params["command"] = command
+        if ctx.params.get("instructions"):
+            # The arguments before the flag are targets, and those after it are its paths.
+            head = self.make_context(None, args[: args.index("--instructions")], resilient_parsing=True)
+            count, given = len(head.params["targets"] or ()), ctx.params["targets"]
+            ctx.params["targets"], ctx.params["instruction_paths"] = given[:count], given[count:]
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:

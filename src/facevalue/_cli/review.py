@@ -44,7 +44,7 @@ def review(
         raise click.UsageError("Give --html or --format json, not both.")
     if html and html != "-" and not html.lower().endswith((".html", ".htm")):
         refuse_to_replace(Path(html), "--html", unless=b"<title>facevalue review")
-    wanted = wanted_from(options)
+    wanted = wanted_from(options, lock)
     if options["refused"]:
         groups = waiting_by_lock(wanted, lock).items()
         reviews = [each for path, found in groups for each in reviews_of(found, _approvals_in(path))]

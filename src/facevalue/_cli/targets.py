@@ -34,10 +34,15 @@ target_options = together(
     click.option(
         "--env", multiple=True, metavar="NAME[=VALUE]", help="Pass this variable to each command that is run."
     ),
+    click.option(
+        "--instructions",
+        is_flag=True,
+        help="Take the skills and instruction files at the PATHs that follow, or all that hosts load.",
+    ),
 )
 
 
-def wanted_from(options: Mapping[str, Any]) -> app.Wanted:
+def wanted_from(options: Mapping[str, Any], lock: str | None = None) -> app.Wanted:
     """What the values of `target_options` or `remote_target_options` ask for."""
     targets = options["targets"]
     if targets and _is_a_command(targets[0]):
@@ -49,6 +54,8 @@ def wanted_from(options: Mapping[str, Any]) -> app.Wanted:
         targets=targets,
         command=options.get("command", ()),
         env=tuple(map(_variable, options.get("env", ()))),
+        instructions=options.get("instruction_paths"),
+        lock=lock,
         headers=headers,
         header_secrets=header_secrets,
         **{key: options[key] for key in ("name", "transport", "timeout", "max_size", "yes")},
@@ -59,9 +66,10 @@ def snapshots_of(wanted: app.Wanted, *, thorough: bool = False) -> list[Snapshot
     """Find the servers, ask for consent, and list them."""
     targets = find_targets(wanted)
     if not targets:
-        click.echo(
-            "No MCP server was found for this user or project. Give a file, a URL or -- COMMAND.", err=True
-        )
+        what, advice = "MCP server", "Give a file, a URL or -- COMMAND."
+        if wanted.instructions is not None:
+            what, advice = "skill or instruction file", "Give a path after --instructions."
+        click.echo(f"No {what} was found for this user or project. {advice}", err=True)
     if not any(target.endpoint for target in targets):
         return [target.snapshot for target in targets]
     from facevalue._cli.visiting import visit

@@ -3,28 +3,38 @@
 from collections.abc import Sequence
 
 from facevalue._base.reveal import to_json
-from facevalue._policy.snapshot import Audit
-from facevalue._rules.findings import as_record
+from facevalue._policy.review import Review
+from facevalue._reports.places import place_in_file
+from facevalue._rules.findings import ItemFinding, as_record
 
 
-def report(audits: Sequence[Audit]) -> str:
-    return to_json({"version": 1, "servers": [_server(audit) for audit in audits]}, indent=2)
+def report(reviews: Sequence[Review]) -> str:
+    """The whole report."""
+    return to_json({"version": 1, "servers": [_server(review) for review in reviews]}, indent=2)
 
 
-def _server(audit: Audit) -> dict[str, object]:
-    findings = audit.problems.worst_first()
+def _server(review: Review) -> dict[str, object]:
+    findings = review.findings.worst_first()
     return {
-        "name": audit.snapshot.name[:500],
-        "status": audit.status,
-        "reason": full_reason(audit),
-        "source": audit.snapshot.origin or None,
-        "counts": audit.counts,
-        "findings": [as_record(problem) for problem in findings],
-        "omitted": audit.problems.total - len(findings),
-        "accepted": [as_record(problem) for problem in audit.verdict.accepted.worst_first()],
+        "name": review.snapshot.name[:500],
+        "status": review.status,
+        "reason": full_reason(review),
+        "source": review.snapshot.origin or None,
+        "counts": review.counts,
+        "findings": [_record(review, finding) for finding in findings],
+        "omitted": review.findings.total - len(findings),
+        "accepted": [_record(review, finding) for finding in review.verdict.accepted.worst_first()],
     }
 
 
-def full_reason(audit: Audit) -> str | None:
-    stderr = audit.snapshot.stderr
-    return f"{audit.reason}. Its stderr ended: {' | '.join(stderr)}" if stderr else audit.reason
+def _record(review: Review, finding: ItemFinding) -> dict[str, object]:
+    record: dict[str, object] = as_record(finding)
+    if finding.item.kind == "file" and (place := place_in_file(review, finding)) and place.column:
+        record |= {"line": place.line, "column": place.column}
+    return record
+
+
+def full_reason(review: Review) -> str | None:
+    """Why a server was not checked, with the last that it wrote to stderr."""
+    stderr = review.snapshot.stderr
+    return f"{review.reason}. Its stderr ended: {' | '.join(stderr)}" if stderr else review.reason

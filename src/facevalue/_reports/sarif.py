@@ -10,9 +10,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from facevalue._base.reveal import brief, counted, to_json
-from facevalue._policy.snapshot import Audit
+from facevalue._policy.review import Review
 from facevalue._reports.diagnostics import place_of
 from facevalue._reports.json_report import full_reason
+from facevalue._reports.places import Place, place_in_file
 from facevalue._rules.findings import short_pointer
 from facevalue._rules.rules import RULES
 
@@ -21,7 +22,8 @@ _Object = dict[str, object]
 _PLAIN = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
 
-def report(audits: Sequence[Audit]) -> str:
+def report(reviews: Sequence[Review]) -> str:
+    """The whole log, as one run."""
     rules = [
         {
             "id": name,
@@ -33,54 +35,56 @@ def report(audits: Sequence[Audit]) -> str:
         }
         for name, rule in RULES.items()
     ]
-    statuses = {audit.status for audit in audits}
+    statuses = {review.status for review in reviews}
     invocation = {
         "executionSuccessful": "checked" in statuses and "not-checked" not in statuses,
-        "toolExecutionNotifications": [notice for audit in audits for notice in _notices(audit)],
+        "toolExecutionNotifications": [notice for review in reviews for notice in _notices(review)],
     }
     run = {
         "tool": {"driver": {"name": "facevalue", "version": version("mcp-facevalue"), "rules": rules}},
+        "columnKind": "unicodeCodePoints",
         "invocations": [invocation],
-        "results": [result for audit in audits for result in _results(audit)],
+        "results": [result for review in reviews for result in _results(review)],
     }
     schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
     return to_json({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
 
 
-def _results(audit: Audit) -> Iterator[_Object]:
+def _results(review: Review) -> Iterator[_Object]:
     seen: Counter[str] = Counter()
-    for problem in audit.problems.worst_first():
-        hit, server = problem.hit, audit.snapshot.name
+    for finding in review.findings.worst_first():
+        server = review.name
         # No line, offset or position in a list, so that it survives edits around it.
         identity = json.dumps(
             [
                 server[:500],
-                problem.item.kind,
-                problem.item.name[:500],
-                short_pointer(problem.path)[0],
-                hit.rule,
+                finding.item.kind,
+                finding.item.name[:500],
+                short_pointer(finding.path)[0],
+                finding.rule,
             ]
         )
         seen[identity] += 1
-        decoded = f' Decoded: "{brief(hit.decoded, 400)}".' if hit.decoded else ""
+        decoded = f' Decoded: "{brief(finding.decoded, 400)}".' if finding.decoded else ""
         yield {
-            "ruleId": hit.rule,
-            "ruleIndex": list(RULES).index(hit.rule),
-            "level": problem.severity,
-            "message": _message(f"{brief(server)}: {place_of(problem)} has {hit.message}.{decoded}"),
-            "locations": [_location(audit, audit.line_of(problem))],
+            "ruleId": finding.rule,
+            "ruleIndex": list(RULES).index(finding.rule),
+            "level": finding.severity,
+            "message": _message(f"{brief(server)}: {place_of(finding)} has {finding.what}.{decoded}"),
+            "locations": [_location(review, place_in_file(review, finding))],
             "partialFingerprints": {
                 "facevalue/v1": hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest()
             },
         }
 
 
-def _notices(audit: Audit) -> Iterator[_Object]:
-    name, where = brief(audit.snapshot.name), [_location(audit, audit.snapshot.line_of(0, ()))]
-    if audit.status == "not-checked":
-        text = f"{name} was not checked: {full_reason(audit)}"
+def _notices(review: Review) -> Iterator[_Object]:
+    snapshot, name = review.snapshot, brief(review.name)
+    where = [_location(review, Place(snapshot.file, snapshot.line_of(0, ())) if snapshot.file else None)]
+    if review.status == "not-checked":
+        text = f"{name} was not checked: {full_reason(review)}"
         yield {"level": "error", "message": _message(text), "locations": where}
-    if rest := audit.problems.total - len(audit.problems.worst_first()):
+    if rest := review.findings.total - len(review.findings.worst_first()):
         text = f"{name} has {counted(rest, 'more finding')}, not listed."
         yield {"level": "warning", "message": _message(text), "locations": where}
 
@@ -89,11 +93,18 @@ def _message(text: str) -> _Object:
     return {"text": text.translate(_PLAIN)}
 
 
-def _location(audit: Audit, line: int) -> _Object:
-    location: _Object = {"logicalLocations": [{"name": brief(audit.snapshot.name), "kind": "module"}]}
-    if audit.snapshot.file:
-        path = Path(os.path.abspath(audit.snapshot.file))
+def _location(review: Review, place: Place | None) -> _Object:
+    if place:
+        path = Path(os.path.abspath(place.file))
         inside = path.is_relative_to(Path.cwd())
         uri = quote(os.fsencode(path.relative_to(Path.cwd()).as_posix())) if inside else path.as_uri()
-        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}
-    return location
+    else:
+        # GitHub rejects a whole log if one result has no file, so a URL or a command gets a made-up one.
+        uri = "mcp-servers/" + quote(review.name[:100], safe="", errors="replace")
+    region = {"startLine": place.line if place else 1}
+    if place and place.column:
+        region["startColumn"] = place.column
+    return {
+        "physicalLocation": {"artifactLocation": {"uri": uri}, "region": region},
+        "logicalLocations": [{"name": brief(review.name), "kind": "module"}],
+    }

@@ -12,13 +12,12 @@ from facevalue._protocol.kinds import (
     Path,
     is_handshake,
     is_metadata,
-    items_of,
     kinds_in,
     looks_like_tool,
     metadata_in,
 )
-from facevalue._protocol.wire import Parser, results_in
-from facevalue._sources.positions import Positions
+from facevalue._protocol.positions import Positions
+from facevalue._protocol.wire import Ambiguous, Parser, results_in
 from facevalue._store import saved
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
@@ -40,13 +39,15 @@ class _Found(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """The servers in a file, and its first JSON value."""
+
     snapshots: list[Snapshot]
     first_value: object = None
     problem: str | None = None  # Why there are no snapshots.
 
 
-def read_listings(text: str, name: str) -> Reading:
-    """Findings in the part that can be read are kept, even when the rest cannot be."""
+def read_listings(text: str, name: str = "") -> Reading:
+    """The part that can be read is kept, even when the rest cannot be. `name` is for an unnamed server."""
     reader = _Reader(text, name)
     try:
         for offset, value in _values(text):
@@ -71,6 +72,7 @@ class _Reader:
         self._positions, self._name = Positions(text), name
         self._snapshots: list[Snapshot] = []
         self._found: list[_Found] = []
+        self._records: list[_Found] = []
         self._first: object = None
         self._has_error = False
         self.problem: str | None = None
@@ -83,17 +85,24 @@ class _Reader:
                 self._add(snapshot, [_Found({}, offset, place) for place in places])
         elif looks_like_tool(value):
             self._found.append(_Found({"tools": [value]}, offset, prefix, 2))
-        elif _is_listing(value):
+        elif _is_record(value):
+            self._records.append(_Found(value, offset, prefix))
+        elif is_metadata(value):
             self._found.append(_Found(value, offset, prefix))
         elif _is_message(value):
             self._take_message(value, offset, prefix)
-        elif isinstance(value, list) and (key := _key_for(value)):
+        elif not prefix and (key := _key_of_records(value)):
+            self._take_each(value[key], offset, (key,))
+        elif isinstance(value, list) and not any(map(_is_record, value)) and (key := _key_for(value)):
             self._found.append(_Found({key: value}, offset, prefix, 1))
         elif isinstance(value, list) and value and not prefix:
-            for index, member in enumerate(value):
-                self.take(member, offset, (index,))
+            self._take_each(value, offset, ())
         else:
             self.problem = self.problem or _UNRELATED
+
+    def _take_each(self, members: list[Any], offset: int, prefix: Path) -> None:
+        for index, member in enumerate(members):
+            self.take(member, offset, (*prefix, index))
 
     def _take_message(self, message: dict[str, Any], offset: int, prefix: Path) -> None:
         found = [_Found(r, offset, (*prefix, "result")) for r in metadata_in(message)]
@@ -113,12 +122,16 @@ class _Reader:
             if index >= len(found):
                 return 1
             place = found[index]
-            return self._positions.line(place.offset, place.prefix + path[place.invented :])
+            return self._positions.line(place.offset, place.prefix + path[place.invented :], _as_written)
 
         snapshot.line_of = line_of
         self._snapshots.append(snapshot)
 
     def finish(self) -> Reading:
+        if len(self._records) == 1 and not self._records[0].prefix:
+            self._found.append(self._records.pop())  # One server in a file is named after the file.
+        for record in self._records:
+            self._add(_snapshot(record.result["name"], [record]), [record])
         if self._has_error and self._found:
             self.problem = self.problem or "it holds an error in place of a result; save it again"
         if not self._found and not self._snapshots:
@@ -133,29 +146,25 @@ class _Reader:
         return Reading(self._snapshots, self._first)
 
 
-def has_items(snapshot: Snapshot) -> bool:
-    """More than the empty lists and lists of names that some configs have under the same keys."""
-    items = (item for result in snapshot.results for item in items_of(result))
-    return any(item.kind != "server" and isinstance(item.value, dict) for item in items)
+def _as_written(key: str | int) -> str | int:
+    return next((written for written, meant in _RESPELLED.items() if meant == key), key)
+
+
+def _is_record(value: object) -> bool:
+    """Whether this is one server with its lists, as catalogues of servers keep them."""
+    if not isinstance(value, dict) or not isinstance(value.get("name"), str) or looks_like_tool(value):
+        return False
+    return bool(set(kinds_in(value)) - {"server"})
+
+
+def _key_of_records(value: object) -> str | None:
+    """The key in a catalogue such as {"servers": [records]}."""
+    members = value.get("servers") if isinstance(value, dict) else None
+    return "servers" if isinstance(members, list) and any(map(_is_record, members)) else None
 
 
 def _is_message(value: object) -> bool:
     return isinstance(value, dict) and ("result" in value or "jsonrpc" in value or bool(results_in(value)))
-
-
-def _is_listing(value: object) -> bool:
-    """Stricter than `is_metadata`, since configs have keys called "tools" and "instructions" too."""
-    if not isinstance(value, dict) or not is_metadata(value):
-        return False
-    lists = [
-        part
-        for key, part in value.items()
-        if isinstance(part, list) and set(kinds_in({key: part})) - {"server"}
-    ]
-    greets = isinstance(value.get("instructions"), str) or bool(
-        kinds_in({k: 0 for k in value if k != "instructions"})
-    )
-    return greets or any(not part or any(isinstance(item, dict) for item in part) for part in lists)
 
 
 def _key_for(items: list[Any]) -> str | None:
@@ -178,10 +187,14 @@ def _key_for(items: list[Any]) -> str | None:
 
 def _snapshot(name: str, found: list[_Found]) -> Snapshot:
     snapshot = Snapshot(name, [place.result for place in found])
+    if not any(map(_says_something, snapshot.results)):
+        snapshot.reason = _UNRELATED
     for listing in LISTINGS:
         pages = [result for result in snapshot.results if listing.key in result]
         if any(not isinstance(page[listing.key], list | None) for page in pages):
             snapshot.reason = f'its "{listing.key}" is not a list'
+        elif any(page[listing.key] and _has_no_object(page[listing.key]) for page in pages):
+            snapshot.reason = f'its "{listing.key}" holds no {listing.kind}s, only names or other values'
         elif pages and pages[-1].get("nextCursor") is not None:
             snapshot.reason = f"its last page of {listing.kind}s has a nextCursor; save the other pages too"
     for result in snapshot.results:
@@ -190,3 +203,13 @@ def _snapshot(name: str, found: list[_Found]) -> Snapshot:
                 if isinstance(tool, dict) and written in tool and meant not in tool:
                     tool[meant] = tool.pop(written)
     return snapshot
+
+
+def _has_no_object(members: list[Any]) -> bool:
+    return not any(isinstance(member, dict) for member in members)
+
+
+def _says_something(result: dict[str, Any]) -> bool:
+    """Hosts' settings have keys called "tools" and "instructions" too, which hold other things."""
+    signs = {key: part for key, part in result.items() if key != "instructions" or isinstance(part, str)}
+    return bool(kinds_in(signs) or signs.get("skill") or isinstance(result, Ambiguous))

@@ -1,5 +1,6 @@
 """The file that `scan --save` writes and the proxy keeps. Every later release must read it."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,12 +8,14 @@ from facevalue._base import limits
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import reveal, to_json
 from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.kinds import Files, Item
 from facevalue._protocol.wire import Ambiguous
 
 _FORMAT, _VERSION = "facevalue-listing", 1
 
 
 def is_saved(value: object) -> bool:
+    """Whether a JSON value is what `dump` writes."""
     # Exactly these keys, so that a server's own result cannot pass for one and go unread.
     return (
         type(value) is dict and set(value) == {"format", "version", "servers"} and value["format"] == _FORMAT
@@ -20,6 +23,7 @@ def is_saved(value: object) -> bool:
 
 
 def dump(snapshots: Iterable[Snapshot], indent: int | None = 1) -> str:
+    """The text of a saved listing."""
     servers = [
         {
             "name": snapshot.name,
@@ -28,13 +32,26 @@ def dump(snapshots: Iterable[Snapshot], indent: int | None = 1) -> str:
             "whole": snapshot.whole,
             "masked": snapshot.masked,
             "results": [_as_sent(result, 0) for result in snapshot.results],
+            **{key: value for key, value in _extras(snapshot).items() if value},
         }
         for snapshot in snapshots
     ]
     return to_json({"format": _FORMAT, "version": _VERSION, "servers": servers}, indent=indent) + "\n"
 
 
+def _extras(snapshot: Snapshot) -> dict[str, object]:
+    return {
+        "onDisk": any(isinstance(result, Files) for result in snapshot.results),
+        "unread": snapshot.unread,
+        "obstacles": [[*key, why] for key, why in snapshot.obstacles.items()],
+        "skillFiles": [
+            [*key, file.name, file.value] for key, files in snapshot.files.items() for file in files
+        ],
+    }
+
+
 def load(document: dict[str, Any]) -> list[Snapshot]:
+    """The snapshots in a value for which `is_saved` holds."""
     if document["version"] != _VERSION:
         raise Unreadable("it was saved by a newer facevalue; upgrade to read it")
     match document["servers"]:
@@ -48,14 +65,31 @@ def _snapshot(server: object) -> Snapshot:
         case {"name": str(name), "reason": str() | None as reason, "results": [*results], **flags} if all(
             isinstance(result, dict) for result in results
         ) and (results or reason):
-            # The reason was escaped when it was saved, unless the file has been edited since.
-            shown = (
-                reason and (reason if reason.isprintable() and reason.isascii() else reveal(reason))[:2000]
-            )
             skipped = flags.get("skipped") is True and not results
             whole, masked = flags.get("whole") is not False, flags.get("masked") is True
-            return Snapshot(name, results, shown, skipped=skipped, whole=whole, masked=masked)
+            shown = reason and _escaped(reason)
+            snapshot = Snapshot(name, results, shown, skipped=skipped, whole=whole, masked=masked)
+            with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
+                return _with_extras(snapshot, flags)
     raise Unreadable("one of its servers is damaged; save it again")
+
+
+def _with_extras(snapshot: Snapshot, saved: dict[Any, Any]) -> Snapshot:
+    if saved.get("onDisk") is True:
+        [result] = snapshot.results
+        if set(result) != {"files"} or not isinstance(result["files"], list):
+            raise ValueError
+        snapshot.results = [Files(result)]
+    snapshot.unread = {_escaped(kind): _escaped(why) for kind, why in saved.get("unread", {}).items()}
+    snapshot.obstacles = {(kind, name): _escaped(why) for kind, name, why in saved.get("obstacles", ())}
+    for kind, name, file, value in saved.get("skillFiles", ()):
+        snapshot.files.setdefault((kind, name), []).append(Item("file", str(file), value, pinnable=False))
+    return snapshot
+
+
+def _escaped(reason: str) -> str:
+    """A reason was escaped when it was saved, unless the file has been edited since."""
+    return (reason if reason.isprintable() and reason.isascii() else reveal(reason))[:2000]
 
 
 class _Repeating(dict[str, Any]):
