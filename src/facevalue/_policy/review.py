@@ -390,7 +390,9 @@ def apply(choices: Iterable[Choice], servers: MutableMapping[str, Approval]) -> 
     """Record choices in a lock's approvals. Reviews that share a name share one approval."""
     by_name: dict[str, list[Choice]] = defaultdict(list)
     for choice in choices:
-        if choice.review.obstacle or not set(choice.items) <= set(choice.review.pending):
+        pending = {each.item for each in choice.review.pending}
+        is_pending = all(each.item in pending or each.state == "removed" for each in choice.items)
+        if choice.review.obstacle or not is_pending:
             raise ValueError("only the pending items of a review can be approved")
         by_name[choice.review.name].append(choice)
     for name, shared in by_name.items():

@@ -28,8 +28,8 @@ def server_record(review: Review) -> dict[str, Any]:
 
 
 def listed(review: Review) -> list[ReviewItem]:
-    """The items that a program is given: all but the rest of a result that a person is not shown either."""
-    return [each for each in review.items if each.item.pinnable or each.shown or each.too_large]
+    """The items that a program is given: those that the lock holds, and those that a person is shown."""
+    return [each for each in review.items if each.tracked or each.shown or each.too_large]
 
 
 def item_record(review: Review, each: ReviewItem) -> dict[str, Any]:

@@ -1,0 +1,192 @@
+"""The public review, for a host that asks its own user and for a server's own tests.
+
+Every command imports this module, so each function loads what it needs only when it is called.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import brief
+from facevalue._protocol.wire import as_json
+from facevalue._rules.findings import Finding, as_finding
+
+if TYPE_CHECKING:
+    from facevalue._policy import review as core
+    from facevalue._policy.approval import Approval
+    from facevalue._policy.snapshot import Snapshot
+
+_State = Literal["approved", "unapproved", "changed", "removed"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference from the approved form. `action` tells a missing side from one that is None."""
+
+    pointer: str
+    action: Literal["added", "removed", "changed"]
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReviewItem:
+    """One thing that a person approves: a tool, a prompt, the instructions, and so on.
+
+    `name`, `value` and `changes` are exactly what the server sent, so `reveal` their text before you
+    show it. A change has `pointer`, `action`, `old` and `new`. A removed item has its approved `value`.
+    """
+
+    kind: str
+    name: str
+    state: _State
+    value: Any
+    changes: tuple[Change, ...]
+    findings: tuple[Finding, ...]
+
+    def __repr__(self) -> str:
+        return f'<ReviewItem {self.kind} "{brief(self.name, 80)}": {self.state}>'
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """What one server lists, beside what a lock approves. `review` and `review_server` make one.
+
+    `findings` has every finding that the lock does not accept. If anything could not be checked, the
+    last is an `unreadable` error, so a review with no findings is a clean one.
+    """
+
+    items: tuple[ReviewItem, ...]
+    findings: tuple[Finding, ...]
+    _core: "core.Review" = field(repr=False)
+    _core_items: "dict[ReviewItem, core.ReviewItem]" = field(repr=False)
+    _lock: str | None = field(repr=False)
+
+    def to_html(self) -> str:
+        """The self-contained page that `facevalue review --html` writes."""
+        from facevalue._reports.page import page
+
+        return page([self._core])
+
+    def to_json(self) -> dict[str, Any]:
+        """What `facevalue review --format json` prints for this server."""
+        from facevalue._reports.review_json import server_record
+
+        return cast("dict[str, Any]", _copy(server_record(self._core)))
+
+    def approve(self, items: Iterable[ReviewItem] | None = None, *, accept_findings: bool = False) -> None:
+        """Record all the items in the lock, or just these. Approving a removed item drops it.
+
+        Raises `FacevalueError`, and writes nothing, if the server was not fully read, if one of the
+        items cannot be approved, or if one has an error and `accept_findings` is not set.
+        """
+        from facevalue._policy.review import Choice, apply
+        from facevalue._store.lock import editing
+
+        if self._lock is None:
+            raise FacevalueError("There is no lock to approve in. Make the review with lock= and name=.")
+        if self._core.obstacle:
+            raise FacevalueError(f"Nothing can be approved, since {self._core.obstacle}.")
+        wanted = self.items if items is None else tuple(items)
+        if not all(item in self._core_items for item in wanted):
+            raise FacevalueError("approve takes items from this review's own `items`.")
+        chosen = [each for each in map(self._core_items.__getitem__, wanted) if each.needs_approval]
+        for each in chosen:
+            if each.obstacle:
+                raise FacevalueError(f"Cannot approve {each.item.label}: {each.obstacle}. Leave it out.")
+            if each.conceals and not accept_findings:
+                raise FacevalueError(
+                    f"There is an error in {each.item.label}. Leave it out, or pass accept_findings=True."
+                )
+        # A program is given a renamed item as two, one new and one removed, and chooses each on its own.
+        pinned = [replace(each, successor_of=None) for each in chosen if each.item.pinnable]
+        if wanted or items is None:
+            with editing(self._lock) as servers:
+                apply([Choice(self._core, pinned)], servers)
+
+
+def review(
+    metadata: object, /, *, lock: str | os.PathLike[str] | None = None, name: str | None = None
+) -> Review:
+    """Review a result such as that of `tools/list`, a list of results, or the SDK's models of these.
+
+    With `lock`, the items are compared with what it approves under `name`. A missing lock is empty.
+    """
+    from facevalue._sources.listings import read_listings
+
+    approval = _approval(lock, name)
+    snapshots = read_listings(_as_text(metadata), name or "").snapshots
+    if len(snapshots) != 1:
+        raise FacevalueError("review takes what one server lists, such as the result of tools/list.")
+    return _public(snapshots[0], approval, lock, name)
+
+
+async def review_server(
+    server: object, /, *, lock: str | os.PathLike[str] | None = None, name: str | None = None
+) -> Review:
+    """Review a whole server: its instructions and every list. `lock` and `name` are as for `review`.
+
+    `server` is whatever `mcp.Client` takes, or a connected client. Raises `FacevalueError` if it
+    gives no answer at all.
+    """
+    from facevalue._sources.clients import snapshot_of
+
+    approval = _approval(lock, name)
+    snapshot = await snapshot_of(server)
+    if not snapshot.results:
+        raise FacevalueError(f"The server could not be listed: {snapshot.reason}.")
+    return _public(snapshot, approval, lock, name)
+
+
+def _approval(lock: str | os.PathLike[str] | None, name: str | None) -> "Approval | None":
+    from facevalue._policy.approval import Approval
+    from facevalue._store.lock import read_lock
+
+    if lock is None:
+        return None
+    if name is None:
+        raise FacevalueError("A review with lock= needs name=, the name to approve the server under.")
+    return read_lock(lock, missing_ok=True).get(name, Approval())
+
+
+def _public(
+    snapshot: "Snapshot", approval: "Approval | None", lock: str | os.PathLike[str] | None, name: str | None
+) -> Review:
+    from facevalue._policy import review as core
+    from facevalue._reports.review_json import item_record, listed
+
+    made = core.Review(replace(snapshot, name="server" if name is None else name), approval)
+    items = {}
+    for each in listed(made):
+        # The caller gets copies, so that nothing it does to them can change what is approved.
+        record = _copy(item_record(made, each))
+        changes = tuple(Change(**change) for change in record["changes"])
+        found = tuple(map(as_finding, each.findings))
+        items[ReviewItem(each.kind, each.name, record["state"], record["value"], changes, found)] = each
+    findings = made.findings.public()
+    if made.reason:
+        findings += (Finding("unreadable", "error", f"the server was not fully checked: {made.reason}"),)
+    # The program may change its working folder before it approves.
+    path = None if lock is None else os.path.join(os.getcwd(), lock)
+    return Review(tuple(items), findings, made, items, path)
+
+
+def _as_text(metadata: object) -> str:
+    """As JSON text, which is then read just as a saved listing is."""
+
+    def dump_model(value: object) -> object:
+        if (plain := as_json(value)) is value:
+            raise TypeError(f"review takes JSON values and SDK models, not a {type(value).__name__}")
+        return plain
+
+    try:
+        return json.dumps(metadata, default=dump_model)
+    except (RecursionError, ValueError):
+        raise FacevalueError("The metadata is nested too deeply to review.") from None
+
+
+def _copy(value: object) -> Any:
+    return json.loads(json.dumps(value))
