@@ -1,0 +1,82 @@
+"""How one lock differs from another: the new lock's forms, reviewed against the old lock."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from facevalue._base.reveal import counted
+from facevalue._policy.approval import Approval
+from facevalue._policy.review import Review, ReviewItem
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.kinds import LISTING_OF, Files, Item, Key
+
+
+class ServerChange(NamedTuple):
+    """One server whose approval differs."""
+
+    state: str  # "added", "removed" or "changed".
+    review: Review
+    # The differences that are no item of the review, as escaped sentences.
+    notes: list[str]
+
+    @property
+    def items(self) -> list[ReviewItem]:
+        """The items that differ."""
+        return [each for each in self.review.items if each.item.pinnable and each.state != "approved"]
+
+    @property
+    def errors(self) -> int:
+        """How many of the added forms have an error finding."""
+        return sum(each.conceals for each in self.items)
+
+
+def compare(old: Mapping[str, Approval], new: Mapping[str, Approval]) -> list[ServerChange]:
+    """The servers that differ. Those with errors come first."""
+    changes = []
+    for name in sorted(old.keys() | new.keys()):
+        before, after = old.get(name, Approval()), new.get(name, Approval())
+        state = "added" if name not in old else "removed" if name not in new else "changed"
+        added = {key: _not_in(before, key, forms) for key, forms in after.forms.items()}
+        # Without the forms that it keeps, an item's new form is shown as a change to them.
+        listed = {key: added[key] or forms for key, forms in after.forms.items()}
+        snapshot = Snapshot(name, _results(listed, {kind for kind, _ in before.forms}))
+        # A resource in a lock is approved, whether or not the others are pinned.
+        review = Review(snapshot, replace(before, pin_resources=True))
+        change = ServerChange(state, review, list(_notes(before, after, added)) if name in new else [])
+        if state != "changed" or change.items or change.notes:
+            changes.append(change)
+    return sorted(changes, key=lambda change: not change.errors)
+
+
+def _not_in(approval: Approval, key: Key, forms: list[Any]) -> list[Any]:
+    return [form for form in forms if not approval.covers(Item(*key, form))]
+
+
+def _results(forms: Mapping[Key, list[Any]], kinds: set[str]) -> list[dict[str, Any]]:
+    """Results that list these forms. Each of `kinds` has a list, so that a missing item shows as removed."""
+    results: list[dict[str, Any]] = [{"instructions": None}] if "server" in kinds else []
+    # The second form of a name goes in a second listing, as it did when it was approved.
+    lists: dict[tuple[int, str], list[Any]] = defaultdict(
+        list, {(0, kind): [] for kind in kinds - {"server"}}
+    )
+    for (kind, _), values in forms.items():
+        for turn, value in enumerate(values):
+            if kind == "server":
+                results.append(value)
+            else:
+                lists[turn, kind].append(value)
+    for (_, kind), values in sorted(lists.items()):
+        results.append((Files if kind == "file" else dict)({LISTING_OF[kind].key: values}))
+    return results
+
+
+def _notes(before: Approval, after: Approval, added: Mapping[Key, list[Any]]) -> Iterator[str]:
+    if before.pin_resources != after.pin_resources:
+        yield f"Concrete resources are {'now' if after.pin_resources else 'no longer'} pinned."
+    for key, forms in after.forms.items():
+        label = Item(*key, None).label
+        if added[key] and (kept := len(forms) - len(added[key])):
+            yield f"The lock also keeps {counted(kept, 'older form')} of {label}."
+        elif not added[key] and (dropped := len(_not_in(after, key, before.forms[key]))):
+            yield f"The lock drops {counted(dropped, 'form')} of {label}, and keeps the rest."

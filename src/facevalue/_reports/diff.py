@@ -1,0 +1,129 @@
+"""A lock's change as text, Markdown and JSON."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+import click
+
+from facevalue._base.reveal import brief, counted, to_json
+from facevalue._cli.drawing import review_lines
+from facevalue._policy.comparison import ServerChange
+from facevalue._reports.review_json import item_record
+from facevalue._reports.terminal import paragraph, styled
+
+_SAME = "The two locks approve the same."
+_STATES = {"unapproved": "added", "changed": "changed", "removed": "removed"}
+
+# A comment on GitHub holds 65,536 characters. We count bytes, of which there are never fewer.
+_MARKDOWN_BYTES = 60_000
+_MARKDOWN_SERVERS = 30
+_MARKDOWN_WIDTH = 100
+# For a section's fences and its note of a cut.
+_SECTION_BYTES = 300
+
+
+def as_text(changes: Sequence[ServerChange], width: int) -> Iterator[str]:
+    """Each server's review, and then one line for each."""
+    for change in changes:
+        yield from _body(change, width)
+    for change in changes:
+        for line in paragraph(f'"{brief(change.review.name, 60)}": {_tally(change)}', width, "", "  "):
+            yield styled(line, "red" if change.errors else None, bold=True)
+    if not changes:
+        yield _SAME
+
+
+def as_json(changes: Sequence[ServerChange]) -> str:
+    """The items that differ, with their exact values."""
+    servers = [
+        {
+            "name": change.review.name,
+            "state": change.state,
+            "notes": change.notes,
+            "items": [
+                item_record(change.review, each) | {"state": _STATES[each.state]} for each in change.items
+            ],
+        }
+        for change in changes
+    ]
+    return to_json({"version": 1, "servers": servers}, indent=2)
+
+
+def as_markdown(changes: Sequence[ServerChange]) -> str:
+    """For a pull request. Outside text stands only in code, where Markdown and GitHub interpret nothing."""
+    named, others = changes[:_MARKDOWN_SERVERS], changes[_MARKDOWN_SERVERS:]
+    summary = [f"- {_code(change.review.name)}: {_tally(change)}" for change in named] or [_SAME]
+    if others:
+        errors = counted(sum(change.errors for change in others), "item")
+        summary.append(
+            f"- **Cut:** {len(others):,} more, with errors in {errors}. `facevalue diff` shows all."
+        )
+    head = "\n".join(["## Changes to the approved MCP metadata", "", *summary, ""])
+    bodies = [(change, list(map(click.unstyle, _body(change, _MARKDOWN_WIDTH)))) for change in named]
+    sections = [(f"### {_code(change.review.name)}", lines) for change, lines in bodies if lines]
+    room = _MARKDOWN_BYTES - _size([head]) - sum(_size([title]) + _SECTION_BYTES for title, _ in sections)
+    share = _fair_share([_size(lines) for _, lines in sections], room)
+    return "\n".join([head, *(_section(title, lines, share) for title, lines in sections)])
+
+
+def _body(change: ServerChange, width: int) -> Iterator[str]:
+    if change.state == "removed" or not (change.items or change.notes):
+        return
+    yield from review_lines(change.review, width, approving=True)
+    for note in change.notes:
+        yield from paragraph(note, width, "", "  ")
+    if change.notes:
+        yield ""
+
+
+def _tally(change: ServerChange) -> str:
+    """What happened to a server, in our words alone."""
+    if change.state != "changed":
+        said = f"{change.state}, with {counted(len(change.items), 'item')}"
+    else:
+        counts = Counter(each.state for each in change.items)
+        said = ", ".join(f"{counts[state]:,} {word}" for state, word in _STATES.items() if counts[state])
+    parts = [said] if said else []
+    if change.notes:
+        parts.append(counted(len(change.notes), "note"))
+    if change.review.unshown:
+        parts.append(f"{counted(change.review.unshown, 'item')} too large to show")
+    if change.errors:
+        parts.append(f"ERRORS in {counted(change.errors, 'item')}")
+    return "; ".join(parts)
+
+
+def _size(lines: Sequence[str]) -> int:
+    return sum(len(line.encode()) + 1 for line in lines)
+
+
+def _fair_share(sizes: list[int], room: int) -> int:
+    """The most that one section may take. The short ones stay whole, and the long ones share the rest."""
+    for done, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - done)
+        if size > share:
+            return share
+        room -= size
+    return _MARKDOWN_BYTES
+
+
+def _section(heading: str, lines: list[str], room: int) -> str:
+    shown = bisect_right(list(accumulate(_size([line]) for line in lines)), room)
+    text, cut = "\n".join(lines[:shown]).rstrip("\n"), len(lines) - shown
+    fence = _backticks_round(text, 3)
+    note = f"\n**Cut:** {counted(cut, 'more line')}. Run `facevalue diff` to read all of it.\n" if cut else ""
+    return f"{heading}\n\n{fence}text\n{text}\n{fence}\n{note}"
+
+
+def _code(name: str) -> str:
+    text = brief(name, 40)
+    ticks = _backticks_round(text, 1)
+    return f"{ticks} {text} {ticks}"
+
+
+def _backticks_round(text: str, least: int) -> str:
+    """A run of backticks that nothing in the text can close."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
