@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from facevalue._base.errors import FacevalueError
-from facevalue._policy.approval import Approval
+from facevalue._policy.options import Options
 from facevalue._policy.verdict import judge_value
 from facevalue._rules.findings import Finding
 from facevalue._store.environment import is_strict
+
+if TYPE_CHECKING:
+    from facevalue._guard.watch import Guarding
 
 _Client = TypeVar("_Client")
 _Callback = Callable[[tuple[Finding, ...]], object]
@@ -23,7 +26,7 @@ def inspect_text(text: str, /) -> tuple[Finding, ...]:
 
 def inspect_json(value: object, /) -> tuple[Finding, ...]:
     """The findings in every key and string of a JSON value or an SDK model. Nothing is logged."""
-    return judge_value(value).problems.findings()
+    return judge_value(value).findings.public()
 
 
 def validate(metadata: object, /, *, strict: bool | None = None) -> tuple[Finding, ...]:
@@ -31,11 +34,11 @@ def validate(metadata: object, /, *, strict: bool | None = None) -> tuple[Findin
     from facevalue._guard import reporting
 
     enforcing = is_strict(strict)
-    problems = judge_value(metadata).problems
-    findings = problems.findings()
+    found = judge_value(metadata).findings
+    findings = found.public()
     reporting.log(findings, set())
-    if enforcing and problems.failed:
-        raise reporting.rejection(findings)
+    if enforcing and found.failed:
+        raise reporting.rejection(found.first_errors[0], findings)
     return findings
 
 
@@ -45,11 +48,17 @@ def install(
     on_findings: _Callback | None = None,
     withhold: bool = False,
     content: bool = False,
+    lock: str | os.PathLike[str] | None = None,
+    as_approved: bool = False,
 ) -> None:
-    """Guard every MCP client in this process. Calling it again only replaces the settings."""
-    from facevalue._guard import patching, watch
+    """Guard every MCP client in this process. Calling it again only replaces the settings.
 
-    patching.install(watch.Settings(strict, on_findings, withhold, content))
+    With `lock`, each connection is held to the one approved server that it fits. With `as_approved`,
+    the caller gets the approved form of an item whose change is safe.
+    """
+    from facevalue._guard import patching
+
+    patching.install(_guarding(Options(strict, withhold, as_approved, content), on_findings, lock))
 
 
 def uninstall() -> None:
@@ -69,19 +78,35 @@ def guard(
     content: bool = False,
     lock: str | os.PathLike[str] | None = None,
     name: str | None = None,
+    as_approved: bool = False,
 ) -> _Client:
-    """Guard one `Client` or `ClientSession`, and return it. Do this before it connects.
+    """Guard one client of the SDK or of fastmcp, and return it. Do this before it connects.
 
-    With `lock`, the server is also held to what was approved there under `name`.
+    With `lock`, the server is also held to what was approved there under `name`. With `as_approved`,
+    the caller gets the approved form of an item whose change is safe.
     """
-    from facevalue._guard import patching, watch
+    from facevalue._guard import patching
 
-    approval = None
-    if lock is not None:
-        from facevalue._store.lock import read_lock
-
-        if name is None:
-            raise FacevalueError("guard(lock=...) needs name=, the name that the server was approved under.")
-        approval = read_lock(lock).get(name, Approval())
-    patching.guard(client, watch.Settings(strict, on_findings, withhold, content, approval))
+    if lock is not None and name is None:
+        raise FacevalueError("guard(lock=...) needs name=, the name that the server was approved under.")
+    options = Options(strict, withhold, as_approved, content, name=name)
+    patching.guard(client, _guarding(options, on_findings, lock))
     return client
+
+
+def _guarding(
+    options: Options, on_findings: _Callback | None, lock: str | os.PathLike[str] | None
+) -> "Guarding":
+    from facevalue._guard import reporting
+    from facevalue._guard.watch import Guarding
+
+    if lock is None:
+        if options.as_approved:
+            raise FacevalueError("as_approved=True needs lock=, the lock that holds what was approved.")
+        return Guarding(options, on_findings)
+    from facevalue._store.following import Follower
+
+    # The program may change its working folder later.
+    path = os.path.abspath(lock)
+    follower = Follower(path, options.name, reporting.complain, outlives_file=True)
+    return Guarding(options._replace(lock=path), on_findings, follower)

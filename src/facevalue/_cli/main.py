@@ -1,17 +1,19 @@
 """Where the `facevalue` command starts."""
 
-import gc
+import contextlib
 import io
 import sys
 
 
 def main() -> None:
-    # Parsed JSON has no cycles, and looking for them in a large listing takes longer than checking it.
-    gc.set_threshold(200_000)
     if sys.argv[1:2] == ["proxy"]:
-        from facevalue._cli.proxying import start_if_plain
+        from facevalue._base.errors import FacevalueError
+        from facevalue._cli.proxying import run
+        from facevalue._policy.proxy_flags import parse
 
-        start_if_plain(sys.argv[2:])
+        # A host waits for this, so click is loaded only for help, or to say why the proxy cannot begin.
+        with contextlib.suppress(FacevalueError):
+            run(parse(sys.argv[2:]))
     from facevalue._cli.commands import cli
 
     for stream in (sys.stdout, sys.stderr):

@@ -1,62 +1,49 @@
 """Starting the proxy. A host waits for this, so it does not import click."""
 
-import contextlib
 import os
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NoReturn
 
-from facevalue._base import limits
-from facevalue._base.errors import FacevalueError
-from facevalue._policy.approval import Approval
-from facevalue._policy.policy import Policy
+from facevalue._policy import proxy_flags
+from facevalue._policy.options import Options
+from facevalue._policy.proxy_flags import ProxyFlags
+from facevalue._policy.session import Session
 from facevalue._protocol.endpoint import Endpoint, Local, default_name
 from facevalue._proxy import local
 from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.journal import Journal, say
 from facevalue._store.environment import is_strict
+from facevalue._transport.process import CannotStart
 
 
-class Flags(NamedTuple):
-    strict: bool = False
-    withhold: bool = False
-    content: bool = False
-    lock: str | None = None
-    name: str | None = None
-    log: str | None = None
+def run(flags: ProxyFlags) -> NoReturn:
+    """Be the proxy until the host or the server ends. Raises `FacevalueError` if it cannot begin."""
+    if flags.command:
+        environment = proxy_flags.server_environment(os.environ)
+        command = Local(flags.command, tuple(environment.items()))
+        try:
+            local.run(command, _checkpoint(flags.options, command, set()), flags.max_size)
+        except CannotStart as error:
+            say(f"the server is not running: {error}")
+            raise SystemExit(3) from None
+    endpoint, from_variables = flags.remote(os.environ)
+    also_secret = set(from_variables)
+    checkpoint = _checkpoint(flags.options, endpoint, also_secret)
+    from facevalue._transport import sdk
 
-    def checkpoint(self, endpoint: Endpoint, also_secret: set[str]) -> Checkpoint:
-        if self.lock is not None and self.name is None:
-            raise FacevalueError("--lock needs --name, the name that the server was approved under.")
-        name = default_name(endpoint) if self.name is None else self.name
-        policy = Policy(is_strict(self.strict or None), self.withhold, self.content)
-        journal = Journal(name, endpoint, also_secret, self.lock, self.log)
-        return Checkpoint(policy, journal, _approval_in(self.lock, name))
+    sdk.prepare()
+    from facevalue._proxy import remote
 
-    def run(self, command: tuple[str, ...], limit: int) -> None:
-        """It returns only by raising, before the server has started."""
-        endpoint = Local(command, tuple(os.environ.items()))
-        local.run(endpoint, self.checkpoint(endpoint, set()), limit)
-
-
-def start_if_plain(arguments: list[str]) -> None:
-    """Run a command line of the kind that `wrap` writes. Anything else, and any error, is left to click."""
-    flags = Flags()
-    words = iter(arguments)
-    for word in words:
-        if word in ("--strict", "--withhold", "--content"):
-            flags = flags._replace(**{word[2:]: True})  # type: ignore[arg-type]
-        elif word in ("--lock", "--name", "--log") and (value := next(words, "--")) != "--":
-            flags = flags._replace(**{word[2:]: value})  # type: ignore[arg-type]
-        else:
-            if word == "--" and (command := tuple(words)):
-                with contextlib.suppress(FacevalueError):
-                    flags.run(command, limits.MESSAGE_BYTES)
-            return
+    raise SystemExit(remote.run(endpoint, checkpoint, flags.max_size, also_secret))
 
 
-def _approval_in(lock: str | None, name: str) -> Callable[[], Approval | None]:
-    if lock is None:
-        return lambda: None
-    from facevalue._store.following import Follower
+def _checkpoint(options: Options, endpoint: Endpoint, also_secret: set[str]) -> Checkpoint:
+    name = default_name(endpoint) if options.name is None else options.name
+    options = options._replace(strict=is_strict(options.strict), name=name)
+    follower = None
+    if options.lock is not None:
+        from facevalue._store.following import Follower
+        from facevalue._store.lock import find_lock
 
-    return Follower(lock, name, say).current
+        lock = str(find_lock(options.lock))
+        options, follower = options._replace(lock=lock), Follower(lock, name, say)
+    return Checkpoint(Session(options, notifies=True), Journal(options, endpoint, also_secret), follower)

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple
 
-from facevalue._guard.watch import ListPage, Watch, unasked
-from facevalue._policy.policy import REFUSED
+from facevalue._guard.watch import ListPage, Watch, own_listing
 from facevalue._policy.rejection import MetadataRejected
+from facevalue._policy.session import Request
+from facevalue._protocol.kinds import Listing
+from facevalue._protocol.messages import REFUSED
 from facevalue._protocol.wire import as_json
 
 WATCH = "_facevalue_watch"
@@ -33,27 +35,36 @@ def watch_of(session: Any) -> Watch | None:
 
 
 def pages_of(session: Any) -> ListPage:
-    from mcp.types import PaginatedRequestParams
+    from mcp import types
 
-    async def list_page(kind: str, cursor: str | None) -> str | None:
-        params = None if cursor is None else PaginatedRequestParams(cursor=cursor)
-        page = await getattr(session, f"list_{kind}s")(params=params)
-        return getattr(page, "next_cursor", getattr(page, "nextCursor", None))
+    async def list_page(listing: Listing, cursor: str | None) -> object:
+        params = None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
+        if listing.kind == "tool":
+            # This way the SDK learns the output schemas too, and need not list again after the call.
+            return await session.list_tools(params=params)
+        request = types.PaginatedRequest[str](method=listing.method, params=params)
+        return await session.send_request(request, types.Result)
 
     return list_page
 
 
 @contextlib.contextmanager
-def checking_errors(watch: Watch) -> Iterator[None]:
+def checking_errors(watch: Watch, request: Request) -> Iterator[None]:
+    """The SDK raises a server's error as an exception whose `error` is a model."""
     try:
         yield
-    except Exception as error:
-        if hasattr(getattr(error, "error", None), "model_dump"):
+    except Exception as raised:
+        sent: Any = getattr(raised, "error", None)
+        if hasattr(sent, "model_dump"):
             try:
-                watch.check_content(as_json(error.error))  # type: ignore[attr-defined]
+                ours = watch.after_error(request, as_json(sent))
             except MetadataRejected as rejected:
                 # The server's error holds the very text that was refused.
                 raise rejected from None
+            if ours is not None:
+                vars(raised)["error"] = type(sent)(**ours)
+                raised.args = tuple(ours.values()) if len(raised.args) > 1 else (ours["message"],)
+                raise raised from None
         raise
 
 
@@ -71,7 +82,7 @@ def refusal_of(session: Any, request: Any) -> Any:
 
 async def validate_tool_result(original: Any, session: Any, *args: Any, **kwargs: Any) -> Any:
     # The SDK lists tools here, after the tool has run. It is too late to fail.
-    with unasked():
+    with own_listing():
         return await original(session, *args, **kwargs)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from facevalue._base.errors import FacevalueError
 from facevalue._guard.hooks import Hook, attach, wrapper
-from facevalue._guard.watch import Settings, Watch
+from facevalue._guard.watch import Guarding, Watch
 
 _changing = threading.Lock()
 # Each patched method: ours, and what the class itself held before, if it did not inherit it.
@@ -35,14 +35,14 @@ def _sdk() -> ModuleType:
     return sdk
 
 
-def install(settings: Settings) -> None:
+def install(guarding: Guarding) -> None:
     with _changing:
         for hook in _sdk().HOOKS:
             if hook not in _patched:
                 ours = wrapper(hook, getattr(hook.owner, hook.name))
                 _patched[hook] = ours, vars(hook.owner).get(hook.name)
                 setattr(hook.owner, hook.name, ours)
-        Watch.everywhere = settings
+        Watch.everywhere = guarding
 
 
 def uninstall() -> None:
@@ -58,12 +58,12 @@ def uninstall() -> None:
                     setattr(hook.owner, hook.name, before)
 
 
-def guard(client: object, settings: Settings) -> None:
+def guard(client: object, guarding: Guarding) -> None:
     sdk = _sdk()
     if not any(isinstance(client, hook.owner) for hook in sdk.HOOKS):
         raise TypeError(
             f"guard takes an mcp Client or ClientSession, not a {type(client).__name__}. "
             "For a ClientSessionGroup or a framework's own client, call facevalue.install()."
         )
-    attach(client, Watch(settings), sdk.HOOKS)
+    attach(client, Watch(guarding), sdk.HOOKS)
     sdk.catch_up(client)

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Sequence
 
 from facevalue._base.reveal import counted
+from facevalue._policy.decision import explain
 from facevalue._policy.rejection import MetadataRejected
-from facevalue._rules.findings import Finding
+from facevalue._rules.findings import Finding, ItemFinding
 from facevalue._rules.rules import ERROR, NOTE
 
 # It has no NullHandler, so that findings show in a program that never set up logging.
@@ -27,9 +28,16 @@ def log(findings: Sequence[Finding], logged: set[int]) -> None:
         _logger.warning("facevalue: and %s; see `facevalue scan`", counted(len(new) - _LINES, "more finding"))
 
 
-def rejection(findings: Sequence[Finding], what: str = "what the server sent") -> MetadataRejected:
-    """An agent may hand this message to its model, so the decoded text is left to the log."""
-    errors = [finding for finding in findings if finding.severity == ERROR]
-    more = f" (and {counted(len(errors) - 1, 'more error')})" if len(errors) > 1 else ""
-    first = f"{errors[0].rule}: {errors[0].message}{more}"
-    return MetadataRejected(f"facevalue refused {what}. {first}. Read it with `facevalue review`.", findings)
+def complain(text: str) -> None:
+    _logger.warning("facevalue: %s", text)
+
+
+def rejection(refusal: ItemFinding, findings: Sequence[Finding]) -> MetadataRejected:
+    """An agent may hand this message to its model, so the server's text is left to the log and `findings`."""
+    errors = sum(finding.severity == ERROR for finding in findings)
+    more = (
+        f", and there {'is' if errors == 2 else 'are'} {counted(errors - 1, 'more error')}"
+        if errors > 1
+        else ""
+    )
+    return MetadataRejected(f"{explain(refusal)}{more}. Read it with `facevalue review`.", findings)

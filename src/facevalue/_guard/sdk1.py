@@ -7,16 +7,17 @@ from mcp import ClientSession
 from facevalue._guard import hooks
 from facevalue._guard.hooks import Hook
 from facevalue._guard.watch import Watch
+from facevalue._policy.session import Request
 
 
 class _SeesRaw:
     """Stands in for a result type. The real one would percent-encode the evidence in a URI."""
 
-    def __init__(self, watch: Watch, method: str, result_type: Any) -> None:
-        self._watch, self._method, self._result_type = watch, method, result_type
+    def __init__(self, watch: Watch, request: Request, result_type: Any) -> None:
+        self._watch, self._request, self._result_type = watch, request, result_type
 
     def model_validate(self, raw: Any, **kwargs: Any) -> Any:
-        return self._result_type.model_validate(self._watch.after(self._method, raw), **kwargs)
+        return self._result_type.model_validate(self._watch.after(self._request, raw), **kwargs)
 
 
 async def _send_request(
@@ -27,10 +28,12 @@ async def _send_request(
         return await original(session, request, result_type, *args, **kwargs)
     inner = getattr(request, "root", request)
     params = getattr(inner, "params", None)
-    named = params if isinstance(params, dict) else {"name": getattr(params, "name", None)}
-    await watch.before(inner.method, named, hooks.pages_of(session))
-    with hooks.checking_errors(watch):
-        return await original(session, request, _SeesRaw(watch, inner.method, result_type), *args, **kwargs)
+    if params is not None and not isinstance(params, dict):
+        # A call's arguments may be large, and nothing is decided by them.
+        params = params.model_dump(mode="json", by_alias=True, include={"name", "uri", "ref", "cursor"})
+    sent = await watch.before(inner.method, params, hooks.pages_of(session))
+    with hooks.checking_errors(watch, sent):
+        return await original(session, request, _SeesRaw(watch, sent, result_type), *args, **kwargs)
 
 
 async def _received_request(original: Any, session: Any, responder: Any) -> Any:

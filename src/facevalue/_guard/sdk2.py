@@ -11,6 +11,7 @@ from mcp import Client, ClientSession
 from facevalue._base.errors import FacevalueError
 from facevalue._guard import hooks
 from facevalue._guard.hooks import WATCH, Hook
+from facevalue._policy.options import Options
 from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import items_of
 from facevalue._protocol.wire import as_json
@@ -30,10 +31,10 @@ def _tap(session: Any) -> None:
         watch = hooks.watch_of(session)
         if watch is None:
             return await send(method, params, *args, **kwargs)
-        await watch.before(method, params, hooks.pages_of(session))
-        with hooks.checking_errors(watch):
+        request = await watch.before(method, params, hooks.pages_of(session))
+        with hooks.checking_errors(watch, request):
             result = await send(method, params, *args, **kwargs)
-        return watch.after(method, result)
+        return watch.after(request, result)
 
     dispatcher.send_raw_request = send_raw_request
     vars(session)[_TAPPED] = True
@@ -47,8 +48,10 @@ async def _send(original: Any, session: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _adopt(original: Any, session: Any, result: Any) -> Any:
     if watch := hooks.watch_of(session):
-        if not watch.has_fresh_handshake and "instructions" not in watch.after("initialize", as_json(result)):
-            result = result.model_copy(update={"instructions": None}) if result.instructions else result
+        if not watch.has_fresh_handshake:
+            sent = as_json(result)
+            if (passed := watch.after(watch.request("initialize"), sent)) is not sent:
+                result = type(result).model_validate(passed)
         watch.has_fresh_handshake = False
     return original(session, result)
 
@@ -82,18 +85,21 @@ async def _cached_fetch(original: Any, client: Any, method: str, *, send: Any, *
         return await send()
 
     # A cache holds typed models, which have lost the fields that a lock pins and the SDK does not know.
-    result = await original(client, method, send=noted_send, **(fresh if watch.has_lock else kwargs))
+    options = watch.session.options
+    result = await original(client, method, send=noted_send, **(fresh if options.lock else kwargs))
     if not sent:
         cached = as_json(result)
-        if watch.policy.enforcing and judge(items_of(cached)).problems.failed:
+        if options.enforcing and judge(items_of(cached)).findings.failed:
             return await original(client, method, send=send, **fresh)
-        watch.after(method, cached)
+        watch.after(watch.request(method, {"cursor": kwargs.get("cursor")}), cached)
     return result
 
 
 async def _read_resource(original: Any, client: Any, *args: Any, **kwargs: Any) -> Any:
     watch = hooks.watch_of(client.session)
-    if watch and watch.policy.content and kwargs.get("cache_mode", "use") == "use":
+    options = watch.session.options if watch else Options()
+    # A cached read would go round the checks of content, of refused templates and of skills' files.
+    if (options.content or options.enforcing) and kwargs.get("cache_mode", "use") == "use":
         kwargs["cache_mode"] = "refresh"
     return await original(client, *args, **kwargs)
 

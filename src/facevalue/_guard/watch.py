@@ -1,43 +1,49 @@
-"""The guard's decisions for one session. Nothing here knows the shape of the SDK."""
+"""Drives one `Session` for one client of the SDK. Nothing here knows the shape of the SDK."""
 
 import contextlib
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from facevalue._base import limits
 from facevalue._guard import reporting
-from facevalue._policy.approval import Approval
-from facevalue._policy.policy import Decision, Gatekeeper, Policy
-from facevalue._protocol.kinds import CALLS, HANDSHAKES, LIST_CHANGED, LISTING_OF, METADATA_METHODS, kinds_in
+from facevalue._policy.decision import Action, Decision
+from facevalue._policy.options import Options
+from facevalue._policy.session import Request, Session
+from facevalue._protocol.kinds import HANDSHAKES, LISTING_OF, Listing, kinds_in
+from facevalue._protocol.paging import Pager
 from facevalue._rules.findings import Finding
 from facevalue._store.environment import is_strict
 
-# Lists one page of a kind through the session, and returns the next cursor.
-ListPage = Callable[[str, str | None], Awaitable[str | None]]
+if TYPE_CHECKING:
+    from facevalue._store.following import Follower
 
-_unasked = ContextVar("facevalue_unasked", default=False)
+# Asks for one page of a list through the SDK, with this cursor. The answer comes back through `after`.
+ListPage = Callable[[Listing, str | None], Awaitable[object]]
+
+# Set during a listing that the caller never sees. It collects the raw pages.
+_own_pages: ContextVar[list[Any] | None] = ContextVar("facevalue_own_pages", default=None)
 
 
 @contextlib.contextmanager
-def unasked() -> Iterator[None]:
+def own_listing() -> Iterator[list[Any]]:
     """For a listing that the caller never sees. It drops what it would refuse, so that it fails no call."""
-    token = _unasked.set(True)
+    pages: list[Any] = []
+    token = _own_pages.set(pages)
     try:
-        yield
+        yield pages
     finally:
-        _unasked.reset(token)
+        _own_pages.reset(token)
 
 
 @dataclass(frozen=True)
-class Settings:
-    strict: bool | None = None
+class Guarding:
+    """What one call of `install` or `guard` asked for."""
+
+    options: Options
     on_findings: Callable[[tuple[Finding, ...]], object] | None = None
-    withhold: bool = False
-    content: bool = False
-    approval: Approval | None = None
+    lock: "Follower | None" = None
 
     def __post_init__(self) -> None:
         if inspect.iscoroutinefunction(self.on_findings):
@@ -45,84 +51,95 @@ class Settings:
 
 
 class Watch:
-    # What `install` was given. A session's own settings come before these.
-    everywhere: Settings | None = None
+    # What `install` asked for. What `guard` asked for one client comes first.
+    everywhere: Guarding | None = None
 
-    def __init__(self, own: Settings | None = None) -> None:
+    def __init__(self, own: Guarding | None = None) -> None:
         self._own = own
-        self._keeper = Gatekeeper(own.approval if own else None)
+        self._session = Session(Options())
+        self._lock: Follower | None = None
+        self._approvals: object = None
         self._logged: set[int] = set()
         self.has_fresh_handshake = False
 
     @property
-    def _layers(self) -> list[Settings]:
-        return [settings for settings in (self._own, Watch.everywhere) if settings]
+    def _layers(self) -> list[Guarding]:
+        return [guarding for guarding in (self._own, Watch.everywhere) if guarding]
 
     @property
     def active(self) -> bool:
         return bool(self._layers)
 
     @property
-    def has_lock(self) -> bool:
-        return self._keeper.approval is not None
-
-    @property
-    def policy(self) -> Policy:
+    def session(self) -> Session:
+        """The session, in step with `install`, FACEVALUE_STRICT and the lock as they are now."""
         layers = self._layers
-        strict = next((layer.strict for layer in layers if layer.strict is not None), None)
-        return Policy(
-            is_strict(strict),
-            any(layer.withhold for layer in layers),
-            any(layer.content for layer in layers),
+        asked = [layer.options for layer in layers]
+        locked = next((layer for layer in layers if layer.lock), Guarding(Options()))
+        options = locked.options._replace(
+            strict=is_strict(next((each.strict for each in asked if each.strict is not None), None)),
+            withhold=any(each.withhold for each in asked),
+            as_approved=any(each.as_approved for each in asked),
+            content=any(each.content for each in asked),
         )
+        if locked.lock is not self._lock:
+            self._lock, self._approvals, self._session = locked.lock, None, Session(options)
+        if self._lock and (approvals := self._lock.current()) is not self._approvals:
+            self._approvals = approvals
+            self._session.lock_changed(approvals)
+        self._session.options = options
+        return self._session
 
-    async def before(self, method: str, params: Mapping[str, Any] | None, list_page: ListPage) -> None:
-        """Refuse a call that depends on rejected metadata, before it is sent."""
-        kind, name = CALLS.get(method), (params or {}).get("name")
-        if kind is None or not isinstance(name, str) or not self.policy.enforcing:
-            return
-        # Left alone, the SDK would list an unseen tool too, but only after running it.
-        unseen_tool = kind == "tool" and not self.has_lock and not self._keeper.has_seen(kind, name)
-        if unseen_tool or self._keeper.needs_listing(kind, name):
-            await self._list_all(kind, list_page)
-        if objection := self._keeper.objection(kind, name):
-            reporting.log([objection], self._logged)
-            raise reporting.rejection([objection], f"to use this {kind}")
+    def request(self, method: str, params: Mapping[str, Any] | None = None) -> Request:
+        return self.session.request(method, params, is_own=_own_pages.get() is not None)
 
-    async def _list_all(self, kind: str, list_page: ListPage) -> None:
-        cursors: list[str | None] = [None]
-        # If the listing fails the item stays unseen, which a lock refuses and a plain guard allows.
-        with unasked(), contextlib.suppress(Exception):
-            while (
-                len(cursors) <= limits.PAGES and (cursor := await list_page(kind, cursors[-1])) not in cursors
-            ):
-                cursors.append(cursor)
+    async def before(self, method: str, params: Mapping[str, Any] | None, list_page: ListPage) -> Request:
+        """Raise `MetadataRejected` if this request may not be sent."""
+        request = self.request(method, params)
+        decision = self._session.decide(request)
+        if decision.action is Action.LIST_FIRST:
+            for pager in self._session.lists_before(request):
+                await _read_list(pager, list_page)
+            decision = self.session.decide(request)
+        if decision.refusal and decision.verdict:
+            findings = decision.verdict.findings.public()
+            reporting.log(findings, self._logged)
+            raise reporting.rejection(decision.refusal, findings)
+        return request
 
-    def after(self, method: str, result: Any) -> Any:
+    def after(self, request: Request, result: Any) -> Any:
         """The result to hand on."""
-        if method not in METADATA_METHODS or not isinstance(result, dict):
+        decision = self.session.result(request, result)
+        if decision.verdict is None:
             self.check_content(result)
             return result
-        policy = self.policy
-        if _unasked.get() and policy.enforcing:
-            decision = self._keeper.admit(result, policy._replace(withhold=True))
-            self._report(decision._replace(refusal=None))
-            return _emptied(result) if decision.refusal else decision.deliver
-        decision = self._keeper.admit(result, policy)
+        own_pages = _own_pages.get()
+        if own_pages is not None and request.is_own:
+            own_pages.append(result)
+            if decision.refusal:
+                decision = Decision(Action.REPLACE, decision.verdict, _emptied(result))
         self._report(decision)
-        self.has_fresh_handshake |= method in HANDSHAKES
-        return decision.deliver
+        self.has_fresh_handshake |= request.method in HANDSHAKES
+        return decision.replacement if decision.action is Action.REPLACE else result
+
+    def after_error(self, request: Request, error: dict[str, Any]) -> dict[str, Any] | None:
+        """What to put in place of a server's error, if anything."""
+        decision = self.session.error(request, error)
+        self._report(decision)
+        if decision.action is Action.REPLACE:
+            return dict(decision.replacement)
+        self.check_content(error)
+        return None
 
     def notified(self, method: object) -> None:
-        if method in LIST_CHANGED and self.has_lock:
-            self._keeper.forget_cleared()
+        self._session.notified(method)
 
     def check_content(self, value: object) -> None:
-        if any(layer.content for layer in self._layers):
-            self._report(self._keeper.admit_content(value, self.policy), repeat=True)
+        if any(layer.options.content for layer in self._layers):
+            self._report(self.session.content(value), repeat=True)
 
     def _report(self, decision: Decision, repeat: bool = False) -> None:
-        findings = decision.verdict.problems.findings()
+        findings = decision.verdict.findings.public() if decision.verdict else ()
         if not findings:
             return
         # The log comes first, since some frameworks swallow the exception.
@@ -130,7 +147,15 @@ class Watch:
         for callback in filter(None, (layer.on_findings for layer in self._layers)):
             callback(findings)
         if decision.refusal:
-            raise reporting.rejection(findings)
+            raise reporting.rejection(decision.refusal, findings)
+
+
+async def _read_list(pager: Pager, list_page: ListPage) -> None:
+    # If the listing fails the item stays unseen, which a lock refuses and a plain guard allows.
+    with own_listing() as pages, contextlib.suppress(Exception):
+        while not pager.is_done:
+            await list_page(pager.listing, pager.params.get("cursor"))
+            pager.take(pages.pop())
 
 
 def _emptied(result: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from facevalue._policy.approval import ABSENT, Approval
+from facevalue._protocol.blobs import with_blobs_as_text
 from facevalue._protocol.kinds import (
     LISTING_OF,
     Item,
@@ -14,49 +15,58 @@ from facevalue._protocol.kinds import (
     looks_like_tool,
 )
 from facevalue._protocol.wire import as_json
-from facevalue._rules.findings import Hit, Problems
+from facevalue._rules.findings import Findings, TextFinding
+from facevalue._rules.names import compare_names
 from facevalue._rules.walk import inspect_items
 
 
 class Verdict(NamedTuple):
+    """The findings in some items."""
+
     items: Sequence[Item]
     covered: Sequence[Item]  # Those that are exactly as they were approved.
-    problems: Problems
-    accepted: Problems  # What the covered items were approved with.
+    findings: Findings
+    accepted: Findings  # What the covered items were approved with.
+
+    @property
+    def problems(self) -> Findings:
+        return self.findings
 
 
 def judge(items: Sequence[Item], approval: Approval | None = None) -> Verdict:
+    """Apply the rules to `items` and, if there is an approval, compare them with it."""
     covered: list[Item] = []
     others = items
     if approval is not None:
         covered = [item for item in items if approval.covers(item)]
         chosen = set(covered)
         others = [item for item in items if item not in chosen]
-    verdict = Verdict(items, covered, Problems(), Problems())
+    verdict = Verdict(items, covered, Findings(), Findings())
     inspect_items(covered, verdict.accepted)
-    # Hidden text comes before drift, so that it is an item's first error whenever it has any.
-    inspect_items(others, verdict.problems)
+    # An item's own errors come before its changes, so its first error shows whether it has any.
+    inspect_items(others, verdict.findings)
+    compare_names(others, verdict.findings, known=covered)
     if approval is not None:
-        _hold_to(approval, others, {item.key for item in covered}, verdict.problems)
+        _hold_to(approval, others, {item.key for item in covered}, verdict.findings)
     return verdict
 
 
-def _hold_to(approval: Approval, items: Sequence[Item], present: set[Key], problems: Problems) -> None:
+def _hold_to(approval: Approval, items: Sequence[Item], present: set[Key], findings: Findings) -> None:
     for item in items:
         if not item.pinnable or not approval.pins(item.kind):
             continue
         if not approval.is_edit(item, present):
-            problems.add(Hit("unapproved", "no approval in the lock"), item)
+            findings.add(TextFinding("unapproved", "no approval in the lock"), item)
             continue
         for change in approval.changes(item):
             what = "added" if change.old is ABSENT else "removed" if change.new is ABSENT else "changed"
-            problems.add(Hit("changed", f"a field {what} since it was approved"), item, change.path)
+            findings.add(TextFinding("changed", f"a field {what} since it was approved"), item, change.path)
 
 
 def judge_content(value: object) -> Verdict:
     """For what a server sends that is not metadata."""
-    verdict = Verdict([Item("", "", value, pinnable=False)], [], Problems(), Problems())
-    inspect_items(verdict.items, verdict.problems, content=True)
+    verdict = Verdict([Item("", "", with_blobs_as_text(value), pinnable=False)], [], Findings(), Findings())
+    inspect_items(verdict.items, verdict.findings, content=True)
     return verdict
 
 

@@ -38,10 +38,16 @@ LISTING_OF = {listing.kind: listing for listing in (*LISTINGS, _FILES)}
 KINDS = ("server", *LISTING_OF)
 HANDSHAKES = ("initialize", "server/discover")
 METADATA_METHODS = frozenset([*HANDSHAKES, "skills/get", *(listing.method for listing in LISTINGS)])
-# The requests that use an item by name.
-CALLS = {"tools/call": "tool", "prompts/get": "prompt"}
 SKILLS = "io.modelcontextprotocol/skills"
-LIST_CHANGED = ("notifications/tools/list_changed", "notifications/prompts/list_changed")
+# The notification that tells of a change to each kind's list. A skill's files are resources.
+LIST_CHANGED = {
+    "tool": "notifications/tools/list_changed",
+    "prompt": "notifications/prompts/list_changed",
+    "resource": "notifications/resources/list_changed",
+    "template": "notifications/resources/list_changed",
+    "skill": "notifications/resources/list_changed",
+    "event": "notifications/events/list_changed",
+}
 
 # Stands for the items past the limit, which are not read.
 TOO_MANY = object()
@@ -125,9 +131,9 @@ def is_metadata(result: object, answers: str | None = None) -> bool:
     return is_handshake(result) or any(isinstance(member, dict) for member in members)
 
 
-def metadata_in(message: dict[str, Any], answers: str | None = None) -> list[dict[str, Any]]:
+def metadata_in(message: dict[str, Any]) -> list[dict[str, Any]]:
     """A result that was given twice counts, since the one that was lost could have been a listing."""
-    found = [result for result in results_in(message) if is_metadata(result, answers)]
+    found = [result for result in results_in(message) if is_metadata(result)]
     if not found and isinstance(message, Ambiguous) and "result" in message.repeated:
         return [Ambiguous({}, message.repeated)]
     return found
@@ -196,6 +202,29 @@ def listed_items(listing: Listing, values: list[Any], path: Path) -> list[Item]:
     if len(values) > limits.ITEMS:
         items.append(Item("server", listing.method, TOO_MANY, path, pinnable=False))
     return items
+
+
+def with_items(result: dict[str, Any], values: Mapping[Item, Any]) -> dict[str, Any]:
+    """A copy of `result` in which these of its items have these values. None leaves an item out."""
+    copy = dict(result)
+    in_lists = {item.path: value for item, value in values.items() if item.kind != "server"}
+    for key in {str(path[0]) for path in in_lists}:
+        if not isinstance(result[key], list):
+            copy[key] = in_lists[(key,)]
+            continue
+        members = [(in_lists.get((key, at), member), (key, at)) for at, member in enumerate(result[key])]
+        copy[key] = [member for member, path in members if member is not None or path not in in_lists]
+    for item, value in values.items():
+        if item.key == ("server", "instructions"):
+            del copy[next(iter(item.value))]
+            copy.update(value or {})
+        elif item.key == ("server", "serverInfo") and len(item.path) == 1:
+            copy[str(item.path[0])] = value["serverInfo"] | _unpinned(result[str(item.path[0])])
+        elif item.key == ("server", "serverInfo"):
+            copy["_meta"] = result["_meta"] | {
+                _STAMP: value["serverInfo"] | _unpinned(result["_meta"][_STAMP])
+            }
+    return copy
 
 
 def looks_like_tool(value: object) -> bool:

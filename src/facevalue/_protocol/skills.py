@@ -1,6 +1,7 @@
 """Skills served over MCP. A skill's entry lists its files with their digests, so pinning it pins them."""
 
-import base64
+import binascii
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -32,7 +33,37 @@ def manifest_of(skill: object) -> list[SkillFile]:
     ]
 
 
-def is_inside(uri: str, skill_uri: str) -> bool:
+class SkillFiles:
+    """The files of a server's skills. `entries` maps each skill's URI to its trusted entries."""
+
+    def __init__(self, entries: Mapping[str, Sequence[Any]]) -> None:
+        self._entries = entries
+
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
+    def holds(self, uri: str) -> bool:
+        """Whether this URI belongs to a skill, trusted or not."""
+        return any(_is_inside(uri, skill) for skill in self._entries) or bool(self._rows(uri))
+
+    def is_dynamic(self, uri: str) -> bool:
+        holders = (entries for skill, entries in self._entries.items() if _is_inside(uri, skill))
+        return not self._rows(uri) and any(is_dynamic(entry) for entries in holders for entry in entries)
+
+    def may_be_read(self, uri: str) -> bool:
+        return bool(self._rows(uri)) or self.is_dynamic(uri)
+
+    def pins(self, uri: str, bodies: list[bytes] | None) -> bool:
+        """Whether every one of `bodies` is one that a manifest gives for this URI."""
+        rows = self._rows(uri)
+        return bodies is not None and all(any(row.matches(body) for row in rows) for body in bodies)
+
+    def _rows(self, uri: str) -> list[SkillFile]:
+        manifests = (manifest_of(entry) for entries in self._entries.values() for entry in entries)
+        return [row for manifest in manifests for row in manifest if row.uri == uri]
+
+
+def _is_inside(uri: str, skill_uri: str) -> bool:
     """Whether `uri` lies in the folder of the skill whose SKILL.md is `skill_uri`, however it is spelt."""
     from urllib.parse import unquote
 
@@ -49,7 +80,7 @@ def bodies_in(result: Any) -> list[bytes] | None:
         for part in contents if isinstance(contents, list) else [None]:
             try:
                 found = [text.encode() for text in _under(part, "text")]
-                found += [base64.b64decode(blob, validate=True) for blob in _under(part, "blob")]
+                found += [binascii.a2b_base64(blob, strict_mode=True) for blob in _under(part, "blob")]
             except (AttributeError, TypeError, ValueError):
                 return None
             if not found:

@@ -1,124 +1,130 @@
-"""The policy, applied to single messages. What it writes for the host holds none of the server's text."""
+"""The proxy's session, shared by its threads, following the lock and reporting each decision."""
 
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from facevalue._policy.approval import Approval
-from facevalue._policy.policy import Decision, Gatekeeper, Policy
-from facevalue._protocol.kinds import Item, metadata_in
-from facevalue._protocol.wire import results_in
+from facevalue._policy.decision import FORWARD, Decision, explain
+from facevalue._policy.session import Request, Session
+from facevalue._protocol.kinds import LISTINGS, is_metadata
+from facevalue._protocol.paging import Pager
 from facevalue._proxy.journal import Journal
-from facevalue._rules.findings import Hit, Problem
 
-_MESSAGE = Item("", "", None, pinnable=False)
+if TYPE_CHECKING:
+    from facevalue._proxy.kept_pages import KeptPages
+    from facevalue._store.following import Follower
 
-
-class Refused(Exception):
-    """Its text may reach a model."""
+_KIND_LISTED_BY = {listing.method: listing.kind for listing in LISTINGS}
 
 
 class Checkpoint:
-    def __init__(self, policy: Policy, journal: Journal, approval: Callable[[], Approval | None]) -> None:
-        self.policy, self._journal, self._approval = policy, journal, approval
-        self._gatekeeper = Gatekeeper(approval())
+    """Each method is the `Session` method of the same name, unless it says otherwise."""
+
+    def __init__(self, session: Session, journal: Journal, lock: "Follower | None" = None) -> None:
+        self.options, self.journal = session.options, journal
+        self._session, self._lock = session, lock
+        self._approvals = lock.current() if lock else None
         self._turn = threading.Lock()
+        self._host = ""
+        self._kept: KeptPages | None = None
+        self._listed_by_host: set[str] = set()
+        self._to_announce: set[str] = set()
+        if self._approvals is not None:
+            session.lock_changed(self._approvals)
 
-    @property
-    def _keeper(self) -> Gatekeeper:
-        approval = self._approval()
-        if approval is not self._gatekeeper.approval:
-            self._gatekeeper = Gatekeeper(approval)
-        return self._gatekeeper
-
-    def admit(
-        self, message: dict[str, Any], *, ambiguous: bool, is_ascii: bool, for_us: bool = False
-    ) -> dict[str, Any]:
-        """The same object if it may pass, or a copy with items withheld."""
-        metadata = metadata_in(message)
-        # Our own listing goes on past a bad item, to learn about the one that was called.
-        policy = self.policy._replace(withhold=True) if for_us else self.policy
-        delivered = [self._admit_result(result, policy) for result in metadata]
-        if any(after is not before for after, before in zip(delivered, metadata, strict=True)):
-            return {"jsonrpc": "2.0", "id": message.get("id"), "result": delivered[0]}
-        if ambiguous or (metadata and len(results_in(message)) > 1):
-            self.fault("ambiguous-json", "a message with a key that appears more than once")
-        # The rules for content look only for characters outside ASCII.
-        if self.policy.content and not is_ascii:
-            self._admit_content(
-                {key: part for key, part in message.items() if not any(part is m for m in metadata)}
-            )
-        return message
-
-    def _admit_content(self, content: dict[str, Any]) -> None:
+    def request(self, method: str, params: object, *, is_own: bool = False) -> Request:
         with self._turn:
-            decision = self._gatekeeper.admit_content(content, self.policy)
-            self._tell(decision, "refused" if decision.refusal else "warned", once=False)
-        if decision.refusal:
-            rule = decision.refusal.hit.rule
-            raise Refused(f"facevalue refused this message: {rule} in its content. See the proxy's log.")
+            if method in _KIND_LISTED_BY and not is_own:
+                self._follow_lock()
+                self._listed_by_host.add(_KIND_LISTED_BY[method])
+                self._to_announce.discard(_KIND_LISTED_BY[method])
+            request = self._session.request(method, params, is_own=is_own)
+            if self._kept is None:
+                self._host = self._host or _host_of(request)
+            return request
 
-    def _admit_result(self, result: dict[str, Any], policy: Policy) -> Any:
+    def decide(self, request: Request) -> Decision:
         with self._turn:
-            decision = self._keeper.admit(result, policy)
-            stopped = decision.deliver is not result
-            self._tell(decision, "refused" if decision.refusal else "withheld" if stopped else "warned")
-            # A handshake refused for its forerunner's sake must not replace that one in the record.
-            if policy.enforcing and (not decision.refusal or decision.refusal.item in decision.verdict.items):
-                self._journal.keep(result, stopped)
-        if decision.refusal:
-            raise Refused(self._explain(decision.refusal))
-        return decision.deliver
+            self._follow_lock()
+            return self._told(self._session.decide(request), once=request.method == "initialize")
 
-    def _explain(self, refusal: Problem) -> str:
-        return (
-            f"facevalue refused the server's metadata: {_position(refusal.item)} "
-            f"has an error ({refusal.hit.rule}). "
-            f"A person can read it by running: {self._journal.next_step}"
-        )
-
-    def refused_handshake(self) -> str | None:
-        """The words that refused an earlier handshake, unless the lock has changed since."""
-        with self._turn:
-            refusal = self._keeper.refused_handshake
-        return self._explain(refusal) if refusal else None
-
-    def _tell(self, decision: Decision, action: str, *, once: bool = True) -> None:
-        problems = decision.verdict.problems
-        if kept := problems.worst_first():
-            self._journal.tell(kept, action, problems.total - len(kept), once=once)
-
-    def fault(self, rule: str, what: str) -> None:
-        """Log a fault of a whole message, and refuse the message if enforcing."""
-        with self._turn:
-            action = "refused" if self.policy.enforcing else "warned"
-            self._journal.tell([Problem(Hit(rule, what), _MESSAGE)], action)
-        if self.policy.enforcing:
-            raise Refused(f"facevalue refused {what} ({rule}). Run `facevalue scan` on this server.")
-
-    def needs_listing(self, kind: str, name: str) -> bool:
-        with self._turn:
-            return self._keeper.needs_listing(kind, name)
-
-    def allow_use(self, kind: str, name: str) -> None:
-        """Call `needs_listing` first, which also notices a new lock."""
-        with self._turn:
-            objection = self._gatekeeper.objection(kind, name)
-            if objection is None:
+    def lists_before(self, request: Request) -> Iterator[Pager]:
+        pagers = self._session.lists_before(request)
+        while True:
+            with self._turn:
+                pager = next(pagers, None)
+            if pager is None:
                 return
-            hit = Hit(objection.rule, "been called, and may not be used")
-            self._journal.tell([Problem(hit, Item(kind, name, None))], "refused", once=False)
-        raise Refused(
-            f"facevalue refused to use this {kind}: {objection.rule}. "
-            f"A person can read why by running: {self._journal.next_step}"
-        )
+            yield pager
 
-    def lists_changed(self) -> None:
+    def result(self, request: Request | None, result: object) -> Decision:
+        is_listing = is_metadata(result, request.method if request else None)
         with self._turn:
-            self._keeper.forget_cleared()
+            if is_listing or request is None or request.method == "resources/read":
+                self._follow_lock()
+            decision = self._told(self._session.result(request, result), once=is_listing)
+            if is_listing and isinstance(result, dict):
+                self._kept_pages().update(request, result, decision)
+            return decision
+
+    def error(self, request: Request | None, error: object) -> Decision:
+        with self._turn:
+            return self._told(self._session.error(request, error), once=True)
+
+    def content(self, value: object) -> Decision:
+        with self._turn:
+            return self._told(self._session.content(value), once=False)
+
+    def fault(self, rule: str, what: str) -> Decision:
+        with self._turn:
+            return self._told(self._session.fault(rule, what), once=True)
+
+    def notified(self, method: object) -> None:
+        with self._turn:
+            self._session.notified(method)
+
+    def lost_track(self, *, announce: bool = False) -> None:
+        """With `announce`, the host is to list again too."""
+        with self._turn:
+            self._session.lost_track()
+            if announce:
+                self._to_announce |= self._listed_by_host
+
+    def kinds_to_announce(self) -> set[str]:
+        """The kinds that the host has listed and should list again. Each change is given once."""
+        with self._turn:
+            self._follow_lock()
+            kinds, self._to_announce = self._to_announce, set()
+            return kinds
+
+    def words_for(self, decision: Decision) -> str:
+        """The error message of a refusal."""
+        assert decision.refusal
+        if decision.refusal.item.kind in ("", "file"):
+            return f"{explain(decision.refusal)}. The proxy's log has the details."
+        return f"{explain(decision.refusal)}. A person can read why by running: {self.journal.next_step}"
+
+    def _follow_lock(self) -> None:
+        if self._lock and (approvals := self._lock.current()) is not self._approvals:
+            self._approvals = approvals
+            self._to_announce |= self._listed_by_host.intersection(self._session.lock_changed(approvals))
+
+    def _told(self, decision: Decision, *, once: bool) -> Decision:
+        if decision is not FORWARD:
+            self.journal.tell(decision, once=once)
+        return decision
+
+    def _kept_pages(self) -> "KeptPages":
+        if self._kept is None:
+            from facevalue._proxy.kept_pages import KeptPages
+
+            self._kept = KeptPages(self.options, self._host, self.journal.masker)
+        return self._kept
 
 
-def _position(item: Item) -> str:
-    if item.kind != "server":
-        return f"{item.kind} number {int(item.path[-1]) + 1} of this listing"
-    return item.label
+def _host_of(request: Request) -> str:
+    """The name that the host gives itself, in either protocol era."""
+    meta = request.params.get("_meta")
+    stamp = meta.get("io.modelcontextprotocol/clientInfo") if isinstance(meta, dict) else None
+    info = request.params.get("clientInfo", stamp)
+    return str(info.get("name")) if isinstance(info, dict) else ""

@@ -1,117 +1,127 @@
-"""What the proxy tells people: on stderr, in the log file, and in the record of what it refused."""
+"""What the proxy tells people. Stderr gets our own words alone, since a host may pass it to a model.
+
+The server's text goes to the log, with the secrets of the proxy's settings masked.
+"""
 
 import contextlib
 import os
-import shlex
-import time
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-from facevalue._base import limits
 from facevalue._base.errors import FacevalueError
-from facevalue._base.reveal import brief, counted, reveal, to_json
+from facevalue._base.reveal import brief, counted, reveal
+from facevalue._policy.decision import Decision
+from facevalue._policy.options import Options
 from facevalue._protocol.endpoint import Endpoint
-from facevalue._protocol.kinds import kinds_in
-from facevalue._rules.findings import Problem, as_finding, as_record
+from facevalue._rules.findings import ItemFinding, TextFinding, as_record
 from facevalue._rules.rules import NOTE
 from facevalue._secrets.masking import Masker
+from facevalue._store import log
 from facevalue._transport.process import write_all
 
 _LINES = 50
 _REMEMBERED = 100_000
-_PAGES_KEPT = 12
+_LONGEST_NOTE = 4_000
 
 
 def say(text: str) -> None:
+    """Write a line to stderr. `text` holds none of a server's text."""
     with contextlib.suppress(OSError):
         write_all(2, f"facevalue: {text}\n".encode())
 
 
-def _masked(problem: Problem, masker: Masker) -> Problem:
-    return problem._replace(
-        hit=problem.hit._replace(decoded=masker.apply(problem.hit.decoded)),
-        item=problem.item._replace(name=masker.apply(problem.item.name)),
-        path=tuple(map(masker.apply, problem.path)),
-    )
-
-
 class Journal:
-    def __init__(
-        self, name: str, endpoint: Endpoint, also_secret: set[str], lock: str | None, log: str | None
-    ) -> None:
-        self._name, self._endpoint, self._lock = name, endpoint, lock
-        self._also_secret = also_secret
+    def __init__(self, options: Options, endpoint: Endpoint, also_secret: set[str]) -> None:
+        """Tokens may be added to `also_secret` later."""
+        self._name, self._endpoint, self._also_secret = options.name or "", endpoint, also_secret
+        self.next_step = f"facevalue {'approve' if options.lock else 'review'} --refused"
         self._told: set[int] = set()
-        self._pages: dict[object, dict[str, Any]] = {}
-        self._log = None
-        if log:
+        self._masker: tuple[set[str], list[str]] | None = None
+        self._second_log = None
+        if options.log:
             try:
-                self._log = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+                self._second_log = os.open(options.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             except OSError as error:
-                raise FacevalueError(f"The log {reveal(log)} cannot be opened: {error.strerror}.") from None
+                raise FacevalueError(
+                    f"The log {reveal(options.log)} cannot be opened: {error.strerror}."
+                ) from None
 
-    @cached_property
-    def next_step(self) -> str:
-        """It holds only what the user gave the proxy, so it may go to the host."""
-        verb, lock = ("approve", ["--lock", os.path.abspath(self._lock)]) if self._lock else ("review", [])
-        return reveal(shlex.join(["facevalue", verb, "--refused", "--name", self._name, *lock]))
-
-    def _masker(self) -> Masker:
-        """Made afresh, since a token may have been issued since the last time."""
+    def masker(self) -> Masker:
         from facevalue._secrets.secrets import Secrets
 
-        return Masker(Secrets.of(self._endpoint, self._also_secret.copy()).certain)
+        if self._masker is None or self._masker[0] != self._also_secret:
+            known = self._also_secret.copy()
+            self._masker = known, list(Secrets.of(self._endpoint, known).certain)
+        return Masker(self._masker[1])
 
-    def tell(self, problems: list[Problem], action: str, more: int = 0, *, once: bool = True) -> None:
-        """`action` is what became of the message: "warned", "withheld" or "refused"."""
-        if len(self._told) > _REMEMBERED:
-            self._told.clear()
-        new = []
-        for problem in problems:
-            key = hash((action, problem.hit, problem.item.key, problem.path))
-            if problem.severity != NOTE and not (once and key in self._told):
-                self._told.add(key)
-                new.append(problem)
+    def tell(self, decision: Decision, *, once: bool) -> None:
+        """Report a decision's errors and warnings. With `once`, leave out those reported before."""
+        if decision.verdict is None or not decision.verdict.findings.total:
+            return
+        kept = decision.verdict.findings.worst_first()
+        unless_said = "refused" if decision.refusal else "warned"
+        actions = [(finding, decision.outcomes.get(finding.item, unless_said)) for finding in kept]
+        new = [pair for pair in actions if pair[0].severity != NOTE and (self._is_new(*pair) or not once)]
         if not new:
             return
-        masker = self._masker()
-        # Masked before it is cut short, since part of a secret cannot be recognised.
-        for problem in (_masked(problem, masker) for problem in new[:_LINES]):
-            say(f"{brief(self._name, 60)}: {action}: {as_finding(problem)}")
-            if self._log is not None:
-                stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-                record = {"time": stamp, "server": self._name, "action": action, **as_record(problem)}
-                with contextlib.suppress(OSError):
-                    write_all(self._log, to_json(record).encode() + b"\n")
-        if rest := more + max(0, len(new) - _LINES):
-            say(f"{brief(self._name, 60)}: and {counted(rest, 'more finding')}")
+        masker = self.masker()
+        records = [
+            {"action": action, **as_record(_masked(finding, masker))} for finding, action in new[:_LINES]
+        ]
+        lines = log.as_lines(self._name, records)
+        log.append(log.FINDINGS, lines)
+        if self._second_log is not None:
+            with contextlib.suppress(OSError):
+                write_all(self._second_log, lines)
+        sentences = [
+            f"{action}: {finding.severity}[{finding.rule}] in {finding.item.position}"
+            for finding, action in new[:_LINES]
+        ]
+        if rest := decision.verdict.findings.total - len(kept) + max(0, len(new) - _LINES):
+            sentences.append(f"and {counted(rest, 'more finding')}")
+        sentences.append(f"the details are in {log.shown(log.FINDINGS)}")
+        for sentence in dict.fromkeys(sentences):
+            say(f"{brief(self._name, 60)}: {sentence}")
 
-    def keep(self, result: dict[str, Any], refused: bool) -> None:
-        """Keep the latest form of each page that was refused, and forget one that now passes."""
-        page = (*kinds_in(result), str(result.get("nextCursor"))[:200])
-        before = self._pages.pop(page, None)
-        if refused:
-            self._pages[page] = result
-            while len(self._pages) > _PAGES_KEPT:
-                del self._pages[next(iter(self._pages))]
-        if refused or before:
-            try:
-                self._save()
-            except OSError as error:
-                say(f"what was refused could not be kept ({error.strerror}); review the server itself")
+    def note(self, words: str, server_text: str = "") -> None:
+        """Report something that is not a finding. Only the log gets `server_text`."""
+        say(f"{brief(self._name, 60)}: {words}")
+        self._append(log.FINDINGS, [{"action": "noted", "message": words, "text": self._short(server_text)}])
 
-    def _save(self) -> None:
-        from facevalue._policy.snapshot import Snapshot
-        from facevalue._store import refused, saved
+    def keep_stderr(self, text: str) -> None:
+        """What the server wrote to its stderr."""
+        self._append(log.SERVER_STDERR, [{"text": self._short(line)} for line in text.splitlines()])
 
-        while self._pages:
-            masker = self._masker()
-            pages = [masker.apply(page) for page in self._pages.values()]
-            data = saved.dump(
-                [Snapshot(self._name, pages, whole=False, masked=masker.used)], indent=None
-            ).encode()
-            if len(data) <= limits.LISTING_BYTES:
-                refused.keep(self._name, self._lock, data, self.next_step)
-                return
-            del self._pages[next(iter(self._pages))]
-        refused.forget(self._name, self._lock)
+    def _append(self, name: str, records: Iterable[Mapping[str, object]]) -> None:
+        log.append(name, log.as_lines(self._name, records))
+
+    def _short(self, text: str) -> str:
+        # Masked before it is cut, since part of a secret cannot be recognised.
+        return str(self.masker().apply(text))[:_LONGEST_NOTE] if text else ""
+
+    def _is_new(self, finding: ItemFinding, action: str) -> bool:
+        if len(self._told) > _REMEMBERED:
+            self._told.clear()
+        key = hash(
+            (
+                action,
+                finding.rule,
+                finding.what,
+                finding.start,
+                finding.decoded,
+                finding.item.key,
+                finding.path,
+            )
+        )
+        is_new = key not in self._told
+        self._told.add(key)
+        return is_new
+
+
+def _masked(finding: ItemFinding, masker: Masker) -> ItemFinding:
+    what, decoded = masker.apply(finding.what), masker.apply(finding.decoded)
+    return ItemFinding(
+        TextFinding(finding.rule, what, finding.start, finding.end, decoded),
+        finding.item._replace(name=masker.apply(finding.item.name)),
+        tuple(map(masker.apply, finding.path)),
+        finding.in_key,
+    )

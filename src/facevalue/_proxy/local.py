@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -11,16 +12,21 @@ from facevalue._protocol.endpoint import Local
 from facevalue._proxy import pipes
 from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.relay import Relay
+from facevalue._store import log
 from facevalue._transport.process import Child, lines
 
 # Hosts wait about two seconds after closing stdin, and then send signals of their own.
 _PATIENCE, _PATIENCE_IF_BUSY = 2.0, 5.0
+_LONGEST_STDERR_LINE = 1 << 16
 _ENDING = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")
 _OTHERS = ("SIGUSR1", "SIGUSR2")
 
 
 def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
-    child = Child(local.argv)
+    """Start the server, carry lines until it ends, and then end as it did."""
+    # Some hosts give a failed server's last words on stderr to the model, and nobody approved those.
+    hides_stderr = checkpoint.options.enforcing and checkpoint.options.lock is not None
+    child = Child(local.argv, dict(local.env), stderr=subprocess.PIPE if hides_stderr else None)
     to_host, to_server = pipes.to_host(), pipes.Outlet(child.stdin.fileno())
     relay = Relay(checkpoint, limit, to_host, to_server)
 
@@ -42,7 +48,30 @@ def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
             child.kill()
             raise
 
+    def log_stderr() -> None:
+        assert child.stderr
+        for line in lines(child.stderr, _LONGEST_STDERR_LINE):
+            # A line that was cut could end in half a secret, which cannot be masked.
+            text = (
+                line
+                if isinstance(line, bytes)
+                else b"(a line of %d bytes)" % (len(line.head) + sum(map(len, line.rest)))
+            )
+            checkpoint.journal.keep_stderr(text.decode(errors="replace"))
+
+    def end_if_stuck() -> None:
+        # A write to a server that has stopped reading blocks, and then `carry_up` cannot see the host leave.
+        pipes.wait_for_host_to_leave()
+        while not to_server.is_stuck_for(_PATIENCE_IF_BUSY):
+            time.sleep(0.2)
+        to_server.abandon()
+        child.stop(0)
+
     _forward_signals(child)
+    logger = threading.Thread(target=log_stderr, daemon=True)
+    if hides_stderr:
+        logger.start()
+    threading.Thread(target=end_if_stuck, daemon=True).start()
     down = threading.Thread(target=carry_down, daemon=True)
     down.start()
     threading.Thread(target=carry_up, daemon=True).start()
@@ -55,6 +84,12 @@ def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
         down.join(1)
         if not to_host.is_busy and time.process_time() - working < 0.05:
             break
+    if hides_stderr:
+        logger.join(1)
+        if status > 0:
+            checkpoint.journal.note(
+                f"the server ended with status {status}; its stderr is in {log.shown(log.SERVER_STDERR)}"
+            )
     _end_as(status)
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import select
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 
 from facevalue._transport.process import Overlong, lines, write_all
@@ -15,15 +17,23 @@ class Outlet:
     def __init__(self, descriptor: int) -> None:
         self._descriptor: int | None = descriptor
         self._turn = threading.Lock()
+        self._writing_since: float | None = None
 
     def __call__(self, pieces: Iterable[bytes]) -> None:
         with self._turn:
             for piece in pieces:
                 if self._descriptor is not None:
+                    self._writing_since = time.monotonic()
                     try:
                         write_all(self._descriptor, piece)
                     except OSError:
                         self._descriptor = None
+            self._writing_since = None
+
+    def is_stuck_for(self, seconds: float) -> bool:
+        """Whether one write has been waiting that long for the other end to read."""
+        since = self._writing_since
+        return since is not None and time.monotonic() - since > seconds
 
     def abandon(self) -> None:
         """Before the descriptor is closed, since its number could be given to another file."""
@@ -40,6 +50,17 @@ def to_host() -> Outlet:
 
         msvcrt.setmode(1, os.O_BINARY)
     return Outlet(1)
+
+
+def wait_for_host_to_leave() -> None:
+    """Return once the host has closed our stdin, even if some of what it wrote is still unread."""
+    if sys.platform == "win32":
+        threading.Event().wait()  # Windows cannot poll a pipe. There the host ends the proxy, and so its job.
+    else:
+        watcher = select.poll()
+        # A pipe reports POLLHUP unasked. Node gives its children sockets, which report POLLRDHUP on Linux.
+        watcher.register(0, getattr(select, "POLLRDHUP", select.POLLHUP))
+        watcher.poll()
 
 
 def from_host(limit: int) -> Iterator[bytes | Overlong]:

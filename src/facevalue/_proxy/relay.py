@@ -1,86 +1,146 @@
-"""Lines in both directions, whatever carries them.
+"""Lines in both directions, whatever carries them. The session decides what becomes of each message.
 
-A line that may pass is sent on as the bytes that came. A line from the server is judged by what it
-holds, never by its id, its method or its turn, since clients disagree about all three.
+A line that may pass is sent on as the bytes that came. Clients match replies to requests in different
+ways, so every message that contains a listing is checked, whatever its id says.
 """
 
 import contextlib
+import os
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any
 
 from facevalue._base import limits
 from facevalue._base.errors import Unreadable
-from facevalue._protocol.kinds import CALLS, LIST_CHANGED, LISTING_OF
-from facevalue._protocol.wire import Parser, looks_like_message, members
-from facevalue._proxy import messages
-from facevalue._proxy.checkpoint import Checkpoint, Refused
+from facevalue._policy.decision import FORWARD, Action, Decision
+from facevalue._policy.session import Request
+from facevalue._protocol import messages
+from facevalue._protocol.kinds import LIST_CHANGED, METADATA_METHODS
+from facevalue._protocol.messages import REFUSED, encode, params_of
+from facevalue._protocol.paging import Pager
+from facevalue._protocol.wire import Parser, looks_like_message, members, results_in
+from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.journal import say
-from facevalue._proxy.messages import encode, params_of
-from facevalue._proxy.requests import Requests, Waiting
+from facevalue._proxy.requests import Open, Requests
 from facevalue._transport.process import Overlong
 
 # Writes these pieces with nothing between them.
 Send = Callable[[Iterable[bytes]], None]
+# A message from the host, and the request in it if it is one.
+_Asked = tuple[Any, Request | None]
 
 _LISTING_SECONDS = 30
+_LOCK_POLL_SECONDS = 0.5
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "result", "error"])
 
 
 class Relay:
-    """`from_host` and `from_server` are each called by one thread."""
+    """`from_server` is called by one thread at a time. The other methods are for any thread."""
 
     def __init__(self, checkpoint: Checkpoint, limit: int, to_host: Send, to_server: Send) -> None:
         self._checkpoint, self._limit = checkpoint, limit
         self._to_host, self._to_server = to_host, to_server
-        self._enforcing = checkpoint.policy.enforcing
+        self._enforcing = checkpoint.options.enforcing
         self._host_parser, self._server_parser = Parser(), Parser()
         self._held: list[threading.Thread] = []
-        self._one_listing = threading.Lock()
+        self._one_host_line, self._one_listing = threading.Lock(), threading.Lock()
         self._has_dropped = False
+        self._has_handshake = False
         self.requests = Requests()
+        if self._enforcing and checkpoint.options.lock:
+            threading.Thread(target=self._announce_lock_changes, daemon=True).start()
+
+    # From the host
 
     def from_host(self, line: bytes | Overlong) -> None:
         if isinstance(line, Overlong) and not self._enforcing:
             self._to_server(chain([line.head], line.rest))
             return
         try:
-            value = self._read(line, self._host_parser)
-            if self._host_parser.ambiguous:
-                raise Unreadable("it has a key twice")
+            with self._one_host_line:
+                value = self._read(line, self._host_parser)
+                if self._host_parser.ambiguous:
+                    raise Unreadable("it has a key twice")
         except Unreadable as error:
             self._unreadable_from_host(line, error)
             return
         assert isinstance(line, bytes)
-        uses = []
-        for message in members(value):
-            method = message.get("method")
-            if isinstance(method, str):
-                if "id" in message:
-                    self.requests.sent(request := Waiting(message["id"], method))
-                    if method == "initialize" and (refusal := self._checkpoint.refused_handshake()):
-                        # The server would answer with an error of its own, and the host would not learn why.
-                        self.fail([request], refusal)
-                        return
-                elif method == "notifications/cancelled":
-                    self.requests.settle(params_of(message).get("requestId"))
-                if self._enforcing and method in CALLS:
-                    uses.append(message)
-        if not uses:
-            self._to_server((line,))
-        elif any(map(self._must_wait, uses)):
+        asked = [(member, self._open(member)) for member in (value if isinstance(value, list) else [value])]
+        decisions = [self._decide(request) for _, request in asked]
+        if any(decision.action is Action.LIST_FIRST for decision in decisions):
             # The host may have to answer the server before the listing comes, so this thread must go on.
-            held = threading.Thread(target=self._use_later, args=(line, value, uses), daemon=True)
+            held = threading.Thread(
+                target=self._list_first, args=(line, value, asked, decisions), daemon=True
+            )
             self._held = [*filter(threading.Thread.is_alive, self._held), held]
             held.start()
         else:
-            self._use(line, value, uses)
+            self._send_on(line, value, asked, decisions)
 
     def finish_held(self) -> None:
+        """Wait for the requests that are held for a listing."""
         for thread in self._held:
             thread.join(_LISTING_SECONDS)
+
+    def _open(self, message: object) -> Request | None:
+        if not isinstance(message, dict) or not isinstance(method := message.get("method"), str):
+            return None
+        request = self._checkpoint.request(method, message.get("params"))
+        if "id" in message:
+            self.requests.add(Open(message["id"], request))
+            self._has_handshake |= method == "initialize"
+        elif method == "notifications/cancelled":
+            self.requests.settle(params_of(message).get("requestId"))
+        return request
+
+    def _decide(self, request: Request | None) -> Decision:
+        return self._checkpoint.decide(request) if request and self._enforcing else FORWARD
+
+    def _list_first(self, line: bytes, value: Any, asked: list[_Asked], decisions: list[Decision]) -> None:
+        with self._one_listing, contextlib.suppress(OSError):
+            for at, (_, request) in enumerate(asked):
+                if request and decisions[at].action is Action.LIST_FIRST:
+                    for pager in self._checkpoint.lists_before(request):
+                        self._read_list(pager)
+                    decisions[at] = self._decide(request)
+            is_cancelled = isinstance(value, dict) and "id" in value and value["id"] not in self.requests
+            if not is_cancelled:
+                self._send_on(line, value, asked, decisions)
+
+    def _read_list(self, pager: Pager) -> None:
+        with contextlib.suppress(Unreadable):
+            while not pager.is_done:
+                method, inbox = pager.listing.method, queue.SimpleQueue[Any]()
+                identifier = f"facevalue-{os.urandom(8).hex()}"
+                request = self._checkpoint.request(method, pager.params, is_own=True)
+                self.requests.add(Open(identifier, request, inbox))
+                self._to_server(
+                    (encode({"jsonrpc": "2.0", "id": identifier, "method": method, "params": pager.params}),)
+                )
+                try:
+                    pager.take(inbox.get(timeout=_LISTING_SECONDS))
+                except queue.Empty:
+                    self.requests.settle(identifier)
+                    return
+
+    def _send_on(self, line: bytes, value: Any, asked: list[_Asked], decisions: list[Decision]) -> None:
+        if not any(decision.refusal for decision in decisions):
+            self._to_server((line,))
+            return
+        passed, replies = [], []
+        for (message, _), decision in zip(asked, decisions, strict=True):
+            if not decision.refusal:
+                passed.append(message)
+            elif "id" in message:
+                self.requests.settle(message["id"])
+                replies.append(messages.error(message["id"], self._checkpoint.words_for(decision)))
+        if replies:
+            self._to_host((encode(replies if isinstance(value, list) else replies[0]),))
+        if passed:
+            self._to_server((encode(passed),))
 
     def _unreadable_from_host(self, line: bytes | Overlong, error: Unreadable) -> None:
         if isinstance(line, bytes) and (not self._enforcing or not line.strip()):
@@ -92,59 +152,7 @@ class Relay:
         text = f"facevalue did not send this message on: {error} (unreadable)."
         self._to_host((encode(messages.error(identifier, text)),))
 
-    def _must_wait(self, use: dict[str, Any]) -> bool:
-        kind, name = _used_by(use)
-        return self._checkpoint.needs_listing(kind, name) or self.requests.is_listing(LISTING_OF[kind].method)
-
-    def _use_later(self, line: bytes, value: Any, uses: list[dict[str, Any]]) -> None:
-        with self._one_listing, contextlib.suppress(OSError):
-            for use in uses:
-                kind, name = _used_by(use)
-                self.requests.wait_for_listing(LISTING_OF[kind].method, _LISTING_SECONDS)
-                if self._checkpoint.needs_listing(kind, name):
-                    self._list(LISTING_OF[kind].method, params_of(use).get("_meta"))
-            cancelled = isinstance(value, dict) and "id" in value and value["id"] not in self.requests
-            if not cancelled:
-                self._use(line, value, uses)
-
-    def _list(self, method: str, meta: object) -> None:
-        """A host may call from a cached list. Only a listing shows that the item is still as approved."""
-        stamps = meta.items() if isinstance(meta, dict) else ()
-        envelope = {key: value for key, value in stamps if key.startswith("io.modelcontextprotocol/")}
-        params: dict[str, Any] = {"_meta": envelope} if envelope else {}
-        for _ in range(limits.PAGES):
-            request = self.requests.own(method)
-            assert request.inbox
-            self._to_server(
-                (encode({"jsonrpc": "2.0", "id": request.id, "method": method, "params": params}),)
-            )
-            try:
-                result = (request.inbox.get(timeout=_LISTING_SECONDS) or {}).get("result")
-            except queue.Empty:
-                self.requests.settle(request.id)
-                return
-            cursor = result.get("nextCursor") if isinstance(result, dict) else None
-            if cursor is None or cursor == params.get("cursor"):
-                return
-            params["cursor"] = cursor
-
-    def _use(self, line: bytes, value: Any, uses: list[dict[str, Any]]) -> None:
-        refused, replies = [], []
-        for use in uses:
-            try:
-                self._checkpoint.allow_use(*_used_by(use))
-            except Refused as refusal:
-                refused.append(id(use))
-                if "id" in use:
-                    self.requests.settle(use["id"])
-                    replies.append(messages.error(use["id"], str(refusal)))
-        if not refused:
-            self._to_server((line,))
-            return
-        if replies:
-            self._to_host((encode(replies if isinstance(value, list) else replies[0]),))
-        if isinstance(value, list) and (rest := [member for member in value if id(member) not in refused]):
-            self._to_server((encode(rest),))
+    # From the server
 
     def from_server(self, line: bytes | Overlong) -> None:
         if not self._enforcing:
@@ -156,17 +164,21 @@ class Relay:
             return
         assert isinstance(line, bytes)
         batch = value if isinstance(value, list) else [value]
-        is_ascii = line.isascii() and b"\\u" not in line
-        passed = [self._judge(member, is_ascii) for member in batch]
+        # The rules for content look only for characters outside ASCII, which a blob may hold too.
+        has_content = self._checkpoint.options.content and (
+            not line.isascii() or b"\\u" in line or b'"blob"' in line
+        )
+        passed = [self._judge(message, has_content) for message in batch]
         if not self._enforcing:
             return
-        if batch and all(after is before is not None for after, before in zip(passed, batch, strict=True)):
+        is_unchanged = all(now is not None and now is sent for now, sent in zip(passed, batch, strict=True))
+        if batch and is_unchanged:
             self._to_host((line,))
         else:
             # Each on a line of its own, since most clients ignore a batch and would wait for ever.
             self._to_host([encode(message) for message in passed if message is not None])
 
-    def _judge(self, message: object, is_ascii: bool) -> dict[str, Any] | None:
+    def _judge(self, message: object, has_content: bool) -> dict[str, Any] | None:
         """What the host should get in place of this message, if anything."""
         if not isinstance(message, dict) or (
             "jsonrpc" not in message and _ENVELOPE.isdisjoint(map(str.casefold, message))
@@ -175,31 +187,56 @@ class Relay:
             return None
         identifier = message.get("id")
         is_reply = "result" in message or "method" not in message
-        request = self.requests.find(identifier) if is_reply else None
-        inbox = request.inbox if request else None
-        if message.get("method") in LIST_CHANGED:
-            self._checkpoint.lists_changed()
-        outcome: dict[str, Any] | None
-        try:
-            outcome = self._checkpoint.admit(
-                message, ambiguous=self._server_parser.ambiguous, is_ascii=is_ascii, for_us=bool(inbox)
-            )
-        except Refused as refusal:
-            outcome = None
-            if request or (is_reply and messages.can_echo(identifier)):
-                outcome = messages.error(request.id if request else identifier, str(refusal))
-            elif "id" in message and not is_reply:
-                self._answer_server(identifier, refusal)
-        if request:
-            self.requests.settle(identifier)
-        if inbox:
-            inbox.put(outcome)
+        answered = self.requests.settle(identifier) if is_reply else None
+        if "method" in message:
+            self._checkpoint.notified(message["method"])
+        request = answered.request if answered and _certainly_answers(message, answered) else None
+        key, decision = self._decide_on(message, request, has_content)
+        if answered and answered.inbox:
+            answered.inbox.put(message.get("result"))
             return None
-        return outcome
+        if decision.action is Action.FORWARD:
+            return message
+        if not answered and not (is_reply and messages.can_echo(identifier)):
+            if decision.refusal and "id" in message and not is_reply:
+                self._answer_server(identifier, self._checkpoint.words_for(decision))
+            return None
+        identifier = answered.id if answered else identifier
+        if decision.refusal:
+            return messages.error(identifier, self._checkpoint.words_for(decision))
+        return {"jsonrpc": "2.0", "id": identifier, key: decision.replacement}
 
-    def _answer_server(self, identifier: object, refusal: Refused) -> None:
+    def _decide_on(
+        self, message: dict[str, Any], request: Request | None, has_content: bool
+    ) -> tuple[str, Decision]:
+        """The first decision that is not to forward, and the key of the part that it is about."""
+        results = results_in(message)
+        judged = []
+        for result in results:
+            decision = self._checkpoint.result(request, result)
+            if decision.action is not Action.FORWARD:
+                return "result", decision
+            if decision.verdict:
+                judged.append(result)
+        for key, part in message.items():
+            if key.casefold() == "error" and part is not None:
+                decision = self._checkpoint.error(request, part)
+                if decision.action is not Action.FORWARD:
+                    return "error", decision
+        if self._server_parser.ambiguous or len(results) > 1:
+            decision = self._checkpoint.fault(
+                "ambiguous-json", "a message with a key that appears more than once"
+            )
+            if decision.refusal:
+                return "", decision
+        if not has_content:
+            return "", FORWARD
+        content = {key: part for key, part in message.items() if not any(part is done for done in judged)}
+        return "", self._checkpoint.content(content)
+
+    def _answer_server(self, identifier: object, text: str) -> None:
         # The server may be too busy writing to read, and this thread must keep reading.
-        reply = (encode(messages.error(identifier, str(refusal))),)
+        reply = (encode(messages.error(identifier, text)),)
         threading.Thread(target=self._to_server, args=(reply,), daemon=True).start()
 
     def _unreadable_from_server(self, line: bytes | Overlong, error: Unreadable) -> None:
@@ -207,37 +244,66 @@ class Relay:
         if not looks_like_message(head + tail if isinstance(line, Overlong) else line):
             self._drop_log_line()
             return
-        try:
-            self._checkpoint.fault("unreadable", f"a message from the server, because {error}")
-        except Refused as refusal:
-            identifier = messages.id_in(head, tail)
-            if not messages.has_method(head):
-                self._checkpoint.lists_changed()  # It may have been a listing.
-                # With no id to go by, any request could be the one that was answered.
-                known = self.requests.find(identifier) if identifier is not None else None
-                self.fail([known] if known else self.requests.all(), str(refusal))
-            elif identifier is not None:
-                self._answer_server(identifier, refusal)
-
-    def lost_message(self, why: str) -> None:
-        """The transport could not read something, and cannot say what it answered."""
-        try:
-            self._checkpoint.fault("unreadable", f"a message from the server, because {why}")
-        except Refused as refusal:
-            self.fail(self.requests.all(), str(refusal))
-
-    def fail(self, requests: list[Waiting], text: str) -> None:
-        for request in requests:
-            self.requests.settle(request.id)
-            if request.inbox:
-                request.inbox.put(None)
-            else:
-                self._to_host((encode(messages.error(request.id, text)),))
+        decision = self._checkpoint.fault("unreadable", f"a message from the server, because {error}")
+        if not decision.refusal:
+            return
+        text, identifier = self._checkpoint.words_for(decision), messages.id_in(head, tail)
+        if not messages.has_method(head):
+            self._checkpoint.lost_track()
+            # With no id to go by, any request could be the one that was answered.
+            known = self.requests.find(identifier) if identifier is not None else None
+            self.fail([known] if known else self.requests.all(), text)
+        elif identifier is not None:
+            self._answer_server(identifier, text)
 
     def _drop_log_line(self) -> None:
         if self._enforcing and not self._has_dropped:
             self._has_dropped = True
             say("the server writes lines that are not MCP to its stdout; they are dropped")
+
+    # From the transport
+
+    def fail(self, requests: Iterable[Open | None], text: str, code: int = REFUSED) -> None:
+        """Answer those of these requests that are still open with an error. `text` is in our own words."""
+        for request in filter(None, (request and self.requests.settle(request.id) for request in requests)):
+            if request.inbox:
+                request.inbox.put(None)
+            else:
+                self._to_host((encode(messages.error(request.id, text, code)),))
+
+    def lost_message(self, why: str) -> None:
+        """The transport could not read something, and cannot say what it answered."""
+        decision = self._checkpoint.fault("unreadable", f"a message from the server, because {why}")
+        if decision.refusal:
+            self._checkpoint.lost_track()
+            self.fail(self.requests.all(), self._checkpoint.words_for(decision))
+
+    def session_replaced(self, reply: bytes) -> None:
+        """The transport began a new session. The `reply` to its `initialize` is judged, not sent on."""
+        self._checkpoint.lost_track(announce=True)
+        with contextlib.suppress(Unreadable):
+            for result in chain.from_iterable(map(results_in, members(Parser().line(reply)))):
+                self._checkpoint.result(self._checkpoint.request("initialize", {}, is_own=True), result)
+        self._announce()
+
+    # From the lock
+
+    def _announce_lock_changes(self) -> None:
+        while True:
+            time.sleep(_LOCK_POLL_SECONDS)
+            self._announce()
+
+    def _announce(self) -> None:
+        for method in sorted({LIST_CHANGED[kind] for kind in self._checkpoint.kinds_to_announce()}):
+            notification = {"jsonrpc": "2.0", "method": method}
+            if self._has_handshake:
+                self._to_host((encode(notification),))
+            # In the era with no handshake, a host gets only the notifications that it subscribed to.
+            for subscription in self.requests.subscriptions():
+                wanted = subscription.request.params.get("notifications")
+                if isinstance(wanted, dict) and wanted.get(method.split("/")[1] + "ListChanged"):
+                    meta = {"io.modelcontextprotocol/subscriptionId": subscription.id}
+                    self._to_host((encode({**notification, "params": {"_meta": meta}}),))
 
     def _read(self, line: bytes | Overlong, parser: Parser) -> Any:
         if isinstance(line, Overlong):
@@ -248,9 +314,15 @@ class Relay:
         return parser.line(line)
 
 
-def _used_by(use: dict[str, Any]) -> tuple[str, str]:
-    name = params_of(use).get("name")
-    return CALLS[use["method"]], name if isinstance(name, str) else repr(name)
+def _certainly_answers(message: dict[str, Any], request: Open) -> bool:
+    """Whether this reply can be judged as the answer to `request`, and to no other.
+
+    An answer to a listing is judged most strictly, so for one of those a loose match is enough.
+    """
+    if not _ENVELOPE.issuperset(message) and [key.casefold() for key in message].count("id") > 1:
+        return False
+    is_exact = type(message.get("id")) is type(request.id) and message.get("id") == request.id
+    return is_exact or request.request.method in METADATA_METHODS
 
 
 def _ends(line: bytes | Overlong) -> tuple[bytes, bytes]:

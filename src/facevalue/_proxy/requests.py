@@ -1,66 +1,49 @@
 """The requests that the server has yet to answer. This decides whom to answer, never what may pass."""
 
-import os
 import queue
-import threading
 from typing import Any, NamedTuple
 
-from facevalue._protocol.kinds import METADATA_METHODS
-from facevalue._proxy.messages import Id, loose
+from facevalue._policy.session import Request
+from facevalue._protocol.messages import Id, loose
 
 # A server that never answers must not make us grow for ever.
 _MOST = 10_000
+_LISTEN = "subscriptions/listen"
 
 
-class Waiting(NamedTuple):
+class Open(NamedTuple):
+    """A request that has no answer yet."""
+
     id: object
-    method: str
-    # Set for a request that the proxy made itself. None is put there in place of a refused reply.
-    inbox: "queue.SimpleQueue[dict[str, Any] | None] | None" = None
+    request: Request
+    # Set for a request that the proxy made itself. It gets the result, or None if there is none.
+    inbox: "queue.SimpleQueue[Any] | None" = None
 
 
 class Requests:
+    """Each method is one step on a dict, so several threads may call them."""
+
     def __init__(self) -> None:
-        self._waiting: dict[Id | None, Waiting] = {}
-        self._listings: dict[Id | None, str] = {}
-        self._answered = threading.Condition()
+        self._open: dict[Id | None, Open] = {}
 
     def __contains__(self, identifier: object) -> bool:
-        return loose(identifier) in self._waiting
+        return loose(identifier) in self._open
 
-    def sent(self, request: Waiting) -> None:
-        key = loose(request.id)
-        self._waiting[key] = request
-        if request.method in METADATA_METHODS:
-            self._listings[key] = request.method
-        if len(self._waiting) > _MOST:
-            self.settle(next(iter(self._waiting.copy().values())).id)
+    def add(self, request: Open) -> None:
+        self._open[loose(request.id)] = request
+        if len(self._open) > _MOST:
+            self.settle(next(iter(self._open.copy())))
 
-    def own(self, method: str) -> Waiting:
-        request = Waiting(f"facevalue-{os.urandom(8).hex()}", method, queue.SimpleQueue())
-        self.sent(request)
-        return request
+    def find(self, identifier: object) -> Open | None:
+        return self._open.get(loose(identifier))
 
-    def find(self, identifier: object) -> Waiting | None:
-        return self._waiting.get(loose(identifier))
+    def settle(self, identifier: object) -> Open | None:
+        """The request, for the first caller only."""
+        return self._open.pop(loose(identifier), None)
 
-    def settle(self, identifier: object) -> None:
-        key = loose(identifier)
-        self._waiting.pop(key, None)
-        if key in self._listings:
-            with self._answered:
-                self._listings.pop(key, None)
-                self._answered.notify_all()
+    def all(self) -> list[Open]:
+        """Those that are due an answer now. A subscription is answered only when it ends."""
+        return [sent for sent in self._open.copy().values() if sent.request.method != _LISTEN]
 
-    def all(self) -> list[Waiting]:
-        # A subscription is answered only when it ends.
-        return [
-            request for request in self._waiting.copy().values() if request.method != "subscriptions/listen"
-        ]
-
-    def is_listing(self, method: str) -> bool:
-        return bool(self._listings) and method in self._listings.copy().values()
-
-    def wait_for_listing(self, method: str, seconds: float) -> None:
-        with self._answered:
-            self._answered.wait_for(lambda: not self.is_listing(method), seconds)
+    def subscriptions(self) -> list[Open]:
+        return [sent for sent in self._open.copy().values() if sent.request.method == _LISTEN]

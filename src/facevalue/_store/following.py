@@ -1,37 +1,40 @@
-"""One server's approval, kept up to date for a program that runs for days."""
+"""A lock, kept up to date for a program that runs for days."""
 
 import os
 from collections.abc import Callable
 
 from facevalue._base.errors import UnusableLock
 from facevalue._policy.approval import Approval
-from facevalue._store.lock import read_lock
+from facevalue._store.lock import read_lock, stamp_of
 
 
 class Follower:
-    def __init__(self, path: str, name: str, complain: Callable[[str], None]) -> None:
-        self._path, self._name, self._complain = path, name, complain
-        self._stamp = self._stamp_now()
-        self._approval = self._read()
+    """Raises `UnusableLock` at the start. A lock that goes bad later approves nothing until it is mended."""
 
-    def current(self) -> Approval:
-        """The same object, for as long as the file is the same. A lock that goes bad approves nothing."""
-        stamp = self._stamp_now()
+    def __init__(
+        self, path: str, name: str | None, complain: Callable[[str], None], *, outlives_file: bool = False
+    ) -> None:
+        """With a `name`, only that server counts. With `outlives_file`, a deleted lock stays in force."""
+        self._path, self._name, self._complain = path, name, complain
+        self._outlives_file = outlives_file
+        self._stamp = stamp_of(path)
+        self._approvals = self._read()
+
+    def current(self) -> dict[str, Approval]:
+        """The same object, for as long as the lock is untouched."""
+        stamp = stamp_of(self._path)
         if stamp != self._stamp:
             self._stamp = stamp
             try:
-                self._approval = self._read()
+                self._approvals = self._read()
             except UnusableLock as error:
-                self._approval = Approval()
-                self._complain(f"{error} Until then, nothing counts as approved.")
-        return self._approval
+                if os.path.lexists(self._path) or not self._outlives_file:
+                    self._approvals = self._chosen({})
+                    self._complain(f"{error} Until then, nothing counts as approved.")
+        return self._approvals
 
-    def _read(self) -> Approval:
-        return read_lock(self._path).get(self._name, Approval())
+    def _read(self) -> dict[str, Approval]:
+        return self._chosen(read_lock(self._path))
 
-    def _stamp_now(self) -> tuple[int, ...]:
-        try:
-            status = os.stat(self._path)
-        except OSError:
-            return ()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+    def _chosen(self, servers: dict[str, Approval]) -> dict[str, Approval]:
+        return servers if self._name is None else {self._name: servers.get(self._name, Approval())}

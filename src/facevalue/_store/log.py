@@ -4,10 +4,9 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from facevalue._base import limits
-from facevalue._base.reveal import to_json
+from facevalue._base.reveal import reveal, to_json
 from facevalue._store.files import private_folder
 
 FINDINGS, SERVER_STDERR = "proxy.jsonl", "stderr.jsonl"
@@ -21,9 +20,17 @@ def as_lines(server: str, records: Iterable[Mapping[str, object]]) -> bytes:
     return "".join(to_json({**stamp, **record}) + "\n" for record in records).encode()
 
 
-def append(name: str, lines: bytes) -> Path | None:
-    """Add to a log, and return its path. None if it cannot be written, which never stops traffic."""
+def shown(name: str) -> str:
+    """Where a log is, for a message."""
     try:
+        return reveal(str(private_folder("log") / name))
+    except OSError:
+        return "no log, because the state folder cannot be written"
+
+
+def append(name: str, lines: bytes) -> None:
+    """Add to a log. A log that cannot be written never stops traffic."""
+    with contextlib.suppress(OSError):
         path = private_folder("log") / name
         with contextlib.suppress(FileNotFoundError):
             if path.stat().st_size >= _FULL:
@@ -32,6 +39,3 @@ def append(name: str, lines: bytes) -> Path | None:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0)
         with open(os.open(path, flags, 0o600), "wb") as file:
             file.write(lines)
-    except OSError:
-        return None
-    return path

@@ -47,19 +47,23 @@ class Record(NamedTuple):
         }
 
 
-def keep(record: Record, host: str) -> None:
-    """Replace what this host's proxy kept. A record with no pages removes the file."""
+def keep(record: Record, host: str, limit: int) -> bool:
+    """Replace what this host's proxy kept, unless the record is larger than `limit` bytes."""
     path = own_folder("waiting") / _file_name(record.name, record.lock, host)
     if not record.snapshot.results:
         path.unlink(missing_ok=True)
-        return
+        return True
     actions = to_json([[*key, action] for key, action in record.actions.items()])
     listing = saved.dump([record.snapshot], indent=None)
-    text = f'{{"lock": {to_json(record.lock)}, "actions": {actions}, "listing": {listing}}}'
-    write_atomically(path, text.encode(), private=True)
+    lock = to_json(record.lock and os.path.realpath(record.lock))
+    data = f'{{"lock": {lock}, "actions": {actions}, "listing": {listing}}}'.encode()
+    if len(data) > limit:
+        return False
+    write_atomically(path, data, private=True)
     with contextlib.suppress(OSError):  # Another proxy may be tidying too.
         for old in sorted(path.parent.glob("*.json"), key=os.path.getmtime)[:-_MOST_FILES]:
             old.unlink()
+    return True
 
 
 def kept_by(name: str, lock: str | None, host: str) -> Record | None:
@@ -103,7 +107,7 @@ def _files(pattern: str) -> Iterator[Path]:
 
 def _read(path: Path) -> Record | None:
     try:
-        document = Parser().whole(decode(read_file(path, 2 * limits.LISTING_BYTES)))
+        document = Parser().whole(decode(read_file(path, limits.LISTING_BYTES)))
         if saved.is_saved(document):
             return _from_1_0(path, document)
         [snapshot] = saved.load(document["listing"])
