@@ -20,6 +20,7 @@ _POINTS_AT_REAL_SETTINGS = (
     "OPENCODE_",
     "CLINE_",
     "COPILOT_",
+    "GEMINI_",
     "COLUMNS",
     "FACEVALUE_STRICT",
     "NO_COLOR",

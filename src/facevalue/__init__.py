@@ -4,6 +4,7 @@ This is the only public module. Importing it does not import `mcp`.
 """
 
 from facevalue._api import guard, inspect_json, inspect_text, install, uninstall, validate
+from facevalue._app.embedding import Review, ReviewItem, review, review_server
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import reveal
 from facevalue._policy.rejection import MetadataRejected
@@ -13,11 +14,15 @@ __all__ = [
     "FacevalueError",
     "Finding",
     "MetadataRejected",
+    "Review",
+    "ReviewItem",
     "guard",
     "inspect_json",
     "inspect_text",
     "install",
     "reveal",
+    "review",
+    "review_server",
     "uninstall",
     "validate",
 ]

@@ -109,7 +109,7 @@ def terminal(*arguments, columns=100, env=None):
         [*FACEVALUE[1:], *map(str, arguments)],
         encoding="utf-8",
         dimensions=(50, columns),
-        env={**os.environ, "TERM": "xterm", **(env or {})},
+        env={**os.environ, "TERM": "xterm", "PAGER": "cat", **(env or {})},
         timeout=60,
     )
 

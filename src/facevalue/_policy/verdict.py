@@ -1,6 +1,6 @@
 """The one judgement that the library, the guard, the scanner and the proxy share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from facevalue._policy.approval import ABSENT, Approval
@@ -33,8 +33,13 @@ class Verdict(NamedTuple):
         return self.findings
 
 
-def judge(items: Sequence[Item], approval: Approval | None = None) -> Verdict:
-    """Apply the rules to `items` and, if there is an approval, compare them with it."""
+def judge(
+    items: Sequence[Item], approval: Approval | None = None, relisted: Collection[Item] = ()
+) -> Verdict:
+    """Apply the rules to `items` and, if there is an approval, compare them with it.
+
+    `relisted` are items from a second listing of the server, which are no twins of those in the first.
+    """
     covered: list[Item] = []
     others = items
     if approval is not None:
@@ -45,7 +50,10 @@ def judge(items: Sequence[Item], approval: Approval | None = None) -> Verdict:
     inspect_items(covered, verdict.accepted)
     # An item's own errors come before its changes, so its first error shows whether it has any.
     inspect_items(others, verdict.findings)
-    compare_names(others, verdict.findings, known=covered)
+    once = [
+        [item for item in some if item not in relisted] if relisted else some for some in (others, covered)
+    ]
+    compare_names(once[0], verdict.findings, known=once[1])
     if approval is not None:
         _hold_to(approval, others, {item.key for item in covered}, verdict.findings)
     return verdict
