@@ -1,10 +1,16 @@
 """The group of commands."""
 
+import contextlib
 import importlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
 
 import click
 
 from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import reveal
 
 # Each command's module is loaded only when it runs.
 _MODULES = {
@@ -14,6 +20,7 @@ _MODULES = {
     "review": "review",
     "approve": "approve",
     "revoke": "revoke",
+    "diff": "diff",
     "login": "login",
     "proxy": "proxy",
     "wrap": "wrap",
@@ -24,6 +31,34 @@ _MODULES = {
 
 class _UnusableInput(click.ClickException):
     exit_code = 2
+
+
+@contextlib.contextmanager
+def _failures_as_exit_codes() -> Iterator[None]:
+    """Python and click would exit 1 for each of these, which here means "an error finding"."""
+    try:
+        yield
+    except FacevalueError as error:
+        raise _UnusableInput(str(error)) from None
+    except (KeyboardInterrupt, click.Abort):
+        click.echo("\nInterrupted.", err=True)
+        raise click.exceptions.Exit(130) from None
+    except OSError as error:
+        _drop_unwritten_output()
+        if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has seen enough.
+            raise click.exceptions.Exit(2) from None
+        what = f"{reveal(str(error.filename))} could not be used" if error.filename else "Output was lost"
+        raise _UnusableInput(
+            f"{what}: {error.strerror or reveal(str(error))}. Mend that, and try again."
+        ) from None
+
+
+def _drop_unwritten_output() -> None:
+    """Otherwise Python tries to write it again as it exits, and fails again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Commands(click.Group):
@@ -38,15 +73,13 @@ class _Commands(click.Group):
         )
         return command
 
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        with _failures_as_exit_codes():  # --help and --version print from here.
+            return super().make_context(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> object:
-        try:
+        with _failures_as_exit_codes():
             return super().invoke(ctx)
-        except FacevalueError as error:
-            raise _UnusableInput(str(error)) from None
-        except (KeyboardInterrupt, click.Abort):
-            # click would exit 1, which means "an error finding" here.
-            click.echo("\nInterrupted.", err=True)
-            ctx.exit(130)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
