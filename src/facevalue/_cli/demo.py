@@ -1,6 +1,5 @@
 """`facevalue demo`."""
 
-import shlex
 import sys
 
 import click
@@ -47,5 +46,5 @@ def demo(ctx: click.Context) -> None:
         )
     )
     click.echo(f"\n{styled('3. Next', bold=True)}\n")
-    click.echo("   facevalue scan      # the servers that your own hosts use")
-    click.echo(f"   facevalue review -- {reveal(shlex.join(argv))}")
+    click.echo("   facevalue scan     # check the servers that your own hosts use")
+    click.echo("   facevalue setup    # read what they say, approve it, and hold them to it")

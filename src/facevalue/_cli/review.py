@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from facevalue._base.reveal import reveal
-from facevalue._cli.drawing import page, review_lines, status_lines
 from facevalue._cli.options import LOCK, WithCommand
 from facevalue._cli.output import echo_lines, refuse_to_replace, write_output
 from facevalue._cli.pager import show
@@ -15,7 +14,8 @@ from facevalue._cli.refusals import refused_option, waiting_by_lock
 from facevalue._cli.targets import snapshots_of, target_options, wanted_from
 from facevalue._policy.approval import Approval
 from facevalue._policy.review import Review, exit_code, reviews_of
-from facevalue._reports.review import review_width
+from facevalue._reports.diagnostics import status_lines
+from facevalue._reports.review import review_lines, review_width
 from facevalue._reports.review_json import review_report
 from facevalue._store.lock import read_lock
 
@@ -65,6 +65,8 @@ def _approvals_in(lock: str | None) -> dict[str, Approval] | None:
 
 
 def _write_page(reviews: Sequence[Review], path: str, full: bool) -> None:
+    from facevalue._reports.page import page
+
     text = page(reviews, full=full)
     if path == "-":
         click.echo(text.encode(), nl=False)

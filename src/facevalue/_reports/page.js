@@ -30,12 +30,12 @@ function filter() {
   for (const fold of all("details[open]")) fold.open = false;
   for (const card of cards) {
     card.hidden = query !== "" && !card.textContent.toLowerCase().includes(query);
-    if (links.has(card.id)) links.get(card.id).hidden = card.hidden;
+    links.get(card.id).hidden = card.hidden;
     if (query && !card.hidden && ranges.length < MOST_HIGHLIGHTS) ranges.push(...matchesIn(card, query));
   }
   CSS.highlights?.set("match", new Highlight(...ranges));
   document.body.classList.toggle("searching", query !== "");
-  one("#matches").textContent = query && `${counted(all("article.item:not([hidden])").length, "item")} found`;
+  one("#matches").textContent = query && `${counted(all("article:not([hidden])").length, "item")} found`;
   for (const button of all("[data-tick=all]")) button.textContent = query ? "Tick those found" : "Tick all";
 }
 
@@ -83,7 +83,7 @@ if (actions) {
       const root = count.closest("section") ?? document;
       const errors = boxes(root).filter((box) => hasErrors(box) && !box.checked).length;
       count.textContent = `${ticked(root).length.toLocaleString("en")} of ${boxes(root).length.toLocaleString("en")} ticked`;
-      if (errors && root === document) count.textContent += `; ${counted(errors, "item")} with errors can only be ticked one at a time`;
+      if (errors && root === document) count.textContent += `. "Tick all" leaves out ${counted(errors, "item")} with errors.`;
     }
     for (const box of boxes()) {
       for (const element of [box.closest("article"), links.get(box.value)]) element.classList.toggle("ticked", box.checked);
@@ -95,7 +95,7 @@ if (actions) {
 
   const askAbout = (box) => {
     const dialog = one("#confirm");
-    const parts = all("h3, .findings", box.closest("article")).map((part) => part.cloneNode(true));
+    const parts = all("h3, .notice, .findings", box.closest("article")).map((part) => part.cloneNode(true));
     parts[0].removeAttribute("id");
     one("#confirm-item").replaceChildren(...parts);
     dialog.returnValue = "";

@@ -1,4 +1,4 @@
-"""Rows as lines, in which a text or a block that repeats is drawn once and then referred to by number."""
+"""Rows as lines, in which what repeats is drawn once and then referred to by number."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,9 +14,9 @@ _SHORT_SIGNATURE = 24
 
 @dataclass(eq=False)
 class Repeat:
-    """A text, or a block: a row's signature, text and children."""
+    """A text, a block (a row's signature, text and children), or a change (a whole row)."""
 
-    what: str  # "text" or "block".
+    what: str  # "text", "block" or "change".
     first_in: str
     also_in: list[str] = field(default_factory=list)  # A name for each later copy.
     number: int = 0
@@ -47,23 +47,35 @@ class Repeats:
     """What has been drawn so far. Give it rows in the order in which they will be read."""
 
     def __init__(self) -> None:
-        self._seen: dict[Row, Repeat] = {}
+        self._seen: dict[tuple[str, Row], Repeat] = {}
 
     def folded(self, rows: Iterable[Row], owner: str, depth: int = 0) -> Iterator[Line]:
         """The rows of the item named `owner`, less what was drawn before."""
         for row in rows:
             first_of: list[Repeat] = []
             for what, part, rest in _parts(row):
-                if repeat := self._seen.get(part):
+                if repeat := self._seen.get((what, part)):
                     repeat.also_in.append(owner)
                     yield Line(depth, rest, tuple(first_of), repeat, part)
                     break
-                self._seen[part] = Repeat(what, owner)
-                first_of.append(self._seen[part])
+                first_of.append(self._seen.setdefault((what, part), Repeat(what, owner)))
             else:
                 rest = row
                 yield Line(depth, row, tuple(first_of))
             yield from self.folded(rest.children, owner, depth + 1)
+
+    def folded_changes(self, rows: Iterable[Row], owner: str) -> tuple[list[Line], dict[Repeat, Row]]:
+        """The lines of the changes that no earlier item has, and the changes that one has."""
+        lines, shared = [], {}
+        for row in rows:
+            if repeat := self._seen.get(("change", row)):
+                repeat.also_in.append(owner)
+                shared[repeat] = row
+            else:
+                repeat = self._seen["change", row] = Repeat("change", owner)
+                top, *below = self.folded([row], owner)
+                lines += [top._replace(first_of=(*top.first_of, repeat)), *below]
+        return lines, shared
 
     def number(self) -> int:
         """Number what has copies, once all rows are in. Returns how many copies were left out."""

@@ -21,7 +21,7 @@ from facevalue._reports.view import Card, View
 
 _LINE, _MORE = "\u2502", "\u2506"
 _LABEL = 17
-_STATE_COLOURS = {"unapproved": "yellow", "changed": "yellow", "removed": "cyan"}
+_STATE_COLOURS = {"new": "yellow", "changed": "yellow", "removed": "cyan"}
 _LABEL_COLOURS = {"parameter": "green", "is-added": "green", "is-removed": "red", "is-changed": "yellow"}
 
 _LEGEND = (
@@ -43,12 +43,6 @@ def review_lines(review: Review, width: int, *, full: bool = False, approving: b
         # An item that has only shared changes is named beside those.
         if card.change_lines or card.whole_lines or card.warnings or not card.shared:
             yield from _card(card, width, view)
-    for change in view.shared:
-        yield styled(f"shared change {change.number}", "blue", bold=True)
-        names = ", ".join(card.name for card in change.cards)
-        yield from _ours(f"in {counted(len(change.cards), 'item')}: {names}", 2, width)
-        yield from _lines(change.lines, width, view)
-        yield ""
     if review.unchanged:
         yield from paragraph(f"Not shown: {counted(review.unchanged, 'item')}, exactly as approved.", width)
     # A difference from the lock is what `approve` is for, and is no failure there.
@@ -71,11 +65,13 @@ def _opening(view: View, width: int) -> Iterator[str]:
     yield styled("=" * min(width, 100), dim=True)
     for point in summary(view):
         label = styled(f"  {point.label}".ljust(_LABEL), COLOUR_OF.get(point.severity), bold=True)
-        yield from paragraph(point.sentence, width, label, " " * _LABEL)
+        names = ", ".join(card.name for card in point.named) + point.others
+        yield from paragraph(f"{point.text}: {names}" if names else point.text, width, label, " " * _LABEL)
     if view.cards:
         yield ""
     yield from diagnostics(view.review, width, in_review=True)
-    if view.cards:
+    # A file needs no legend, and there may be hundreds of them.
+    if view.cards and not is_of_files(view.review):
         repeats = " What repeats is shown once; --full prints every copy." if view.copies_left_out else ""
         yield from (styled(line, dim=True) for line in paragraph(_LEGEND + repeats, width))
         yield ""
@@ -83,15 +79,14 @@ def _opening(view: View, width: int) -> Iterator[str]:
 
 def _card(card: Card, width: int, view: View | None) -> Iterator[str]:
     state = styled(f"  [{card.state}]", _STATE_COLOURS[card.state], bold=True) if card.state else ""
-    *above, last = paragraph(card.title, width - len("  [unapproved]"), "", "  ")
+    *above, last = paragraph(card.title, width - len("  [changed]"), "", "  ")
     yield from (styled(line, "blue", bold=True) for line in above)
     yield styled(last, "blue", bold=True) + state
     for warning in card.warnings:
         yield from (styled(line, "yellow", bold=True) for line in paragraph(warning, width, "  ", "  "))
     yield from _lines(card.change_lines, width, view, card.quiet)
     if card.shared:
-        names = ", ".join(change.name for change in card.shared)
-        yield from _ours(f"shared change{'s' * (len(card.shared) > 1)} {names}", 2, width)
+        yield from _ours(f"and {card.shared_note}", 2, width)
     if card.shows_both:
         yield styled("  All of it, as it is now:", bold=True)
     yield from _lines(card.whole_lines, width, view, card.quiet)

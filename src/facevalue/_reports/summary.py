@@ -26,9 +26,14 @@ class Point(NamedTuple):
     severity: str = ""
 
     @property
-    def sentence(self) -> str:
-        names = listed([card.name for card in self.cards], _MOST_NAMES)
-        return f"{self.text}: {names}" if names else self.text
+    def named(self) -> list[Card]:
+        """The cards that there is room to name."""
+        return self.cards[:_MOST_NAMES]
+
+    @property
+    def others(self) -> str:
+        """What follows the names."""
+        return f" and {len(self.cards) - _MOST_NAMES:,} more" if self.cards[_MOST_NAMES:] else ""
 
 
 def summary(view: View) -> Iterator[Point]:
@@ -68,7 +73,7 @@ def _differences(cards: list[Card]) -> Iterator[Point]:
     changed = [card for card in cards if card.state == "changed"]
     reworded = {card for card in changed if any(_has_prose(c.path[-1:], c.new) for c in card.entry.changes)}
     groups = {
-        "New": [card for card in cards if card.state == "unapproved"],
+        "New": [card for card in cards if card.state == "new"],
         "Changed prose": [card for card in changed if card in reworded],
         "Other changes": [card for card in changed if card not in reworded],
         "Removed": [card for card in cards if card.state == "removed"],
@@ -100,8 +105,7 @@ def _words(lines: Iterable[Line]) -> int:
 
 
 def _how_much(view: View) -> str:
-    parts = [lines for card in view.cards for lines in (card.change_lines, card.whole_lines)]
-    words = sum(map(_words, [*parts, *(change.lines for change in view.shared)]))
+    words = sum(_words(card.change_lines + card.whole_lines) for card in view.cards)
     text = f"{counted(words, 'word')} in {counted(len(view.cards), 'item')}"
     if view.copies_left_out:
         text += f", not counting {counted(view.copies_left_out, 'repeat')}"

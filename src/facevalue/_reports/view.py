@@ -1,37 +1,21 @@
 """What a review shows and in which order, for the terminal and the page alike."""
 
 import re
-from collections import defaultdict
-from dataclasses import dataclass, field
 
 from facevalue._policy.hints import SAFE_VALUES, riskier_hints
 from facevalue._policy.review import Review, ReviewItem
 from facevalue._reports.changes import change_rows
 from facevalue._reports.layout import Row, fits_heading, item_rows
 from facevalue._reports.marks import TAB
-from facevalue._reports.repeats import Line, Repeat, Repeats, unfolded
+from facevalue._reports.repeats import Repeat, Repeats, unfolded
 from facevalue._rules.findings import ItemFinding
 
+_STATES = {"unapproved": "new", "changed": "changed", "removed": "removed"}
 _SERVER_PARTS = {"instructions": "instructions", "serverInfo": "server info"}
 _HANDSHAKE_BY_KEY = {"supportedVersions": "server/discover", "protocolVersion": "initialize"}
 # With more differences than this, a new item is no renaming of a removed one, and they are only noise.
 _FEW_CHANGES = 4
 _MOST_NAMES = 30
-
-
-@dataclass(eq=False)
-class SharedChange:
-    """One change that several items have."""
-
-    number: int
-    row: Row
-    cards: list["Card"]
-    lines: list[Line] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        """Its number, and the last word of its place."""
-        return f"{self.number} ({re.split('[ /]', self.row.label)[-1].rstrip(')')})"
 
 
 class Card:
@@ -44,7 +28,7 @@ class Card:
         self.changes = _changes(entry, full)
         self.whole = _whole(entry, full)
         self.flagged = {finding.text for finding in entry.findings if finding.severity != "note"}
-        self.shared: list[SharedChange] = []
+        self.shared: dict[Repeat, Row] = {}  # Its changes that an earlier card shows.
         self.change_lines = list(unfolded(self.changes))
         self.whole_lines = list(unfolded(self.whole))
         texts = [
@@ -64,7 +48,16 @@ class Card:
     @property
     def state(self) -> str:
         """Empty where no lock has a say."""
-        return self.entry.state if self.entry.tracked else ""
+        return _STATES[self.entry.state] if self.entry.tracked else ""
+
+    @property
+    def shared_note(self) -> str:
+        """Its shared changes, each by its number and the last word of its place."""
+        names = (
+            f"{repeat.number} ({re.split('[ /]', row.label)[-1].rstrip(')')})"
+            for repeat, row in self.shared.items()
+        )
+        return f"change{'s' * (len(self.shared) > 1)} {', '.join(names)}, as above"
 
     @property
     def shows_both(self) -> bool:
@@ -76,16 +69,18 @@ class Card:
         """What must not be missed. Escaped."""
         value, obstacle = self.entry.value, self.entry.obstacle
         is_opaque = self.entry.kind == "file" and isinstance(value, dict) and "notReviewed" in value
+        is_failed_skill = self.entry.kind == "skill" and self.entry.conceals
         return [
             *([f"Riskier: {self.riskier}."] if self.riskier else []),
             *(["Not reviewed: this file is pinned, but its content is not shown."] if is_opaque else []),
+            *(["It has an error, or one of its files has."] if is_failed_skill else []),
             *([f"Cannot be approved: {obstacle}."] if obstacle else []),
         ]
 
     @property
     def rank(self) -> int:
         """Lower is read first. A skill's files keep their place after it."""
-        if self.entry.kind in ("skill", "file"):
+        if self.entry.kind == "skill" or (self.entry.kind == "file" and not self.entry.item.pinnable):
             return 3
         reasons = (self.entry.conceals, self.entry.key == ("server", "instructions"), bool(self.riskier))
         return reasons.index(True) if any(reasons) else 3
@@ -98,7 +93,6 @@ class View:
         self.review = review
         cards = [Card(review, entry, number, full=full) for number, entry in enumerate(review.shown, 1)]
         self.cards = sorted(cards, key=lambda card: card.rank)
-        self.shared: list[SharedChange] = []
         self.copies_left_out = 0
         self._tools = {card.name for card in cards if card.entry.kind == "tool" and card.state != "removed"}
         if not full:
@@ -111,38 +105,24 @@ class View:
         return [finding for entry in self.review.items if entry.too_large for finding in entry.findings]
 
     def _fold(self, cards: list[Card]) -> None:
-        having: dict[Row, list[Card]] = defaultdict(list)
-        for card in cards:
-            for row in card.changes if card.state == "changed" else ():
-                having[row].append(card)
-        # Hints come first. After them, the more items have a change, the more likely it is routine.
-        for row, owners in sorted(
-            having.items(), key=lambda each: ("Hint" not in each[0].label, len(each[1]))
-        ):
-            if len(owners) > 1:
-                self.shared.append(SharedChange(len(self.shared) + 1, row, owners))
-                self.copies_left_out += len(owners) - 1
-                for card in owners:
-                    card.shared.append(self.shared[-1])
         repeats = Repeats()
         for card in cards:
-            shared = {change.row for change in card.shared}
-            own = (row for row in card.changes if row not in shared)
-            card.change_lines = list(repeats.folded(own, card.name))
+            if card.entry.state == "changed":
+                card.change_lines, card.shared = repeats.folded_changes(card.changes, card.name)
             card.whole_lines = list(repeats.folded(card.whole, card.name))
-        for change in self.shared:
-            change.lines = list(repeats.folded([change.row], f"shared change {change.number}"))
-        self.copies_left_out += repeats.number()
+        self.copies_left_out = repeats.number()
 
     def where_else(self, repeat: Repeat) -> str:
         """The items that have a copy, in words."""
         others = [name for name in dict.fromkeys(repeat.also_in) if name != repeat.first_in]
         if len(others) > 2 and {repeat.first_in, *others} == self._tools:
             return f"also in the other {len(others):,} tools"
-        return f"also in {listed(others)}" if others else "again below"
+        # An item that has only shared changes may be named nowhere else.
+        most = len(others) if repeat.what == "change" else _MOST_NAMES
+        return f"also in {listed(others, most)}" if others else "again below"
 
 
-def listed(names: list[str], most: int = _MOST_NAMES) -> str:
+def listed(names: list[str], most: int) -> str:
     """Names with commas, and a count in place of those past `most`."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
