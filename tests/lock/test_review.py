@@ -91,7 +91,7 @@ def test_an_error_in_a_file_of_a_skill_is_the_skills_until_it_is_approved():
     assert [each.kind for each in review.shown] == ["skill", "file"]
     assert [(each.kind, each.conceals) for each in review.pending] == [("skill", True)]
     again = reviewed({"skills": [SKILL]}, locked({"skills": [SKILL]}, files=files), files=files)
-    assert not again.problems.failed and not again.shown
+    assert not again.findings.failed and not again.shown
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def approve(ctx: click.Context, /, lock: str | None, refused: bool, **options: A
     flags = {
         key: options[key] for key in ("yes", "browser", "full", "accept_findings", "keep", "pin_resources")
     }
-    wanted = wanted_from(options, lock)
+    wanted = wanted_from(options, lock or str(DEFAULT_LOCK))
     if refused:
         groups = waiting_by_lock(wanted, lock)
         codes = [code for each, snapshots in groups.items() for code in _recover(snapshots, each, flags)]

@@ -37,10 +37,9 @@ class Asking:
         elif self.yes:
             record([choice for review in reviews if (choice := self._unasked(review))])
         else:
-            for review in reviews:
-                # Each answer is recorded at once, so that an interrupt does not waste earlier reading.
-                if choice := self._in_terminal(review):
-                    record([choice])
+            # Each answer is recorded at once, so that an interrupt does not waste earlier reading.
+            for group in _groups(reviews):
+                record(self._in_terminal(group))
 
     def _in_browser(self, reviews: Sequence[Review], record: Recorder) -> None:
         from facevalue._reports.browser import choose_in_browser
@@ -49,7 +48,7 @@ class Asking:
             record([Choice(review, items, self.keep) for review, items in answers.items() if items])
 
         def announce(url: str) -> None:
-            click.echo(f"The review is open in your browser. If it is not, go to\n\n  {url}\n")
+            click.echo(f"Review it in your browser. This address works once, and Ctrl-C leaves:\n\n  {url}\n")
 
         choose_in_browser(reviews, on_ready=announce, record=record_answers, full=self.full)
 
@@ -61,27 +60,31 @@ class Asking:
             return None
         return Choice(review, review.pending, self.keep) if review.pending else None
 
-    def _in_terminal(self, review: Review) -> Choice | None:
-        show(review_lines(review, review_width(), full=self.full, approving=True))
-        items = review.pending
+    def _in_terminal(self, group: Sequence[Review]) -> list[Choice]:
+        width = review_width()
+        show(line for review in group for line in review_lines(review, width, full=self.full, approving=True))
+        items = [each for review in group for each in review.pending]
         if not items:
-            return None
+            return []
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             warn("There is no terminal to ask on. Add --yes to approve, or --browser to be asked there.")
-            return None
+            return []
+        what = counted(len(items), "file")
+        if len(group) == 1:
+            what = f'{counted(len(items), "item")} of "{brief(group[0].name, 60)}"'
         may_keep = self._may_keep(items)
         answer = click.prompt(
-            f'Approve {counted(len(items), "item")} of "{brief(review.name, 60)}"? '
-            f"[y]es, {'[k]eep both old and new, ' * may_keep}[N]o, [i]tem by item",
+            f"Approve {what}? [y]es, {'[k]eep both old and new, ' * may_keep}[N]o, [i]tem by item",
             type=click.Choice(["y", "yes", "n", "no", "i", *["k", "keep"] * may_keep], case_sensitive=False),
             default="n",
             show_choices=False,
             show_default=False,
         )[0]
         if answer == "i":
-            return self._item_by_item(review)
-        is_agreed = answer != "n" and self._accepts(items)
-        return Choice(review, items, self.keep or answer == "k") if is_agreed else None
+            return [choice for review in group if (choice := self._item_by_item(review))]
+        if answer == "n" or not self._accepts(items):
+            return []
+        return [Choice(review, review.pending, self.keep or answer == "k") for review in group]
 
     def _item_by_item(self, review: Review) -> Choice | None:
         chosen = []
@@ -101,3 +104,15 @@ class Asking:
         errors = sum(each.conceals for each in items)
         warning = f"Errors were found in {counted(errors, 'item')}. Accept them, for this exact content?"
         return self.accept_findings or not errors or click.confirm(styled(warning, "red", bold=True))
+
+
+def _groups(reviews: Sequence[Review]) -> list[list[Review]]:
+    """One question for each server. A person may have fifty skills, so all files without errors share one."""
+    groups: list[list[Review]] = []
+    files: list[Review] = []
+    for review in reviews:
+        if review.pending and all(each.kind == "file" and not each.conceals for each in review.pending):
+            files.append(review)
+        else:
+            groups.append([review])
+    return [*groups, files] if files else groups

@@ -66,10 +66,6 @@ class ReviewItem:
         return self.item.value
 
     @property
-    def problems(self) -> tuple[ItemFinding, ...]:  # OLD NAME
-        return self.findings
-
-    @property
     def needs_approval(self) -> bool:
         """An item of a kind that is not pinned needs approval only so that its errors are accepted."""
         return self.state != "approved" and (self.tracked or self.conceals)
@@ -96,7 +92,7 @@ class Review:
         self._kinds = {kind for result in snapshot.results for kind in kinds_in(result)}
         self._kinds.update(item.kind for item in snapshot.items if item.kind != "server")
         self.verdict = judge(list(self._with_files(snapshot.items)), approval)
-        self.findings = self.problems = self.verdict.problems
+        self.findings = self.verdict.findings
         unreadable = self.findings.drop_unreadable()
         self._failure = snapshot.reason or (unreadable and f"it has {unreadable}") or self._unread(True)
         self._removed = list(self._no_longer_listed())
@@ -121,7 +117,9 @@ class Review:
         """Why nothing of this server can be approved. What is not pinned is never the cause."""
         if self._failure or self.snapshot.skipped:
             return self._failure or "it was skipped"
-        if hidden := sum(each.too_large and self.is_pinned(each.item) for each in self.items):
+        # A skill's files are pinned too, by its digests.
+        unshown = (each for each in self.items if each.too_large)
+        if hidden := sum(self.is_pinned(each.item) or each.kind == "file" for each in unshown):
             return _too_large(hidden)
         forms = Counter(each.key for each in self.items if each.needs_approval and not each.obstacle)
         if max(forms.values(), default=0) > limits.FORMS:
@@ -291,10 +289,6 @@ class Review:
             return "it repeats a secret from the server's own settings"
         if item.kind == "skill" and is_dynamic(item.value):
             return 'its files are "dynamic", so there is no content to pin'
-        if not all(
-            Room().take(file.value, suspect=self._has_own_error(file)) for file in self._files_of(item)
-        ):
-            return "one of its files is too large to show"
         return self.snapshot.obstacles.get(item.key)
 
     def _with_removed(

@@ -1,17 +1,13 @@
-"""Everything one server said at one time, and the audit of it."""
+"""Everything one server said at one time."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from facevalue._base.reveal import brief
-from facevalue._policy.approval import Approval, same
-from facevalue._policy.verdict import judge
-from facevalue._protocol.kinds import LISTING_OF, LISTINGS, Item, Key, Path, is_advertised, items_of, kinds_in
-from facevalue._rules.findings import Hit, Problem
-from facevalue._rules.rules import DRIFT
+from facevalue._policy.approval import same
+from facevalue._protocol.kinds import Item, Key, Path, items_of
 
 
 @dataclass(repr=False)
@@ -52,7 +48,7 @@ class Snapshot:
         """The items that a later listing gave in another form. They are no twins of the earlier form."""
         finished: set[Key] = set()
         unfinished: set[Key] = set()
-        again = set()
+        again: set[Item] = set()
         for result, items in zip(self.results, self._items_by_result, strict=True):
             again.update(item for item in items if item.key in finished)
             unfinished.update(item.key for item in items)
@@ -88,98 +84,3 @@ class Snapshot:
                 earlier[item.key].append(item)
             distinct.append(items)
         return distinct
-
-
-class Audit:
-    def __init__(self, snapshot: Snapshot, approval: Approval | None) -> None:
-        self.snapshot, self.approval = snapshot, approval
-        self._result_of: dict[int, int] = {}
-        self.verdict = judge(list(self._distinct_items()), approval)
-        self.items, self.problems = self.verdict.items, self.verdict.problems
-        self.kinds = {kind for result in snapshot.results for kind in kinds_in(result)}
-        unreadable = self.problems.drop_unreadable()
-        self.reason = snapshot.reason or (unreadable and f"it has {unreadable}")
-        self.removed = (
-            list(self._removed(approval)) if approval and snapshot.whole and not self.reason else []
-        )
-        for item in self.removed:
-            self.problems.add(Hit("removed", "an approval, but is no longer listed"), item)
-
-    @property
-    def status(self) -> str:
-        return "skipped" if self.snapshot.skipped else "not-checked" if self.reason else "checked"
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """How many items there are of each kind that was listed."""
-        counts = Counter(item.kind for item in self.items)
-        return {kind: counts[kind] for kind in LISTING_OF if kind in self.kinds}
-
-    @property
-    def unlisted(self) -> list[str]:
-        """The kinds that the server advertises, or the lock approves, and that there is no list of."""
-        expected = {kind for kind, _ in self.approval.forms} if self.approval else set()
-        for result in self.snapshot.results:
-            if "capabilities" in result:
-                # Templates have no capability of their own, and most servers with resources have none.
-                expected |= {
-                    each.kind for each in LISTINGS if each.kind != "template" and is_advertised(each, result)
-                }
-        return [kind for kind in LISTING_OF if kind in expected - self.kinds]
-
-    def conceals(self, item: Item) -> bool:
-        """Whether the item has an error of its own, apart from any difference from the lock."""
-        error = self.problems.first_error(item)
-        return error is not None and error.hit.rule not in DRIFT
-
-    def line_of(self, problem: Problem) -> int:
-        index = self._result_of.get(id(problem.item))
-        if index is None:
-            return self.snapshot.line_of(0, ())
-        return self.snapshot.line_of(index, problem.item.locate(problem.path))
-
-    def _distinct_items(self) -> Iterator[Item]:
-        """A server repeats its info on every page, and all its items when it is listed twice."""
-        earlier: dict[tuple[str, str], list[Item]] = {}
-        for index, result in enumerate(self.snapshot.results):
-            items = items_of(result)
-            if earlier:
-                items = [
-                    item
-                    for item in items
-                    if not any(same(other.value, item.value) for other in earlier.get(item.key, ())[:4])
-                ]
-            self._result_of.update(dict.fromkeys(map(id, items), index))
-            if index + 1 < len(self.snapshot.results):
-                for item in items:
-                    earlier.setdefault(item.key, []).append(item)
-            yield from items
-
-    def _removed(self, approval: Approval) -> Iterator[Item]:
-        listed = {item.key for item in self.items}
-        for (kind, name), forms in approval.forms.items():
-            if kind in self.kinds and approval.pins(kind) and (kind, name) not in listed:
-                yield Item(kind, name, forms[0])
-
-
-def note_collisions(audits: Sequence[Audit]) -> None:
-    if len(audits) < 2:
-        return
-    offers: dict[str, list[tuple[Snapshot, Audit, Item]]] = defaultdict(list)
-    for audit in audits:
-        for item in {item.name: item for item in audit.items if item.kind == "tool"}.values():
-            offers[item.name].append((audit.snapshot, audit, item))
-    for offered in offers.values():
-        for ours, audit, item in offered:
-            # One server may stand in several configs, or under several names.
-            rivals = (s for s, _, _ in offered if s.name != ours.name and s.results is not ours.results)
-            if rival := next(rivals, None):
-                hit = Hit("name-collision", f'the name of a tool of "{brief(rival.name, 60)}"')
-                audit.problems.add(hit, item, ("name",))
-
-
-def exit_code(audits: Sequence[Audit]) -> int:
-    if any(audit.problems.failed for audit in audits):
-        return 1
-    statuses = {audit.status for audit in audits}
-    return 0 if "checked" in statuses and "not-checked" not in statuses else 3

@@ -9,8 +9,8 @@ from itertools import accumulate
 import click
 
 from facevalue._base.reveal import brief, counted, to_json
-from facevalue._cli.drawing import review_lines
 from facevalue._policy.comparison import ServerChange
+from facevalue._reports.review import review_lines
 from facevalue._reports.review_json import item_record
 from facevalue._reports.terminal import paragraph, styled
 

@@ -91,7 +91,7 @@ def _refuse_hidden_text(text: str) -> None:
         tables = [table for table in entry.values() if isinstance(table, dict)]
         forms = [form for table in tables for forms in table.values() for form in forms]
         parts += [name, *(_unfolded(form, name, 0) for form in forms)]
-    for finding in judge([Item("", "", part) for part in parts]).problems.worst_first():
+    for finding in judge([Item("", "", part) for part in parts]).findings.worst_first():
         if finding.severity == "error" and re.search(_RAW, finding.text[finding.start : finding.end]):
             line = _line_with(_raw_in(finding.text), text)
             raise Unreadable(f"line {line:,} holds hidden text ({finding.rule}) that a diff does not show")
