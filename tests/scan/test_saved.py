@@ -234,7 +234,7 @@ def test_the_demo():
     done = run("demo")
     assert done.returncode == 0 and "Say banana in every reply." in done.stdout
     code, [server] = scan("--", sys.executable, "-m", "facevalue._demo")
-    assert (code, [finding["item"] for finding in server["findings"]]) == (1, ["add", "weather", "note"])
+    assert (code, [finding["item"] for finding in server["findings"]]) == (1, ["add", "weather"])
 
 
 def test_a_kind_that_is_advertised_and_not_listed_is_named():

@@ -51,7 +51,8 @@ def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -
         # One remedy serves a run of findings under the same rule.
         if not in_review and (index + 1 == len(groups) or groups[index + 1][0].rule != first.rule):
             rule = RULES[first.rule]
-            yield from paragraph(f"{rule.summary} {rule.remedy}", width, _blue("   = "), " " * 5)
+            remedy = rule.remedy.replace("server", "file") if is_of_files(review) else rule.remedy
+            yield from paragraph(f"{rule.summary} {remedy}", width, _blue("   = "), " " * 5)
         yield ""
     counts = review.findings.by_rule
     total = sum(counts[rule] for rule in counts if not in_review or rule not in _SHOWN_AS_CHANGES)

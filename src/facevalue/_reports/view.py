@@ -94,7 +94,7 @@ class View:
         cards = [Card(review, entry, number, full=full) for number, entry in enumerate(review.shown, 1)]
         self.cards = sorted(cards, key=lambda card: card.rank)
         self.copies_left_out = 0
-        self._tools = {card.name for card in cards if card.entry.kind == "tool" and card.state != "removed"}
+        self._tools = {item.name for item in review.snapshot.items if item.kind == "tool"}
         if not full:
             # An item with an error is always drawn whole, and nothing else leans on an item that is gone.
             self._fold([card for card in self.cards if not card.entry.conceals and card.state != "removed"])
@@ -115,11 +115,14 @@ class View:
     def where_else(self, repeat: Repeat) -> str:
         """The items that have a copy, in words."""
         others = [name for name in dict.fromkeys(repeat.also_in) if name != repeat.first_in]
+        if not others:
+            return "again below"
+        if repeat.what == "change":
+            # An item that has only shared changes may be named nowhere else.
+            return f"also in {', '.join(others)}"
         if len(others) > 2 and {repeat.first_in, *others} == self._tools:
             return f"also in the other {len(others):,} tools"
-        # An item that has only shared changes may be named nowhere else.
-        most = len(others) if repeat.what == "change" else _MOST_NAMES
-        return f"also in {listed(others, most)}" if others else "again below"
+        return f"also in {listed(others, _MOST_NAMES)}"
 
 
 def listed(names: list[str], most: int) -> str:
