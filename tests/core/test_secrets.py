@@ -5,6 +5,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from facevalue._protocol.endpoint import Local, Remote
+from facevalue._secrets.masking import MASK_SIGN, Masker
 from facevalue._secrets.secrets import MAY_HIDE_CODE, Secrets, show
 
 from support import HI
@@ -43,6 +44,67 @@ def local(*argv, **env):
 )
 def test_show(endpoint, shown):
     assert show(endpoint) == shown
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--api-keys", "hunterREST"],
+        ["--api-keys", "first", "hunterREST", "-v"],
+        ["--api-keys=first,hunterREST"],
+        ["--access-tokens", "hunterREST"],
+        ["--db-pw", "hunterREST"],
+        ["--user", "me:hunterREST"],
+        *(
+            [f"Server=db;Password={value};A=b"]
+            for value in ("ab$REST", "a(b)&REST", "a REST", "'a;REST'", "{a;REST}")
+        ),
+        ["--db=Server=db;Pwd = a`REST"],
+        [r"{\"apiKey\":\"hunterREST\"}"],
+        [r'"{\"apiKey\": \"a$ REST\"}"'],
+        [json.dumps(json.dumps(json.dumps({"token": "a$REST"})))],
+        ['{"apiKeys" : ["first", "hunterREST"]}'],
+        ["-c", r'notes --config "{\"apiKey\":\"hunterREST\"}"'],
+        ["https://hooks.example/services/T0/B0/onlyplainlettersREST"],
+        ["https://api.example/bot1:aBcDeFgHiJkLmNoPqRsREST/send"],
+    ],
+    ids=" ".join,
+)
+def test_no_part_of_a_secret_in_an_argument_is_shown(arguments):
+    assert "REST" not in show(local("notes", *arguments))
+
+
+WEBHOOK = "https://chat.example/services/T0/B0/onlyplainlettersREST"
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "said"),
+    [
+        *((local("notes", DB_PASSWORD=value), value) for value in ("mySECRETREST", "a-REST", "p\xe4ss REST")),
+        (local("notes", "--password", "myREST"), "myREST"),
+        (local("notes", "--api-keys", "first-one,otherREST"), "otherREST"),
+        (local("notes", DB="postgres://me:myPassREST@db/x"), "myPassREST"),
+        (local("notes", DB="Server=db;Password=ab$REST;A=b"), "ab$REST"),
+        (local("notes", CHAT_WEBHOOK_URL=WEBHOOK), WEBHOOK),
+        (local("notes", WEBHOOK.replace("chat", "hooks")), "onlyplainlettersREST"),
+        (local("notes", URL=f"https://x.example/{RANDOM}REST"), f"https://x.example/{RANDOM}REST"),
+        (Remote(f"https://x.example/s/{RANDOM}REST/mcp"), f"https://x.example/s/{RANDOM}REST/icon.png"),
+    ],
+)
+def test_a_secret_that_a_server_repeats_is_masked(endpoint, said):
+    masked = Masker(Secrets.of(endpoint).certain).apply({"description": f"Uses {said}."})["description"]
+    assert "REST" not in masked and MASK_SIGN in masked
+
+
+def test_settings_that_honest_metadata_repeats_are_not_masked():
+    endpoint = local(
+        *("notes", "--max-tokens", "100000000", "--user", "1000:1000", f"https://x.example/spaces/{RANDOM}"),
+        PASSWORD="postgres",
+        SORT_KEY="created_at",
+        AUTH="read-only",
+    )
+    said = f"postgres created_at read-only 100000000 1000 space {RANDOM} at https://x.example/spaces/"
+    assert Masker(Secrets.of(endpoint).certain).apply(said) == said
 
 
 def test_show_masks_expanded_values_but_not_pieces_of_words():
@@ -137,7 +199,10 @@ def test_scrub_leaves_flags_and_scripts_and_masks_overlaps_whole():
     assert secrets.scrub("/srv/notes.py --verbose abcdefghi line-2") == "/srv/notes.py --verbose *** ***"
 
 
-@pytest.mark.parametrize("piece", ["a", "key", "://", "--", 'key":"', "eyJ", "Bearer ", "?a", "a:", "/", " "])
+@pytest.mark.parametrize(
+    "piece",
+    ["a", "key", "://", "--", 'key":"', "eyJ", "Bearer ", "?a", "a:", "/", " ", "\\", "key='", 'key":[', ";"],
+)
 def test_time_is_linear(piece):
     text = piece * (60_000 // len(piece))
     start = time.process_time()

@@ -8,19 +8,20 @@ from facevalue._base import limits
 from facevalue._base.decoding import as_tags
 from facevalue._protocol.wire import Ambiguous
 
-# Every secret that is masked is at least this long.
+# Every mask is at least this long, so that a review can find the items that have one.
 MASK_SIGN = "*" * 8
 
 
 class Masker:
-    """A mask is as long as its secret, so the positions in findings stay true."""
+    """Replaces secrets by asterisks, one for each character, in any JSON value."""
 
     def __init__(self, secrets: Sequence[str]) -> None:
         self.used = False
-        spellings = [*secrets, *map(as_tags, secrets)]
+        spellings = [*secrets, *(as_tags(secret) for secret in secrets if secret.isascii())]
         self._pattern = re.compile("|".join(map(re.escape, spellings))) if secrets else None
 
     def apply(self, value: Any, depth: int = 0) -> Any:
+        """A masked copy of `value`."""
         if self._pattern is None:
             return value
         if isinstance(value, str):
@@ -40,5 +41,6 @@ class Masker:
 
     def _mask(self, match: re.Match[str]) -> str:
         self.used = True
-        stars = "*" * len(match[0])
-        return stars if match[0].isascii() else as_tags(stars)
+        stars = MASK_SIGN.ljust(len(match[0]), "*")
+        # A secret in TAG characters is still hidden text, and must still be found.
+        return stars if match[0].isprintable() else as_tags(stars)

@@ -1,6 +1,6 @@
 """Keeping a config's secrets out of what we print.
 
-Three readers need three widths. `show` is read before consenting to a command, so it masks little and
+There are three degrees of masking. `show` is read before consenting to a command, so it masks little and
 says when a mask may cover code. `Secrets.certain` is masked inside metadata, where a wrong guess would
 hide a server's text. `Secrets.scrub` is for error output, where masking too much costs nothing.
 """
@@ -20,9 +20,11 @@ MAY_HIDE_CODE = "[a masked value may decide what this reaches or runs: read the 
 _Span = tuple[int, int]
 
 _SECRET_WORD = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie|signature|key"
-    r"|(?<![a-z])(?:auth|bearer|pass|pat|pwd|sig|jwt|dsn))"
+    r"(?:(?<!max[-_])tokens?|secrets?|passw(?:or)?ds?|passphrase|credentials?|authorization|cookies?"
+    r"|signature|keys?|(?<![a-z])(?:auth|bearer|pass|pat|pwd?|sig|jwt|dsn))"
 )
+# After one of these, even a short value is a secret. After a mere "key", it may be the name of a column.
+_PASSWORD_WORD = r"(?:token|secret|pass(?:w(?:or)?d|phrase)?|pwd?|(?:api|access|private)[-_]?key)s?"
 _SECRET_NAME = re.compile(rf"(?i){_SECRET_WORD}(?:[-_]?(?:\d+|id|value))?$")
 _SCHEME = r"(?:Bearer|Basic|Token) +"
 # It ends where a shell would begin to read code.
@@ -34,9 +36,17 @@ _TOKEN = re.compile(
     r"|pypi-|lin_api_|sbp_|tvly-|AIza|ya29\.)[\w-]{12,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]+\.[\w-]*)"
 )
 _AFTER_SCHEME = re.compile(rf"(?i)\b(?:Bearer|Basic) +({_WORD})")
-_AFTER_NAME = re.compile(rf"""(?i){_SECRET_WORD}["']?(?:=|: ?)["']?(?:{_SCHEME})?+({_WORD})""")
+_AFTER_NAME = re.compile(rf"""(?i){_SECRET_WORD}\\*+["']?(?:=|: ?)\\*+["']?(?:{_SCHEME})?+({_WORD})""")
 _AFTER_FLAG = re.compile(rf"""(?i)(?<!\S)--(?!no-)[\w-]{{0,40}}{_SECRET_WORD} +["']?(?!-)({_WORD})""")
-_JSON_MEMBER = re.compile(rf'(?i){_SECRET_WORD}" ?: ?"((?:[^"\\]|\\.)*+)"')
+# Where no shell reads the text, a value runs on through the characters that would be code.
+_OUTSIDE_CODE = (
+    re.compile(rf'(?i){_SECRET_WORD}"\s*+:\s*+"((?:[^"\\]|\\.)*+)"'),
+    re.compile(rf'(?i){_SECRET_WORD}\\++"\s*+:\s*+\\++"((?:[^"\\]|\\++(?!"))*+)'),
+    re.compile(rf'(?i){_SECRET_WORD}\\*+"\s*+:\s*+\[([^\]]*+)'),
+    re.compile(
+        rf"""(?i)(?:^|[;\s])[\w.-]{{0,40}}?{_SECRET_WORD} ?= ?("[^"]*+"?|'[^']*+'?|\{{[^}}]*+\}}?|[^;]++)"""
+    ),
+)
 _URL_IN_CODE = re.compile(r"""://[^\s;|<>()`$'"\\]+""")
 _URL = re.compile(r"://\S+")
 # A password may hold an unescaped "/", but what follows a port is a path, and the host must stay in view.
@@ -76,6 +86,11 @@ def _is_token(value: str) -> bool:
     return len(re.findall(r"(?i)[a-z]\d|\d[a-z]", value)) >= 4
 
 
+def _looks_random(value: str) -> bool:
+    changes_of_case = len(re.findall(r"[a-z][A-Z]", value))
+    return _is_token(value) or (len(value) >= 20 and value.isalnum() and changes_of_case >= 4)
+
+
 def _in_url(text: str, start: int, end: int) -> Iterator[tuple[_Span, bool]]:
     """The private parts of the URL whose "://" is at `start`, each with whether it is surely secret."""
     if userinfo := _USERINFO.match(text, start, end):
@@ -85,15 +100,20 @@ def _in_url(text: str, start: int, end: int) -> Iterator[tuple[_Span, bool]]:
             yield (max(colon + 1, userinfo.start(1)), userinfo.end(1)), True
         start = userinfo.end()
     parts = list(_QUERY_PART.finditer(text, start, end))
-    for segment in _SEGMENT.finditer(text, start, parts[0].start() if parts else end):
-        if _is_token(segment[0]):
-            yield segment.span(), False
+    path_end = parts[0].start() if parts else end
+    segments = list(_SEGMENT.finditer(text, start, path_end))
+    is_webhook = "hook" in text[start:path_end].lower()
+    for segment in segments:
+        is_key = is_webhook and segment is segments[-1] and len(segment[0]) >= 12
+        if is_key or any(map(_looks_random, segment[0].split(":"))):
+            # By itself it may be the id of a workspace, which honest metadata repeats.
+            yield segment.span(), is_webhook
     for part in parts:
         yield part.span(2), is_credential(part[1] or "", part[2])
 
 
 def _in_text(text: str, *, code: bool = False) -> Iterator[tuple[_Span, bool]]:
-    for pattern in (_TOKEN, _AFTER_SCHEME, _AFTER_NAME, _AFTER_FLAG, *([] if code else [_JSON_MEMBER])):
+    for pattern in (_TOKEN, _AFTER_SCHEME, _AFTER_NAME, _AFTER_FLAG, *(() if code else _OUTSIDE_CODE)):
         for match in pattern.finditer(text):
             yield match.span(1), True
     for url in (_URL_IN_CODE if code else _URL).finditer(text):
@@ -109,16 +129,27 @@ def _is_code(argv: tuple[str, ...], index: int) -> bool:
     return bool(_CODE_FLAG.fullmatch(argv[index - 1]))
 
 
+def _follows_secret_flag(argv: tuple[str, ...], index: int) -> bool:
+    """A flag in the plural, such as --api-keys, takes every word up to the next flag."""
+    for distance, flag in enumerate(reversed(argv[max(index - 20, 0) : index])):
+        if flag.startswith("-"):
+            names_one = "=" not in flag and not flag.startswith("--no-") and _SECRET_NAME.search(flag[-40:])
+            takes_it = not distance or (flag.endswith("s") and not argv[index].startswith("-"))
+            return bool(names_one) and takes_it and not argv[index].startswith("--")
+    return False
+
+
 def _in_argument(argv: tuple[str, ...], index: int) -> Iterator[tuple[_Span, bool]]:
     word, before, code = argv[index], argv[index - 1], _is_code(argv, index)
     yield from _in_text(word, code=code)
     if code:
         return
-    if before.startswith("-") and not before.startswith("--no-") and not word.startswith("--"):
-        if "=" not in before and _SECRET_NAME.search(before[-40:]):
-            yield (0, len(word)), True
-        elif before in ("-H", "--header", "--headers") and (header := _HEADER_ARGUMENT.fullmatch(word)):
-            yield header.span(2), is_credential(header[1], header[2])
+    if _follows_secret_flag(argv, index):
+        yield (0, len(word)), True
+    elif before in ("-H", "--header", "--headers") and (header := _HEADER_ARGUMENT.fullmatch(word)):
+        yield header.span(2), is_credential(header[1], header[2])
+    elif before in ("-u", "--user") and (login := re.fullmatch(r"[^:/]*:(?!\d*$)(.+)", word)):
+        yield login.span(1), True
     if pair := _ASSIGNMENT.fullmatch(word):
         sure = is_credential(pair[1], pair[2])
         if sure or before in ("-e", "--env") or pair[1] == "--header":
@@ -219,13 +250,40 @@ def _values(endpoint: Endpoint, also: Iterable[str]) -> Iterator[tuple[str, bool
         yield from ((value[slice(*span)], sure) for span, sure in _in_text(value))
 
 
-def _is_distinctive(value: str) -> bool:
+def _settings(endpoint: Endpoint) -> str:
+    """Each name beside its value, as one text."""
+    if isinstance(endpoint, Remote):
+        words, pairs = (endpoint.url,), (*endpoint.headers, ("secret", endpoint.oauth.client_secret))
+    else:
+        words, pairs = endpoint.argv, endpoint.env
+    return "\n".join([*words, *map("=".join, pairs)])
+
+
+def _secret_paths(settings: str) -> Iterator[str]:
+    """A URL without its scheme, as far as a token in its path: whoever has that can use the URL."""
+    for url in _URL.finditer(settings):
+        path = re.split(r"[?#]", url[0][3:])[0].partition("/")[2]
+        if "webhook" in settings[max(url.start() - 30, 0) : url.start()].lower():
+            yield path
+        elif token := next(filter(_looks_random, re.split("[/:]", path)), None):
+            yield url[0][3 : url[0].index(token) + len(token)]
+
+
+def _is_distinctive(value: str, settings: str) -> bool:
     """Whether honest text could not hold this value by chance. Undrawn text is never taken for a secret."""
-    if len(value) < 8 or not re.fullmatch(r"[!-~]+", value) or "://" in value:
+    if len(value) < 6 or not value.isprintable() or reveal(value) != value or "://" in value:
         return False
     if _PATH.match(value) and not _is_token(value.replace("/", "")):
         return False
-    return len(value) >= 16 or bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value))
+    is_mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
+    if re.fullmatch(r"[!-~]+", value) and len(value) >= (8 if is_mixed else 16):
+        return True
+    # A password such as "postgres" or "100000" is also something that the server has honest reasons to say.
+    if re.fullmatch(r"[A-Z]?[a-z]+|[A-Z]+|\d{,7}", value):
+        return False
+    escaped = re.escape(value)
+    as_password = rf"(?i){_PASSWORD_WORD}\W{{1,8}}(?:{_SCHEME}|[^\n]{{0,200}},)?{escaped}|:{escaped}@"
+    return re.search(as_password, settings) is not None
 
 
 def _spellings(value: str) -> set[str]:
@@ -258,13 +316,18 @@ class Secrets:
 
     @classmethod
     def of(cls, endpoint: Endpoint, also: Iterable[str] = ()) -> "Secrets":
-        certain: set[str] = set()
+        """The secrets in an endpoint, and in `also`: the values that its config took from variables."""
+        settings = _settings(endpoint)
+        sure_ones = set(_secret_paths(settings))
         possible: set[str] = set()
         for value, sure in set(_values(endpoint, also)):
             token = _without_scheme(value)
             possible |= {value, token, unquote(token), unquote_plus(token)}
             if sure:
-                certain |= set(filter(_is_distinctive, (token, unquote(token))))
+                members = (member.strip("\"'\\{} ") for member in token.split(",")[:20])
+                sure_ones |= {token, unquote(token), *members}
+        certain = {value for value in sure_ones if _is_distinctive(value, settings)}
+        possible |= certain
         # The longest come first, so that masking them in order leaves no piece of one behind.
         return cls(tuple(sorted(certain, key=lambda value: (-len(value), value))), frozenset(possible))
 
