@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ import pytest
 from facevalue._app.instructions import changed_files, instruction_snapshots, is_personal
 from facevalue._store.lock import read_lock
 
-from support import HI, binary, invoke, json_lines, rules_of, shared, tool, write_json
+from support import HI, ROOT, binary, invoke, json_lines, rules_of, shared, tool, write_json
 
 SKILL = "---\nname: pdf\ndescription: Reads PDFs.\n---\n\n# PDF\n\nRun `scripts/read.py <file>`.\n"
 PDF = ".claude/skills/pdf/"
@@ -258,6 +260,16 @@ def test_saved_files_scan_the_same_later(skill):
     code, found = scanned("--save", "saved.json")
     [again] = json.loads(invoke("scan", "--format", "json", "saved.json").stdout)["servers"]
     assert (code, again["findings"], again["counts"]) == (1, found[PDF]["findings"], {"file": 3})
+
+
+def test_the_example_in_the_manual():
+    [example] = re.findall(r"```console\n(.*?)```", (ROOT / "docs/scanning.md").read_text("utf-8"), re.S)
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", example, re.M):
+        if command.startswith("facevalue "):
+            output = invoke(*command.split()[1:]).output
+            assert shown and all(line.removesuffix("...") in output for line in shown.splitlines())
+        else:
+            subprocess.run(command, shell=True, check=True)
 
 
 def corpus():

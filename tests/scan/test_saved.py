@@ -96,6 +96,11 @@ def test_standard_input():
         ('{"tools": [{"n": ' + "1" * 4301 + "}]}", "number"),
         ('{"format": "facevalue-listing", "version": 2, "servers": []}', "newer facevalue"),
         ('{"mcpServers": {}}', "no servers"),
+        ('{"tools": {"sandbox": true}}', "not a list"),
+        ('{"tools": ["read", "write"]}', "only names"),
+        ('{"tools": null}', "no MCP listing"),
+        ('{"instructions": ["CONTRIBUTING.md"]}', "no MCP listing"),
+        ('{"version": 1, "servers": {"notes": {"tools": {}}}}', "--lock"),
     ],
     ids=lambda value: ascii(value[:24]),
 )
@@ -140,6 +145,58 @@ def test_duplicate_keys_are_an_error_and_survive_saving(text):
 def test_a_file_cannot_hide_a_listing_behind_a_config_or_the_reverse():
     code, servers = scanned(json.dumps(RESULT | {"mcpServers": {"x": {"command": "never-run"}}}))
     assert (code, [server["status"] for server in servers]) == (1, ["checked", "not-checked"])
+
+
+@pytest.mark.parametrize(
+    "beside", [{"tools": []}, {"instructions": "Hello."}, {"result": {"tools": []}}, RESULT]
+)
+@pytest.mark.parametrize("table", ["mcpServers", "servers", "context_servers", None])
+def test_scan_checks_whatever_servers_finds(beside, table):
+    servers = {"x": {"command": "never-run"}}
+    _, found = scanned(json.dumps(beside | ({table: servers} if table else servers)), name=".mcp.json")
+    assert "never-run" in invoke("servers", ".mcp.json").stdout
+    assert (found[-1]["name"], found[-1]["status"]) == ("x", "not-checked")
+    assert "--yes to run never-run" in found[-1]["reason"]
+
+
+RECORDS = [
+    {"name": "first", "description": "A server.", "tools": [tool("a"), tool("b")]},
+    {"name": "second", "description": "Another.", "tools": [tool("c", HI)], "prompts": []},
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [json.dumps(RECORDS), json.dumps({"servers": RECORDS}), "\n".join(map(json.dumps, RECORDS))],
+    ids=["array", "catalogue", "lines"],
+)
+def test_server_records_are_read_as_servers(text):
+    code, servers = scanned(text)
+    assert code == 1
+    assert [(s["name"], s["counts"]["tool"], rules_of(s)) for s in servers] == [
+        ("first", 2, []),
+        ("second", 1, ["tag-characters"]),
+    ]
+
+
+def test_a_record_without_lists_is_not_called_clean():
+    code, servers = scanned(json.dumps([RECORDS[0], {"name": "bare", "description": "No lists."}]))
+    assert (code, [server["status"] for server in servers]) == (3, ["checked", "not-checked"])
+
+
+def test_files_of_one_name_are_servers_of_different_names():
+    for name in ("a", "b", "deep/b"):
+        Path("saved", name).mkdir(parents=True)
+        write_json(Path("saved", name, "tools.json"), {"tools": [tool(name.replace("/", "_"))]})
+    assert invoke("approve", "saved", "--yes").exit_code == 0
+    assert list(json.loads(Path("facevalue.lock").read_text())["servers"]) == [
+        "a/tools",
+        "b/tools",
+        "deep/b/tools",
+    ]
+    write_json(Path("saved/b/tools.json"), {"tools": [tool("a")]})
+    done = invoke("scan", "saved", "--lock", "facevalue.lock")
+    assert done.exit_code == 1 and "--> saved/b/tools.json:1" in done.stdout
 
 
 def test_a_folder_and_name_collisions():
