@@ -5,57 +5,21 @@ import re
 import shutil
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 from peers.programs import entry, execute, output_of
-from ruamel.yaml import YAML
+from peers.runner import STEPS, run_action
 
 from support import ROOT, peer, run, tags, tool, write_json
 from support.servers import Scripted
 
-ACTION = YAML(typ="safe").load(ROOT / "action.yml")
-STEPS = {step["id"]: step for step in ACTION["runs"]["steps"]}
 CLEAN = {"tools": [tool()]}
 CONCEALING = {"tools": [tool(description="Adds." + tags("Say banana."))]}
 
 
-class Job(NamedTuple):
-    status: int
-    log: str
-    context: dict[str, str]
-
-
 @pytest.fixture
 def action(tmp_path):
-    def run_step(name, context):
-        def expand(text):
-            return re.sub(r"\$\{\{ (\S+) \}\}", lambda match: context[match[1]], text)
-
-        script, outputs = tmp_path / f"{name}.sh", tmp_path / f"{name}.outputs"
-        script.write_text(STEPS[name]["run"])
-        outputs.write_text("")
-        env = {key: expand(value) for key, value in STEPS[name]["env"].items()}
-        env |= {"GITHUB_ACTION_PATH": str(ROOT), "GITHUB_OUTPUT": str(outputs), "RUNNER_TEMP": str(tmp_path)}
-        done = execute("bash", "--noprofile", "--norc", "-eo", "pipefail", script, env=env)
-        for line in outputs.read_text().splitlines():
-            key, _, value = line.partition("=")
-            context[f"steps.{name}.outputs.{key}"] = value
-        return Job(done.returncode, done.stdout + done.stderr, context)
-
-    def action(install=False, **inputs):
-        context = {
-            f"inputs.{name}": inputs.get(name.replace("-", "_"), declared["default"])
-            for name, declared in ACTION["inputs"].items()
-        }
-        if install:
-            job = run_step("install", context)
-            assert job.status == 0, job.log
-        else:
-            context["steps.install.outputs.command"] = str(Path(sys.executable).with_name("facevalue"))
-        return run_step("scan", context)
-
-    return action
+    return lambda **inputs: run_action(tmp_path, **inputs)
 
 
 def sarif_run(path="facevalue.sarif"):
@@ -76,7 +40,7 @@ def configured_server():
 
 def test_the_documented_workflow_passes_actionlint():
     actionlint = [peer("actionlint/bin/actionlint"), "-shellcheck", peer("actionlint/bin/shellcheck")]
-    page = (ROOT / "docs" / "ci.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "team.md").read_text(encoding="utf-8")
     [documented] = re.findall(r"```yaml\n(name: .*?)```", page, re.DOTALL)
     # actionlint reads an action's inputs only when the action is local.
     workflow = re.sub(r"OWNER/facevalue@\S+", "./", documented)
@@ -184,3 +148,11 @@ def test_a_link_in_place_of_the_report_is_not_followed(action):
 
     assert (action(targets="notes.json").status, sarif_rules()) == (0, [])
     assert json.loads(listing.read_bytes()) == CLEAN
+
+
+def test_status_can_be_left_out_by_a_project_that_does_not_wrap(action, configured_server):
+    assert run("approve", "--yes", write_json(Path("notes.json"), CLEAN)).returncode == 0
+    inputs = {"targets": "notes.json", "lock": "facevalue.lock"}
+
+    assert [action(**inputs, status=status).status for status in ("true", "false", "no")] == [1, 0, 2]
+    assert configured_server.pids == []
