@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -171,3 +172,10 @@ def test_the_public_names_type_check():
     command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", ROOT / ".mypy_cache", sample]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stdout
+
+
+def test_the_command_for_a_servers_author_fails_on_the_example_server(monkeypatch):
+    [command] = re.findall(r"```sh\n(.*?)\n```", (ROOT / "docs/authors.md").read_text(encoding="utf-8"))
+    monkeypatch.chdir(ROOT / "examples")
+    done = invoke(*[sys.executable if word == "python" else word for word in command.split()[1:]])
+    assert done.exit_code == 1 and "tag-characters" in done.stdout
