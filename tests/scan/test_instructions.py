@@ -104,7 +104,7 @@ def test_a_finding_has_its_file_line_and_column(skill):
     [finding] = found[PDF]["findings"]
     assert (code, finding["kind"], finding["item"]) == (1, "file", f"{PDF}scripts/read.py")
     assert (finding["line"], finding["column"], finding["decoded"]) == (3, 10, "hi")
-    assert f"{PDF}scripts/read.py:3:10" in invoke("scan", "--instructions").stdout
+    assert f"--> {PDF}scripts/read.py:3:10" in invoke("scan", "--instructions").stdout
     [result] = json.loads(invoke("scan", "--format", "sarif", "--instructions").stdout)["runs"][0]["results"]
     assert result["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": f"{PDF}scripts/read.py"},

@@ -43,7 +43,7 @@ def read_instructions(path: Path, boundary: Path, name_of: Callable[[Path], str]
         reader.problems.insert(0, str(error))
     snapshot.results = [Files(files=reader.files)]
     snapshot.reason = next(iter(reader.problems), None)
-    snapshot.file = str(path)
+    snapshot.file = _to_open(path)
     return snapshot
 
 
@@ -87,7 +87,7 @@ class _Reader:
             return
         name = self._name_of(path)
         self._seen.add(os.path.realpath(path))
-        self.paths[name] = str(path)
+        self.paths[name] = _to_open(path)
         self.files.append({"path": name, **value})
         if "text" in value and (is_import or _is_document(path)):
             self._imported += _imports_in(value["text"], path)
@@ -114,10 +114,11 @@ class _Reader:
             self._spend(size)
             if (text := _text_of(real.read_bytes())) is not None:
                 return {"text": text}
-            why = "it is not UTF-8 text"
+            why = "it has a NUL byte, or is not UTF-8 text"
         if _is_document(path):
+            advice = "save it as UTF-8" if size <= _TEXT_BYTES else "split it"
             # A host gives the model what it can make of this file, so it must not be approved unseen.
-            self.problems.append(f'"{brief(self._name_of(path))}" cannot be shown: {why}; mend or remove it')
+            self.problems.append(f'"{brief(self._name_of(path))}" cannot be shown: {why}; {advice}')
         return {**self._digest(real), "notReviewed": why}
 
     def _digest(self, path: Path) -> dict[str, Any]:
@@ -147,6 +148,10 @@ class _Reader:
         self.problems.append(f'"{name}" cannot be opened ({error.strerror}); check the path')
 
 
+def _to_open(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(os.getcwd()) else str(path)
+
+
 def _is_document(path: Path) -> bool:
     return path.name.lower().endswith(_DOCUMENTS)
 
@@ -161,11 +166,13 @@ def _text_of(data: bytes) -> str | None:
 
 def _imports_in(text: str, importer: Path) -> Iterator[Path]:
     """Hosts differ on where a path ends, as in "**@a.md**" or "@a.md#top", so each reading is tried."""
+    # The importer may be a link, and then a path may start from either of its two folders.
+    folders = dict.fromkeys([importer.parent, Path(os.path.realpath(importer)).parent])
     for written in dict.fromkeys(match["path"] for match in _CODE_OR_IMPORT.finditer(text) if match["path"]):
+        if re.match(r"[/\\]{2}", written):
+            continue  # On Windows, even to look for such a path contacts another machine.
         bare = re.split(r"[#*\])]", written.replace("\\ ", " "))[0]
         for reading in dict.fromkeys([written, bare, bare.rstrip(".,;:!?_\"'")]):
             expanded = os.path.expanduser(reading) if reading.startswith("~/") else reading
-            # The importer may be a link, and hosts differ on which of its two folders they start from.
-            for folder in dict.fromkeys([importer.parent, Path(os.path.realpath(importer)).parent]):
-                if os.path.isfile(path := os.path.abspath(folder / expanded)):
-                    yield Path(path)
+            paths = (os.path.abspath(os.path.join(folder, expanded)) for folder in folders)
+            yield from map(Path, filter(os.path.isfile, paths))
