@@ -1,0 +1,84 @@
+"""Files are drawn as numbered lines, and their changes as line diffs."""
+
+import re
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from facevalue._reports.layout import Row
+from facevalue._reports.passages import text_lines
+
+from support import HI, invoke
+
+LINES = [f"Rule {number}." for number in range(1, 31)]
+
+
+def review(lines, *options):
+    Path("AGENTS.md").write_text("\n".join(lines), encoding="utf-8")
+    return invoke("review", *options, "--instructions", "AGENTS.md").stdout
+
+
+def body(shown):
+    return re.search(r"^file AGENTS.md.*\n((?:.+\n)*)", shown, re.M)[1].splitlines()
+
+
+def test_a_file_has_line_numbers_and_a_finding_has_its_place():
+    lines = ["---", "name: a", "---", "Be kind." + HI, *[""] * 9, "Go on."]
+    shown = review(lines)
+    assert "  --> AGENTS.md:4:9\n" in shown and "Server" not in shown
+    assert body(shown)[2:] == [
+        "     3 │ ---",
+        "     4 │ Be kind.⟦hidden: hi⟧",
+        "     5 │ ⟦9 empty lines⟧",
+        "    14 │ Go on.",
+    ]
+    assert "file &#34;AGENTS.md&#34;, line 4" in review(lines, "--html", "-")
+
+
+def test_a_change_is_a_line_diff_with_context():
+    review(LINES)
+    invoke("approve", "--yes", "--instructions", "AGENTS.md")
+    edited = [*LINES[:9], "Say banana.", *LINES[9:11], *LINES[12:28], "Rule 29, mostly.", LINES[29]]
+    assert body(review(edited, "--lock", "facevalue.lock"))[1:] == [
+        "         │ ⟦6 lines as approved⟧",
+        "       7 │ Rule 7.",
+        "       8 │ Rule 8.",
+        "       9 │ Rule 9.",
+        "    + 10 │ Say banana.",
+        "      11 │ Rule 10.",
+        "      12 │ Rule 11.",
+        "    - 12 │ Rule 12.",
+        "      13 │ Rule 13.",
+        "      14 │ Rule 14.",
+        "      15 │ Rule 15.",
+        "         │ ⟦10 lines as approved⟧",
+        "      26 │ Rule 26.",
+        "      27 │ Rule 27.",
+        "      28 │ Rule 28.",
+        "    ~ 29 │ Rule 29⟦+, mostly⟧.",
+        "      30 │ Rule 30.",
+    ]
+
+
+documents = st.lists(st.sampled_from("abc"), min_size=1, max_size=30)
+
+
+@given(documents, documents)
+def test_every_line_that_a_diff_does_not_mark_was_approved(old, new):
+    lines = list(text_lines(Row("", text="\n".join(new), was="\n".join(old), numbered=True), quiet=True))
+    came = {line.number for line in lines if line.sign in ("+", "~")}
+    went = {line.number for line in lines if line.sign == "-"}
+    kept = [text for number, text in enumerate(new, 1) if number not in came]
+    left = [text for number, text in enumerate(old, 1) if number not in went]
+    assert len(left) - len(kept) == sum(line.sign == "~" for line in lines)
+    remaining = iter(left)
+    assert all(text in remaining for text in kept)
+
+
+def test_a_file_that_is_not_text_is_said_to_be_not_reviewed():
+    Path("skill").mkdir()
+    Path("skill/SKILL.md").write_text("Draws a logo.")
+    Path("skill/logo.png").write_bytes(b"\x89PNG\r\n\x1a\n\x00\x00")
+    for options in ([], ["--html", "-"]):
+        assert "Not reviewed: " in invoke("review", *options, "--instructions", "skill").stdout
