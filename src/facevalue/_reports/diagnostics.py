@@ -1,5 +1,6 @@
 """The text report of `scan`: where, what a person sees, what the model gets, and what to do."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -100,7 +101,8 @@ def _places(review: Review, finding: ItemFinding) -> Iterator[str]:
     """The place that an editor can open, if there is one, and then the place in the server's listing."""
     place = place_in_file(review, finding)
     if place:
-        yield ":".join([reveal(place.file), *(str(number) for number in place[1:] if number)])
+        file = place.file.removeprefix(os.getcwd() + os.sep)
+        yield ":".join([reveal(file), *(str(number) for number in place[1:] if number)])
     if not place or finding.item.kind != "file" or not finding.item.pinnable:
         yield f"{brief(review.name, 80)}: {place_of(finding)}"
 

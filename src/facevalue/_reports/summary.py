@@ -49,7 +49,7 @@ def summary(view: View) -> Iterator[Point]:
     if view.review.approval and view.review.approval.forms:
         yield from _differences(view.cards)
     else:
-        yield Point("New" if view.review.approval else "Offers", contents_of(view.review), [])
+        yield Point("New" if view.review.approval else "Contents", contents_of(view.review), [])
     yield Point("To read", _how_much(view), [])
 
 
