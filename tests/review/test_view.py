@@ -14,7 +14,7 @@ from facevalue._policy.snapshot import Snapshot
 from facevalue._reports.page import page
 from facevalue._reports.review import item_lines, review_lines
 
-from support import HI, has_nothing_undrawn, invoke, selectors, tags, tool, write_json
+from support import HI, ROOT, has_nothing_undrawn, invoke, selectors, tags, tool, write_json
 from support.strategies import json_values, paths_in, replaced, tools
 
 LONG = "The identifier of the page, as the search gives it."
@@ -47,6 +47,13 @@ def renderings(item):
     made = Review(Snapshot("s", [{"tools": [item]}]), None)
     text = click.unstyle("\n".join(item_lines(made, made.shown[0], 40)))
     return text, re.search(r"<article.*</article>", page([made]), re.DOTALL)[0]
+
+
+def test_the_review_in_the_manual_is_what_is_printed(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    manual = Path("docs/reviewing.md").read_text(encoding="utf-8")
+    command, shown = re.search(r"^\$ facevalue (.*?)\n(.*?)^```", manual, re.M | re.S).groups()
+    assert invoke(*command.split()).stdout.strip() == shown.strip()
 
 
 def test_a_schema_is_drawn_as_signatures():

@@ -72,7 +72,9 @@ def _opening(view: View, width: int) -> Iterator[str]:
     yield from diagnostics(view.review, width, in_review=True)
     # A file needs no legend, and there may be hundreds of them.
     if view.cards and not is_of_files(view.review):
-        repeats = " What repeats is shown once; `review --full` prints every copy." if view.copies_left_out else ""
+        repeats = (
+            " What repeats is shown once; `review --full` prints every copy." if view.copies_left_out else ""
+        )
         yield from (styled(line, dim=True) for line in paragraph(_LEGEND + repeats, width))
         yield ""
 
