@@ -2,7 +2,8 @@
 
 import pytest
 
-from facevalue._policy.review import Choice, Review, apply, reviews_of
+from facevalue._policy.choice import Choice, apply
+from facevalue._policy.review import Review, reviews_of
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.kinds import Item
 
@@ -108,3 +109,12 @@ def test_an_error_in_a_file_of_a_skill_is_the_skills_until_it_is_approved():
 )
 def test_only_a_value_that_cannot_carry_words_is_left_out(rest, is_shown):
     assert ("tools/list" in names(reviewed({"tools": [], **rest}).shown)) == is_shown
+
+
+def test_a_tool_that_differs_between_two_listings_is_not_its_own_twin():
+    def twins(first_page):
+        snapshot = Snapshot("s", [first_page, {"tools": [tool("a", "Two.")]}])
+        return Review(snapshot, None).findings.by_rule["look-alike-name"]
+
+    assert twins({"tools": [tool("a", "One.")]}) == 0
+    assert twins({"tools": [tool("a", "One.")], "nextCursor": "2"}) == 1

@@ -8,7 +8,8 @@ import click
 import pytest
 
 from facevalue._policy.approval import Approval
-from facevalue._policy.review import Choice, Review, apply
+from facevalue._policy.choice import Choice, apply
+from facevalue._policy.review import Review
 from facevalue._policy.snapshot import Snapshot
 from facevalue._reports.page import page
 from facevalue._reports.review import review_lines

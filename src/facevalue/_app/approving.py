@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from facevalue._policy.approval import Approval
-from facevalue._policy.review import Choice, Review, ReviewItem, apply, reviews_of
+from facevalue._policy.choice import Choice, apply
+from facevalue._policy.review import Review, ReviewItem, reviews_of
 from facevalue._policy.snapshot import Snapshot
 from facevalue._store.lock import LockPath, editing, read_lock
 

@@ -83,7 +83,7 @@ class Review:
         Raises `FacevalueError`, and writes nothing, if the server was not fully read, if one of the
         items cannot be approved, or if one has an error and `accept_findings` is not set.
         """
-        from facevalue._policy.review import Choice, apply
+        from facevalue._policy.choice import Choice, apply
         from facevalue._store.lock import editing
 
         if self._lock is None:

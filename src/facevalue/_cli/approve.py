@@ -16,7 +16,8 @@ from facevalue._cli.asking import Asking, warn
 from facevalue._cli.options import DEFAULT_LOCK, LOCK, WithCommand
 from facevalue._cli.refusals import refused_option, waiting_by_lock
 from facevalue._cli.targets import snapshots_of, target_options, wanted_from
-from facevalue._policy.review import Choice, Review
+from facevalue._policy.choice import Choice
+from facevalue._policy.review import Review
 from facevalue._policy.snapshot import Snapshot
 from facevalue._reports.terminal import styled
 from facevalue._store import waiting

@@ -10,7 +10,8 @@ from facevalue._app.approving import Recorder
 from facevalue._base.reveal import brief, counted
 from facevalue._cli.output import echo_lines
 from facevalue._cli.pager import show
-from facevalue._policy.review import Choice, Review, ReviewItem
+from facevalue._policy.choice import Choice
+from facevalue._policy.review import Review, ReviewItem
 from facevalue._reports.review import item_lines, review_lines, review_width
 from facevalue._reports.terminal import paragraph, styled
 

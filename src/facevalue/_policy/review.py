@@ -8,17 +8,17 @@ Invariants:
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from facevalue._base import limits
 from facevalue._base.decoding import as_tags
 from facevalue._base.reveal import brief, counted, to_json
 from facevalue._policy.approval import Approval, Difference, differences
 from facevalue._policy.showing import Room, is_bookkeeping
-from facevalue._policy.snapshot import Snapshot
+from facevalue._policy.snapshot import Snapshot, rivals_of
 from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import KINDS, LISTING_OF, Item, Key, is_advertised, kinds_in
 from facevalue._protocol.skills import is_dynamic
@@ -91,10 +91,12 @@ class Review:
         self._pins = (approval or Approval()).pins
         self._kinds = {kind for result in snapshot.results for kind in kinds_in(result)}
         self._kinds.update(item.kind for item in snapshot.items if item.kind != "server")
-        self.verdict = judge(list(self._with_files(snapshot.items)), approval)
+        self.verdict = judge(list(self._with_files(snapshot.items)), approval, relisted=snapshot.relisted)
         self.findings = self.verdict.findings
         unreadable = self.findings.drop_unreadable()
-        self._failure = snapshot.reason or (unreadable and f"it has {unreadable}") or self._unread(True)
+        self._failure = (
+            snapshot.reason or (unreadable and f"it has {unreadable}") or self._unread(pinned=True)
+        )
         self._removed = list(self._no_longer_listed())
         for item in self._removed:
             self.findings.add(TextFinding("removed", "an approval, but is no longer listed"), item)
@@ -105,7 +107,7 @@ class Review:
     def reason(self) -> str | None:
         """Why some of the server was not checked, or not shown."""
         too_large = self._to_read and self.unshown and _too_large(self.unshown)
-        return self._failure or too_large or self._unread(False) or self._unreviewed_files()
+        return self._failure or too_large or self._unread(pinned=False) or self._unreviewed_files()
 
     @property
     def status(self) -> str:
@@ -197,7 +199,7 @@ class Review:
         """Whether a lock holds a server to this item."""
         return item.pinnable and self._pins(item.kind)
 
-    def _unread(self, pinned: bool) -> str | None:
+    def _unread(self, *, pinned: bool) -> str | None:
         """What is known of the first unfinished list, among the kinds that are pinned or the others."""
         for kind, why in self.snapshot.unread.items():
             if self._pins(kind) == pinned:
@@ -210,7 +212,8 @@ class Review:
         files = [
             item
             for item in self.verdict.items
-            if item.kind == "file" and item not in covered and "notReviewed" in item.value
+            if item.kind == "file" and item not in covered
+            if isinstance(item.value, dict) and "notReviewed" in item.value
         ]
         if not files:
             return None
@@ -254,9 +257,7 @@ class Review:
         wanted = tracked or conceals or bool(found) or self._is_worth_showing(item)
         shown = wanted and room.take(item.value, suspect=conceals)
         changed = approval is not None and tracked and approval.is_edit(item, present)
-        obstacle = (
-            self._obstacle_to(item, conceals) if shown else "it is too large to show" if wanted else None
-        )
+        too_large = wanted and not shown
         return ReviewItem(
             item,
             "changed" if changed else "unapproved",
@@ -264,9 +265,9 @@ class Review:
             changes=tuple(approval.changes(item)) if approval and changed and shown else (),
             findings=found,
             conceals=conceals,
-            obstacle=obstacle,
+            obstacle="it is too large to show" if too_large else self._obstacle_to(item, conceals),
             shown=shown,
-            too_large=wanted and not shown,
+            too_large=too_large,
         )
 
     def _is_worth_showing(self, item: Item) -> bool:
@@ -280,11 +281,9 @@ class Review:
         if self.findings.is_ambiguous(item):
             return "it has a key twice"
         if not item.pinnable:
-            return (
-                "it has an error in a field that is never pinned"
-                if conceals and item.kind != "file"
-                else None
-            )
+            # An error in a skill's file is accepted with the skill.
+            is_stuck = conceals and item.kind != "file"
+            return "it has an error in a field that is never pinned" if is_stuck else None
         if self.snapshot.masked and any(mask in to_json(item.value) for mask in _MASKS_IN_JSON):
             return "it repeats a secret from the server's own settings"
         if item.kind == "skill" and is_dynamic(item.value):
@@ -330,27 +329,8 @@ def reviews_of(
             to_read=to_read,
             rivals=rivals,
         )
-        for snapshot, rivals in zip(snapshots, _rivals(snapshots), strict=True)
+        for snapshot, rivals in zip(snapshots, rivals_of(snapshots), strict=True)
     ]
-
-
-def _rivals(snapshots: Sequence[Snapshot]) -> list[dict[str, str]]:
-    rivals: list[dict[str, str]] = [{} for _ in snapshots]
-    if len(snapshots) < 2:
-        return rivals
-    offers: dict[str, list[int]] = defaultdict(list)
-    for index, snapshot in enumerate(snapshots):
-        for name in dict.fromkeys(item.name for item in snapshot.items if item.kind == "tool"):
-            offers[name].append(index)
-    for name, indexes in offers.items():
-        for index in indexes:
-            ours = snapshots[index]
-            # One server may stand in several configs, or under several names.
-            others = (snapshots[other] for other in indexes)
-            rival = next((s for s in others if s.name != ours.name and s.results is not ours.results), None)
-            if rival:
-                rivals[index][name] = rival.name
-    return rivals
 
 
 def exit_code(reviews: Sequence[Review]) -> int:
@@ -359,48 +339,3 @@ def exit_code(reviews: Sequence[Review]) -> int:
         return 1
     statuses = {review.status for review in reviews}
     return 0 if "checked" in statuses and "not-checked" not in statuses else 3
-
-
-class Choice(NamedTuple):
-    """What a person agreed to in one review. With `keep`, older forms and removed items stay approved."""
-
-    review: Review
-    items: Sequence[ReviewItem]
-    keep: bool = False
-
-    @property
-    def approved(self) -> list[Item]:
-        """The items whose forms enter the lock."""
-        return [each.item for each in self.items if each.state != "removed"]
-
-    @property
-    def dropped(self) -> list[Item]:
-        """The items that are no longer listed, and leave the lock."""
-        gone = (each.item if each.state == "removed" else each.successor_of for each in self.items)
-        return [] if self.keep else [item for item in gone if item is not None]
-
-
-def apply(choices: Iterable[Choice], servers: MutableMapping[str, Approval]) -> None:
-    """Record choices in a lock's approvals. Reviews that share a name share one approval."""
-    by_name: dict[str, list[Choice]] = defaultdict(list)
-    for choice in choices:
-        pending = {each.item for each in choice.review.pending}
-        is_pending = all(each.item in pending or each.state == "removed" for each in choice.items)
-        if choice.review.obstacle or not is_pending:
-            raise ValueError("only the pending items of a review can be approved")
-        by_name[choice.review.name].append(choice)
-    for name, shared in by_name.items():
-        approval = servers.setdefault(name, Approval())
-        still_listed = [item for choice in shared for item in choice.review.verdict.covered]
-        listed = {item.key for item in still_listed}
-        for choice in shared:
-            if choice.review.approval and choice.review.approval.pin_resources:
-                approval.pin_resources = True
-            for item in choice.dropped:
-                if item.key not in listed:
-                    approval.forms.pop(item.key, None)
-        approved = [item for choice in shared for item in choice.approved]
-        approval.add(approved, still_listed, keep=any(choice.keep for choice in shared))
-        # A server that lists nothing stays approved. A file or a skill folder that is gone does not.
-        if not approval.forms and any(item.kind == "file" for choice in shared for item in choice.dropped):
-            del servers[name]

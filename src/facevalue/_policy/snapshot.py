@@ -84,3 +84,23 @@ class Snapshot:
                 earlier[item.key].append(item)
             distinct.append(items)
         return distinct
+
+
+def rivals_of(snapshots: Sequence[Snapshot]) -> list[dict[str, str]]:
+    """For each snapshot, the names of its tools that another server offers too, with that server's name."""
+    rivals: list[dict[str, str]] = [{} for _ in snapshots]
+    if len(snapshots) < 2:
+        return rivals
+    offers: dict[str, list[int]] = defaultdict(list)
+    for index, snapshot in enumerate(snapshots):
+        for name in dict.fromkeys(item.name for item in snapshot.items if item.kind == "tool"):
+            offers[name].append(index)
+    for name, indexes in offers.items():
+        for index in indexes:
+            ours = snapshots[index]
+            # One server may stand in several configs, or under several names.
+            others = (snapshots[other] for other in indexes)
+            rival = next((s for s in others if s.name != ours.name and s.results is not ours.results), None)
+            if rival:
+                rivals[index][name] = rival.name
+    return rivals
