@@ -66,7 +66,7 @@ def test_each_fault_has_its_reason_and_a_next_step(site):
         (listing(status(200, b"", EVENTS)), "ended its stream without an answer; try again"),
         (listing(endless(b"", JSON)), TOO_LARGE),
         (listing(endless(b"data: ", EVENTS)), TOO_LARGE),
-        (listing(endless(b"", EVENTS, code=401)), TOO_LARGE),
+        (listing(endless(b"", EVENTS, code=500)), "HTTP 500"),
         (listing(status(200, BOMB, JSON, **{"Content-Encoding": "gzip"})), TOO_LARGE),
         (listing(status(200, BOMB, EVENTS, **{"Content-Encoding": "gzip"})), TOO_LARGE),
         (legacy({"tools/list": status(500)}), "HTTP 500; try again later"),
@@ -129,7 +129,7 @@ def test_nothing_follows_a_server_to_another_origin(site):
         routes = [status(307, Location=elsewhere), status(302, Location=elsewhere), names_another_endpoint]
         found = reasons(site, routes, "--header", "X-Key: private")
     assert other.seen == []
-    assert [f"{elsewhere} not followed; use that URL" in reason for reason in found[:2]] == [True, True]
+    assert [f"({elsewhere}); this redirect is not followed" in reason for reason in found[:2]] == [True, True]
     assert "another origin" in found[2]
 
 

@@ -97,7 +97,7 @@ def test_a_certificate_that_the_system_does_not_trust_is_not_checked(tls_url):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("SSL_CERT_FILE", "missing.pem"), ("HTTP_PROXY", "ftp://user:hunter22@127.0.0.1")]
+    ("name", "value"), [("SSL_CERT_FILE", "missing.pem"), ("HTTPS_PROXY", "ftp://user:hunter22@127.0.0.1")]
 )
 def test_a_setting_that_cannot_be_used_is_named(tls_url, name, value):
     code, [server] = scan(tls_url, env={name: value})

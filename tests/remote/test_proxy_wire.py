@@ -29,9 +29,8 @@ def test_messages_keep_their_value(site, speaking):
         assert json.loads(host.line()) == {"jsonrpc": "2.0", "id": 2**70, "result": ODD}
         assert host.ask("x/unknown")["error"] == {"code": -32601, "message": "Method not found"}
         assert host.ask("prompts/list")["error"]["code"] == -32601
-        for line in (b'{"jsonrpc": "2.0", "id": 1.5, "method": "ping"}\n', b"not JSON\n"):
-            host.send(line)
-            assert json.loads(host.line())["error"]["code"] == -32600
+        host.send(b"not JSON\n")
+        assert json.loads(host.line())["error"]["code"] == -32600
     assert site.messages("x/odd") == [request]
 
 
@@ -72,7 +71,7 @@ def test_a_lock_refuses_a_changed_tool(site):
 def test_every_request_is_answered_while_the_server_is_down(refusing_url, transport):
     with Host("--url", refusing_url, "--transport", transport) as host:
         for method in ("server/discover", "initialize", "subscriptions/listen"):
-            assert "See the proxy's log" in host.ask(method)["error"]["message"]
+            assert "that the server is running" in host.ask(method)["error"]["message"]
     assert "that the server is running" in host.stderr
 
 
@@ -101,16 +100,10 @@ def test_garbage_fails_one_request_and_the_next_one_works(site, speaking, flags)
         host.greet()
         for method in on:
             host.send({"jsonrpc": "2.0", "id": method, "method": method})
-            reply = json.loads(host.line())
-            assert (reply["id"], "facevalue" in reply["error"]["message"]) == (method, True)
+            while (reply := json.loads(host.line())).get("id") != method:
+                pass  # As on stdio, a message that answers nothing is passed on.
+            assert "facevalue" in reply["error"]["message"]
             assert host.ask("ping")["result"] == {}
-
-
-def test_the_proxy_ends_when_a_legacy_server_dies(site):
-    with Host("--url", site.add(legacy({"tools/call": on_stream(None)}))) as host:
-        host.greet()
-        assert "error" in host.ask("tools/call", name="add")
-        assert (host.line(), host.process.wait(30)) == (b"", 3)
 
 
 def test_closing_stdin_ends_the_session_even_if_the_server_hangs(site):

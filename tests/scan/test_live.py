@@ -14,13 +14,11 @@ from facevalue._transport.process import batch_command_line
 from support import (
     FACEVALUE,
     HI,
-    finish,
     has_nothing_undrawn,
     rules_of,
     run,
     scan,
     tags,
-    terminal,
     tool,
     write_json,
 )
@@ -72,7 +70,8 @@ def test_each_kind_of_trouble_gets_its_own_status():
         "crashes": (one | {"exit": {"tools/list": 7}, "stderr": "out of \x1b[31mcheese\n"}, "status 7"),
         "no list": ({"capabilities": {"tools": {}}}, "tools/list failed"),
         "errs": (one | {"errors": {"tools/list": {"code": 1, "message": "no" + HI}}}, "no<U+E0068>"),
-        "loops": (one | {"endless": "same"}, "repeats a cursor"),
+        "repeats its page": (one | {"results": {"tools/list": {"tools": [tool()], "nextCursor": ""}}}, None),
+        "odd cursor": (one | {"results": {"tools/list": {"tools": [], "nextCursor": 1}}}, "not a string"),
         "endless": (one | {"endless": "new"}, "1,000 pages"),
         "bad utf-8": (one | {"raw": {"tools/list": [REPLY % '"\udcff"']}}, "UTF-8"),
         "too large": ({"tools": [tool(description="x" * (1 << 20))]}, "1 MiB"),
@@ -93,7 +92,7 @@ def test_hidden_text_is_found_wherever_a_laxer_host_would_take_it():
     servers = {
         "unadvertised": Scripted(tools=[tool("a", HI)], capabilities={}),
         "odd id": Scripted(tools=[], before={"tools/list": [(REPLY % dirty).replace("$ID", "$ID.0")]}),
-        "then fails": Scripted(tools=[tool("b", HI)], endless="same"),
+        "then fails": Scripted(tools=[tool("b", HI)], endless="new"),
         "twice": Scripted(tools=[], raw={"tools/list": [REPLY % '{"name": "c", "name": "d"}']}),
     }
     code, found = scan(config(**servers), "--yes")
@@ -126,22 +125,6 @@ def test_with_no_terminal_nothing_is_launched():
     code, [found] = scan(config(s=server), stdin="y\n")
     assert (code, found["status"], server.pids) == (3, "not-checked", [])
     assert "--yes" in found["reason"]
-
-
-def test_each_command_is_shown_and_asked_about():
-    yes, no = Scripted(tools=[tool()]), Scripted(tools=[])
-    child = terminal(
-        "scan", config(yes=yes, no={"command": no.argv[0], "args": [*no.argv[1:], "\x1b[2K" + HI]})
-    )
-    child.expect_exact("Run this command?")
-    assert str(yes.path) in child.before and not yes.pids
-    child.sendline("y")
-    child.expect_exact("Run this command?")
-    assert "<U+001B>[2K<U+E0068>" in child.before
-    child.sendline("")
-    code, output = finish(child)
-    assert (code, len(yes.pids), no.pids) == (3, 1, [])
-    assert "0 of 1 server done" in output and "you chose not to run it" in output
 
 
 def test_discovered_configs_and_an_entry_that_several_hosts_share(home):

@@ -11,16 +11,12 @@ from facevalue._base.reveal import reveal
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.endpoint import Remote
 from facevalue._secrets.secrets import show
-from facevalue._sources.live import Request, _Visit
+from facevalue._sources.live import Request, take_snapshot
 
 _AT_ONCE = 10
 _LOGIN_SECONDS = 300
 # What a snapshot knows from its config. Every other field comes from the server.
 _FROM_CONFIG = ("name", "origin", "file", "proxy_locks", "line_of")
-
-
-async def take_snapshot(request: Request) -> Snapshot:
-    return await _Visit(request).run()
 
 
 async def list_servers(

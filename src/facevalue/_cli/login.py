@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
+from facevalue._app.targets import find_targets
 from facevalue._base.reveal import brief
-from facevalue._cli.targets import Wanted, find_targets, remote_target_options
+from facevalue._cli.targets import remote_target_options, wanted_from
 from facevalue._cli.visiting import visit
 from facevalue._protocol.endpoint import Remote
 
@@ -18,7 +19,7 @@ def login(ctx: click.Context, /, **options: Any) -> None:
 
     A TARGET is a URL or a host's config. The tokens then serve scan, review, approve and proxy.
     """
-    wanted = Wanted(**options)
+    wanted = wanted_from(options)
     targets = [target for target in find_targets(wanted) if isinstance(target.endpoint, Remote)]
     if not targets:
         raise click.UsageError("Give the URL of a remote server, or a config that has one.")

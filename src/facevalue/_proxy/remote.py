@@ -1,4 +1,4 @@
-"""The proxy in front of a URL: stdio to the host, and the SDK's transport to the server."""
+"""The proxy in front of a URL: stdio to the host, and HTTP to the server."""
 
 import asyncio
 import contextlib
@@ -8,102 +8,71 @@ from functools import partial
 from typing import Any
 
 import anyio
-from mcp.shared.message import ClientMessageMetadata, SessionMessage
-from mcp.types import (
-    INVALID_REQUEST,
-    METHOD_NOT_FOUND,
-    JSONRPCMessage,
-    JSONRPCNotification,
-    jsonrpc_message_adapter,
-)
-from pydantic import ValidationError
 
 from facevalue._base.errors import Unreadable
-from facevalue._base.reveal import brief
+from facevalue._base.reveal import counted
 from facevalue._protocol.endpoint import Remote
+from facevalue._protocol.kinds import CALLS, LISTING_OF
+from facevalue._protocol.paging import Pager
 from facevalue._protocol.wire import Parser, members
 from facevalue._proxy import messages, pipes
 from facevalue._proxy.checkpoint import Checkpoint
-from facevalue._proxy.headers import Headers
+from facevalue._proxy.headers import Mirror
 from facevalue._proxy.journal import say
 from facevalue._proxy.relay import Relay
-from facevalue._secrets.secrets import Secrets, show
-from facevalue._transport.http.failures import innermost, is_not_found, needs_login
-from facevalue._transport.http.link import Link
+from facevalue._transport.http.failures import Fault, NeedsLogin, Refused
+from facevalue._transport.http.link import Link, Replaced
+from facevalue._transport.message import HEADER_MISMATCH, METHOD_NOT_FOUND, Message, discard
 
 _PATIENCE = 5
-_NO_ANSWER = "facevalue got no answer from the server that it could read. See the proxy's log."
+_INVALID_REQUEST = -32600
+_LISTEN = "subscriptions/listen"
 
 
 def run(remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> int:
-    """Tokens are added to `also_secret` as they are used."""
+    """Serve until the host leaves, and give the exit status. Tokens join `also_secret` as they are used."""
     return asyncio.run(_Bridge(remote, checkpoint, limit, also_secret).run())
 
 
 class _Bridge:
+    """Joins the relay, whose calls block, to the link, which carries many requests at once."""
+
     def __init__(self, remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> None:
-        self._remote, self._limit = remote, limit
-        self._link = Link(remote, limit)
-        self._link.tokens = also_secret
+        self._remote, self._limit, self._checkpoint = remote, limit, checkpoint
+        self._link = Link(
+            remote,
+            limit,
+            also_secret,
+            self._deliver,
+            on_new_session=self._on_new_session,
+            report=self._report,
+        )
         self._to_host = pipes.to_host()
         self._relay = Relay(checkpoint, limit, self._to_host, self._to_server)
-        self._headers = Headers()
-        self._outgoing: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        self._mirror = Mirror()
+        self._outgoing: asyncio.Queue[Message] = asyncio.Queue()
         self._host_left = asyncio.Event()
-        self._handshake: object = None  # The id of an `initialize` that was the last thing sent.
-        self._status = 0
+        # One thread at a time keeps the server's messages in order, and a slow host slows the server.
+        self._one_thread = anyio.CapacityLimiter(1)
+        self._sent_again: set[str] = set()
+        # The host never learns of a new session, so what it set up in the old one is set up again.
+        self._standing: dict[str, Message] = {}
+        self._has_reached = self._has_failed = False
 
     async def run(self) -> int:
         self._loop = asyncio.get_running_loop()
+        # asyncio would print what an abandoned task was reading.
         self._loop.set_exception_handler(lambda *_: None)
         threading.Thread(target=self._carry_up, daemon=True).start()
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._connect, tasks.cancel_scope)
+        async with self._link.open(), anyio.create_task_group() as self._tasks:
+            self._tasks.start_soon(self._dispatch)
             await self._host_left.wait()
             with anyio.move_on_after(_PATIENCE):
                 await self._outgoing.join()
                 while self._relay.requests.all():
                     await anyio.sleep(0.02)
-            tasks.cancel_scope.cancel()
-        return self._status
-
-    async def _connect(self, proxy: anyio.CancelScope) -> None:
-        """Each message tries again until one gets through, so a login or a late server needs no restart."""
-        connected = False
-        while not connected:
-            message = await self._outgoing.get()
-            try:
-                async with self._link.open() as (incoming, outgoing), anyio.create_task_group() as tasks:
-                    connected, self._status = True, 0
-                    tasks.start_soon(self._receive, incoming)
-                    while True:
-                        await self._send(message, outgoing)
-                        self._outgoing.task_done()
-                        message = await self._outgoing.get()
-            except Exception as error:
-                self._status = 3
-                text = self._report(error, self._link.explain(error) or str(innermost(error)))
-                if connected:
-                    self._relay.fail(self._relay.requests.all(), text)
-                else:
-                    self._fail(message, text)
-                    self._outgoing.task_done()
-        # The session is lost, and only the host can begin another.
-        proxy.cancel()
-
-    def _report(self, error: BaseException, explained: str) -> str:
-        """Log a failure, and give the words for the host, which hold none of the server's."""
-        url = show(Remote(self._remote.url))
-        if needs_login(error):
-            say(text := f"the server needs a login; run: facevalue login {url}")
-            return f"facevalue: {text}"
-        secrets = Secrets.of(self._remote, self._link.tokens)
-        say(f"{url}: {brief(secrets.scrub(explained[: 1 << 16]), 300)}")
-        return _NO_ANSWER
-
-    def _fail(self, message: dict[str, Any], text: str) -> None:
-        if "method" in message and "id" in message and (request := self._relay.requests.find(message["id"])):
-            self._relay.fail([request], text)
+            self._tasks.cancel_scope.cancel()
+        return 3 if self._has_failed and not self._has_reached else 0
 
     def _carry_up(self) -> None:
         try:
@@ -116,10 +85,19 @@ class _Bridge:
     def _to_server(self, pieces: Iterable[bytes]) -> None:
         line = b"".join(pieces)
         try:
-            # The SDK's transports take one message at a time, so a batch is taken apart.
-            batch = members(Parser().line(line)) if line.strip() else []
+            value = Parser().line(line) if line.strip() else []
         except Unreadable:
-            batch = [{"id": messages.id_in(line, line)}]
+            value = None
+        if isinstance(value, dict):
+            batch = [Message(line, value)]
+        else:
+            # Only one version of the protocol allows a batch over HTTP, so it is taken apart.
+            batch = [Message.of(**member) for member in members(value)]
+        if value is None:
+            reply = messages.error(
+                messages.id_in(line, line), "This is not a JSON-RPC message.", _INVALID_REQUEST
+            )
+            self._to_host((messages.encode(reply),))
         for message in batch:
             self._in_loop(partial(self._outgoing.put_nowait, message))
 
@@ -127,50 +105,136 @@ class _Bridge:
         with contextlib.suppress(RuntimeError):  # The loop has ended.
             self._loop.call_soon_threadsafe(action)
 
-    async def _send(self, message: dict[str, Any], outgoing: Any) -> None:
-        typed = _typed(message)
-        if typed is None:
-            self._relay.requests.settle(message.get("id"))
-            reply = messages.error(message.get("id"), "This is not a JSON-RPC message.", INVALID_REQUEST)
-            self._to_host((messages.encode(reply),))
-            return
-        if "method" in message:
-            # A host may write ahead, but what follows the handshake needs the session id in its reply.
-            while self._handshake is not None and self._handshake in self._relay.requests:
-                await anyio.sleep(0.02)
-            self._handshake = message.get("id") if message["method"] == "initialize" else None
-        await outgoing.send(SessionMessage(typed, ClientMessageMetadata(headers=self._headers.of(message))))
+    async def _in_thread(self, function: Callable[..., None], *arguments: Any) -> None:
+        await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=self._one_thread)
 
-    async def _receive(self, incoming: Any) -> None:
-        async for received in incoming:
-            await anyio.to_thread.run_sync(self._deliver, received, abandon_on_cancel=True)
-        raise ConnectionError("the server ended the connection; start it again, and then the proxy")
+    async def _deliver(self, message: Message) -> None:
+        self._has_reached = True
+        await self._in_thread(self._relay.from_server, message.line)
 
-    def _deliver(self, received: Any) -> None:
-        if isinstance(received, ValidationError):
-            self._relay.lost_message("it is not a JSON-RPC message")
-            if self._link.is_legacy:
-                # One stream carries every reply, so this could have been any of them.
-                self._relay.fail(self._relay.requests.all(), _NO_ANSWER)
-            return
-        if isinstance(received, Exception):
-            raise received
-        message = received.message.model_dump(by_alias=True, exclude_unset=True)
-        if "error" in message:
-            # The SDK makes up errors of its own, which quote the URL or the bytes that it could not parse.
-            error = getattr(received.metadata, "cause", None) or ValueError(message["error"]["message"])
-            if explained := self._link.explain(error):
-                message["error"]["message"] = self._report(error, explained)
-            if is_not_found(error):
-                message["error"]["code"] = METHOD_NOT_FOUND
-        self._headers.learn(message)
-        self._relay.from_server(messages.encode(message))
+    async def _dispatch(self) -> None:
+        while True:
+            message = await self._outgoing.get()
+            if message.method == _LISTEN:
+                self._outgoing.task_done()  # It lasts until the host leaves, so it is not waited for.
+            self._tasks.start_soon(self._forward, message)
 
+    async def _forward(self, message: Message) -> None:
+        self._note_standing(message)
+        is_second_try = message.key in self._sent_again
+        self._sent_again.discard(message.key)
+        try:
+            try:
+                await self._send(message)
+            except Replaced:
+                if is_second_try:
+                    raise
+                if message.method in CALLS:
+                    # It was allowed by the lists of the lost session, so it must be judged again.
+                    self._sent_again.add(message.key)
+                    await self._in_thread(self._relay.from_host, message.line)
+                else:
+                    await self._send(message)
+        except Replaced:
+            await self._fail(message, Fault("it keeps ending the session"))
+        except Fault as fault:
+            await self._fail(message, fault)
+        finally:
+            if message.method != _LISTEN:
+                self._outgoing.task_done()
 
-def _typed(message: dict[str, Any]) -> JSONRPCMessage | None:
-    try:
-        typed = jsonrpc_message_adapter.validate_python(message, by_name=False)
-    except ValidationError:
-        return None
-    # With an id such as 1.5, the SDK takes a request for a notification, and no answer would come.
-    return None if "id" in message and isinstance(typed, JSONRPCNotification) else typed
+    async def _send(self, message: Message) -> None:
+        if message.stated_version is None:
+            await self._link.send(message)
+        elif message.method == "tools/list":
+            await self._link.send(message, self._deliver_tools)
+        elif message.method == "tools/call":
+            await self._call(message)
+        elif message.method == _LISTEN:
+            await self._link.subscribe(message)
+        else:
+            await self._link.send(message)
+
+    async def _deliver_tools(self, reply: Message) -> None:
+        """The specification has an HTTP client leave out a tool whose `x-mcp-header` is invalid."""
+        if invalid := self._mirror.learn(reply):
+            result = reply.part("result")
+            kept = [tool for tool in result["tools"] if tool not in invalid]
+            fault = Fault(
+                "it lists an invalid x-mcp-header", "tell its author", str([t["name"] for t in invalid])
+            )
+            self._report(f"{counted(len(invalid), 'tool')} left out", fault)
+            reply = Message.of(**reply.value | {"result": result | {"tools": kept}})
+        await self._deliver(reply)
+
+    async def _call(self, call: Message) -> None:
+        """A host may call from a cached list, and only a listing says which headers the tool wants now."""
+        mismatches: list[Message] = []
+
+        async def hold_mismatch(reply: Message) -> None:
+            if reply.part("error").get("code") == HEADER_MISMATCH:
+                mismatches.append(reply)
+            else:
+                await self._deliver(reply)
+
+        await self._link.send(call, hold_mismatch, headers := self._mirror.headers_for(call))
+        if mismatches:
+            await self._learn_tools(call)
+            if self._mirror.headers_for(call) == headers:
+                await self._deliver(mismatches[0])
+            else:
+                await self._link.send(call, headers=self._mirror.headers_for(call))
+
+    async def _learn_tools(self, call: Message) -> None:
+        meta = call.part("params")["_meta"]
+        stamps = {key: value for key, value in meta.items() if key.startswith("io.modelcontextprotocol/")}
+        pager = Pager(LISTING_OF["tool"], {"_meta": stamps})
+
+        async def take(reply: Message) -> None:
+            self._mirror.learn(reply)
+            with contextlib.suppress(Unreadable):
+                pager.take(reply.part("result"))
+
+        while not pager.is_done:
+            await self._link.send(Message.own("tools/list", pager.params), take)
+
+    def _note_standing(self, message: Message) -> None:
+        uri = str(message.part("params").get("uri", ""))
+        if message.method in ("resources/subscribe", "logging/setLevel"):
+            self._standing[uri] = Message.own(message.method, message.part("params"))
+        elif message.method == "resources/unsubscribe":
+            self._standing.pop(uri, None)
+
+    async def _on_new_session(self, handshake: Message) -> None:
+        say("the server ended the session, so a new one was started")
+        self._checkpoint.lists_changed()
+        for request in self._standing.values():
+            self._tasks.start_soon(self._restore, request)
+
+    async def _restore(self, request: Message) -> None:
+        with contextlib.suppress(Fault, Replaced):
+            await self._link.send(request, discard)
+
+    async def _fail(self, message: Message, fault: Fault) -> None:
+        self._has_failed = True
+        what = "the server did not answer" if message.is_request else "the server did not take a message"
+        # A server of the earlier protocols refuses the probe, and the host then sends `initialize`.
+        if not (message.method == "server/discover" and isinstance(fault, Refused) and not fault.may_pass):
+            self._report(what, fault)
+        if message.is_request and (request := self._relay.requests.find(message.value["id"])):
+            text = f"facevalue: {what}: {self._words(fault)}"
+            if isinstance(fault, Refused) and fault.status == 404:
+                reply = messages.encode(messages.error(request.id, text, METHOD_NOT_FOUND))
+                await self._in_thread(self._relay.from_server, reply)
+            else:
+                await self._in_thread(self._relay.fail, [request], text)
+
+    def _report(self, what: str, fault: Fault) -> None:
+        say(f"{what}: {self._words(fault)}")
+
+    def _words(self, fault: Fault) -> str:
+        if isinstance(fault, NeedsLogin):
+            from facevalue._secrets.secrets import show
+
+            return f"{fault} {show(Remote(self._remote.url))}"
+        return str(fault)

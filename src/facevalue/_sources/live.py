@@ -1,155 +1,178 @@
-"""Taking snapshots of running servers. Importing this loads `mcp`."""
+"""Taking a snapshot of a running server."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 import anyio
-from mcp import MCPError
-from mcp.types import METHOD_NOT_FOUND
-from pydantic import ValidationError
 
 from facevalue._base import limits
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import brief
 from facevalue._policy.snapshot import Snapshot
-from facevalue._protocol.endpoint import Endpoint, Local
+from facevalue._protocol.endpoint import Endpoint, Local, Remote
+from facevalue._protocol.kinds import LISTING_OF, Item
 from facevalue._secrets.masking import Masker
 from facevalue._secrets.secrets import Secrets
-from facevalue._sources.session import CAPABLE, PLAIN, Interview, ProbeFailed, Profile
-from facevalue._sources.stdio import Pipe
-from facevalue._sources.transcript import Transcript
-from facevalue._transport.http.failures import Fault, innermost, needs_login, refusal
+from facevalue._sources.connection import Connection, Ended, ServerError, Transcript
+from facevalue._sources.interview import CAPABLE, HANDSHAKE, PLAIN, Interview, ProbeFailed, Profile
+from facevalue._sources.skills import SkillFiles
+from facevalue._sources.stdio import Process
+from facevalue._transport.http.failures import Fault, NeedsLogin
 from facevalue._transport.http.link import Link
-from facevalue._transport.process import CannotStart
+from facevalue._transport.http.login import Login
+from facevalue._transport.message import Message
 
-_AT_ONCE = 10
+# Opens a way to the server, and joins it to the connection for the length of the block.
+Carrier = Callable[[Connection], AbstractAsyncContextManager[None]]
+
 _STDERR_LINES = 8
 
 
 class Request(NamedTuple):
+    """A server to list, and how."""
+
     endpoint: Endpoint
     also_secret: tuple[str, ...] = ()
     seconds: float = limits.SECONDS
     message_limit: int = limits.MESSAGE_BYTES
     # Also list as a client with no capabilities, in the older protocol.
     thorough: bool = False
+    # Open the browser first, if the server wants or offers a login.
     login: bool = False
 
 
-def take_snapshots(requests: Sequence[Request], on_done: Callable[[int], None]) -> list[Snapshot]:
-    """One for each request, with no name yet. A failure is a snapshot with a reason."""
-    snapshots: dict[int, Snapshot] = {}
-
-    async def one(index: int, slots: anyio.Semaphore) -> None:
-        async with slots:
-            snapshots[index] = await _Visit(requests[index]).run()
-        on_done(index)
-
-    async def every() -> None:
-        # A reader that was abandoned may still fail, and asyncio would print what it was reading.
-        asyncio.get_running_loop().set_exception_handler(lambda *_: None)
-        slots = anyio.Semaphore(_AT_ONCE)
-        async with anyio.create_task_group() as tasks:
-            for index in range(len(requests)):
-                tasks.start_soon(one, index, slots)
-
-    asyncio.run(every())
-    return [snapshots[index] for index in range(len(requests))]
+def take_snapshots(requests: list[Request], _on_done: object) -> list[Snapshot]:
+    return [asyncio.run(take_snapshot(request)) for request in requests]
 
 
-class _Visit:
-    _channel: Pipe | Link
-    _interview: Interview
+async def take_snapshot(request: Request) -> Snapshot:
+    """A snapshot with no name yet. A failure is a snapshot with a reason."""
+    endpoint, secrets = request.endpoint, set(request.also_secret)
+    visit = Visit(request.seconds, request.message_limit)
+    if isinstance(endpoint, Local):
+        process = Process(endpoint, request.message_limit)
+        await visit.run(process.carry, request.thorough)
+        return visit.snapshot(Secrets.of(endpoint, secrets), process.stderr)
+    # The scopes that listing needs may come to light only after a first login.
+    for _ in range(2 if request.login else 1):
+        visit = Visit(request.seconds, request.message_limit)
+        with visit.noting_failure():
+            if request.login:
+                await Login(endpoint, secrets).log_in()
+            await visit.run(
+                lambda connection: _over_http(endpoint, request, secrets, connection), request.thorough
+            )
+        if not (isinstance(visit.failure, NeedsLogin) and visit.failure.wants_more_scopes):
+            break
+    return visit.snapshot(Secrets.of(endpoint, secrets))
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._transcript = Transcript(request.message_limit)
 
-    async def run(self) -> Snapshot:
-        failure: BaseException | None = None
-        deadline = anyio.current_time() + self._request.seconds
+@contextlib.asynccontextmanager
+async def _over_http(
+    remote: Remote, request: Request, tokens: set[str], connection: Connection
+) -> AsyncIterator[None]:
+    async def receive(message: Message) -> None:
+        connection.receive(message.line)
+
+    # The scan's own deadline covers the handshake.
+    link = Link(remote, request.message_limit, tokens, receive, handshake_seconds=2 * request.seconds)
+    async with link.open(), connection.using(link.send):
+        yield
+
+
+class Visit:
+    """All that one server says, in one connection or several."""
+
+    def __init__(self, seconds: float, message_limit: int) -> None:
+        self._seconds = seconds
+        self.transcript = Transcript(message_limit)
+        self._skills = SkillFiles()
+        self._unread: dict[str, Exception] = {}
+        self.interview = Interview(self._skills, self._unread)
+        self.failure: BaseException | None = None
+
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Whatever goes wrong in this block becomes the snapshot's reason."""
         try:
-            try:
-                await self._ask(CAPABLE, deadline)
-            except* ProbeFailed:
-                await self._ask(CAPABLE._replace(probes=False), deadline)
-            if self._request.thorough:
-                await self._ask_as_plain_client()
+            yield
         except Exception as error:
-            failure = error
-        return self._snapshot(failure)
+            self.failure = error
+            while isinstance(self.failure, BaseExceptionGroup):
+                self.failure = self.failure.exceptions[0]
 
-    async def _ask_as_plain_client(self) -> None:
+    async def run(self, carrier: Carrier, thorough: bool) -> None:
+        """List as a client with every capability, and if `thorough` as one with none too."""
+        with self.noting_failure():
+            with anyio.fail_after(self._seconds):
+                try:
+                    await self._ask(carrier, CAPABLE)
+                except* ProbeFailed:
+                    await self._ask(carrier, CAPABLE._replace(probes=False))
+            if thorough:
+                await self._ask_as_plain_client(carrier)
+
+    async def _ask_as_plain_client(self, carrier: Carrier) -> None:
         try:
-            await self._ask(PLAIN, anyio.current_time() + self._request.seconds)
-        except* (MCPError, Fault):
+            with anyio.fail_after(self._seconds):
+                await self._ask(carrier, PLAIN)
+        except* (ServerError, Ended, Fault):
             # A server that speaks only the newer protocol has no older form to approve.
-            if self._interview.step != "the handshake":
+            if self.interview.step != HANDSHAKE:
                 raise
 
-    async def _ask(self, profile: Profile, deadline: float) -> None:
-        request, transcript = self._request, self._transcript
-        if isinstance(request.endpoint, Local):
-            self._channel = Pipe(request.endpoint, request.message_limit, transcript)
-        else:
-            self._channel = Link(
-                request.endpoint, request.message_limit, login=request.login, meter=transcript.count
-            )
-        self._interview = Interview(profile, transcript, self._is_refusal)
-        with anyio.fail_after(deadline - anyio.current_time()):
-            async with self._channel.open() as streams:
-                await self._interview.run(streams)
+    async def _ask(self, carrier: Carrier, profile: Profile) -> None:
+        self.interview = Interview(self._skills, self._unread)
+        connection = Connection(self.transcript)
+        async with carrier(connection):
+            await self.interview.run(connection, profile)
 
-    def _is_refusal(self, error: Exception, advertised: bool) -> bool:
-        """Whether the error says that a list is not offered, as against a list that could not be read."""
-        channel = self._channel
-        if isinstance(channel, Link):
-            if channel.last_status == 404:
-                return True
-            if channel.last_status < 400 and channel.explain(error):
-                return False
-        return not advertised or (isinstance(error, MCPError) and error.code == METHOD_NOT_FOUND)
-
-    def _snapshot(self, failure: BaseException | None) -> Snapshot:
-        channel = self._channel
-        tokens = channel.tokens if isinstance(channel, Link) else ()
-        secrets = Secrets.of(self._request.endpoint, [*self._request.also_secret, *tokens])
+    def snapshot(self, secrets: Secrets, stderr: str = "") -> Snapshot:
+        """What was said, with the server's own secrets masked."""
         masker = Masker(secrets.certain)
-        snapshot = Snapshot("", [masker.apply(result) for result in self._transcript.results])
+        snapshot = Snapshot("", [masker.apply(result) for result in self.transcript.results])
+        for (kind, name), values in self._skills.values.items():
+            files = map(masker.apply, values)
+            snapshot.files[kind, masker.apply(name)] = [
+                Item("file", file["uri"], file, pinnable=False) for file in files
+            ]
+        for (kind, name), (uri, why) in self._skills.problems.items():
+            snapshot.obstacles[kind, masker.apply(name)] = (
+                f'its file "{brief(secrets.scrub(uri), 120)}" {why}'
+            )
         snapshot.masked = masker.used
-        if failure:
-            snapshot.needs_login = needs_login(failure)
-            snapshot.reason = "it needs a login" if snapshot.needs_login else self._reason(failure, secrets)
-            if isinstance(channel, Pipe):
-                tail = [line.rstrip() for line in secrets.scrub(channel.stderr).split("\n") if line.strip()]
-                snapshot.stderr = [brief(line, 200) for line in tail[-_STDERR_LINES:]]
+        for kind, error in self._unread.items():
+            reason = self._reason(error, LISTING_OF[kind].method, secrets)
+            # Resources are pinned only on request, so it is for the review to say whether this matters.
+            if kind == "resource":
+                snapshot.unread[kind] = reason
+            else:
+                snapshot.reason = snapshot.reason or reason
+        if self.failure:
+            snapshot.needs_login = isinstance(self.failure, NeedsLogin)
+            snapshot.reason = self._reason(self.failure, self.interview.step, secrets)
+        if self.failure or self._unread:
+            tail = [line.rstrip() for line in secrets.scrub(stderr).split("\n") if line.strip()]
+            snapshot.stderr = [brief(line, 200) for line in tail[-_STDERR_LINES:]]
         return snapshot
 
-    def _reason(self, error: BaseException, secrets: Secrets) -> str:
-        error = innermost(error)
-        channel, step = self._channel, self._interview.step
-        if isinstance(error, TimeoutError):
-            return f"it timed out after {self._request.seconds:g} s, during {step}; allow more with --timeout"
-        if isinstance(error, FacevalueError):
-            return secrets.scrub(str(error)) if isinstance(error, CannotStart) else str(error)
-        if isinstance(channel, Pipe) and channel.closed_output:
-            ended = (
-                "closed its output"
-                if channel.exit_status is None
-                else f"exited with status {channel.exit_status}"
-            )
-            return f"it {ended} during {step}; run its command by hand to see why"
-        if isinstance(error, ValidationError):
-            return f"its answer during {step} is not valid MCP"
-        explained = channel.explain(error) if isinstance(channel, Link) else None
-        said = brief(secrets.scrub((explained or str(error) or type(error).__name__)[: 1 << 16]), 300)
-        # After the handshake, the last status may be that of a later list.
-        if (
-            isinstance(channel, Link)
-            and not explained
-            and step == "the handshake"
-            and channel.last_status >= 400
-        ):
-            return f"{step} failed ({said}): {refusal(channel.last_status)}"
-        return f"{step} failed: {said}"
+    def _reason(self, error: BaseException, step: str, secrets: Secrets) -> str:
+        def shown(text: str) -> str:
+            return brief(secrets.scrub(text[: 1 << 16]), 300)
+
+        match error:
+            case TimeoutError():
+                return f"it timed out after {self._seconds:g} s, during {step}; allow more with --timeout"
+            case FacevalueError():
+                return secrets.scrub(str(error))
+            case Ended():
+                return f"{error} during {step}; run its command by hand to see why"
+            case NeedsLogin():
+                return error.what
+            case Fault():
+                detail = f" ({shown(error.detail)})" if error.detail else ""
+                return f"{step} failed: {error.what}{detail}; {error.advice}"
+        return f"{step} failed: {shown(str(error) or type(error).__name__)}"

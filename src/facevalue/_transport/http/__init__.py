@@ -1,1 +1,1 @@
-"""Reaching a remote server through the SDK, for `scan` and for the proxy. Its modules load `mcp`."""
+"""Reaching a remote server, for a scan and for the proxy. Only `oauth` loads the SDK."""

@@ -1,86 +1,157 @@
-"""An HTTP client that never leaves one of the SDK's requests waiting."""
+"""HTTP requests to one server, with its headers and its login, and the messages in the responses."""
 
 import contextlib
 import json
-from functools import cache
-from typing import Any, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
+import anyio
 import httpx2
 
-from facevalue._transport.http.failures import NOT_MCP, Fault, Refusal, connection_failure
-
-_Http = TypeVar("_Http", bound=httpx2.AsyncClient)
+from facevalue._protocol.endpoint import Remote
+from facevalue._transport.http.failures import Fault, Refused, from_network, too_large
+from facevalue._transport.http.login import Login
+from facevalue._transport.http.network import new_client
+from facevalue._transport.message import Message
 
 JSON, EVENTS = "application/json", "text/event-stream"
-_GOODBYE_SECONDS = 2
 
-# Loading the certificates is slow, and httpx2 would do it for each client.
-_trust = cache(httpx2.create_ssl_context)
+# Redirects, and attempts with a refreshed token.
+_ATTEMPTS = 8
+_ERROR_BODY_SECONDS = 5
+# Between tokens a tab means what a line break does, and inside a string it is just as invalid.
+_ON_ONE_LINE = bytes.maketrans(b"\r\n", b"\t\t")
 
 
-class Client(httpx2.AsyncClient):
-    is_legacy = False
+class Client:
+    """Nothing is sent outside the origin of the server's URL, and every failure is a `Fault`."""
 
-    def build_request(self, method: str, url: httpx2.URL | str, **options: Any) -> httpx2.Request:
-        if (message := options.pop("json", None)) is not None:
-            # httpx2 would write UTF-8, which cannot hold the half of an emoji that hosts sometimes send.
-            options["content"] = json.dumps(message, separators=(",", ":")).encode()
-            options["headers"] = httpx2.Headers(options.get("headers"))
-            options["headers"]["Content-Type"] = JSON
-            if "method" in message and "id" in message:
-                options["extensions"] = (options.get("extensions") or {}) | {"request_id": message["id"]}
-        if method == "DELETE":
-            options["timeout"] = _GOODBYE_SECONDS
-        return super().build_request(method, url, **options)
+    def __init__(self, remote: Remote, limit: int, tokens: set[str]) -> None:
+        self._remote, self._limit, self._tokens = remote, limit, tokens
+        self._http = new_client()
+        self._http.headers.update([("Accept-Encoding", "identity"), ("User-Agent", "facevalue")])
+        self._http.headers.update(remote.headers)
+        self._login = Login(remote, tokens)
 
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        """Fail a request that the SDK would leave waiting for ever."""
-        if request.method != "POST":
-            return await super().send(request, **options)
-        if self.is_legacy:
-            return await self._post_legacy(request, **options)
-        response = await super().send(request, **options)
-        if "request_id" in request.extensions and (response.is_error or has_type(response, JSON)):
-            async with contextlib.aclosing(response):
-                body = await response.aread() if has_type(response, JSON) else b""
-            reply = _reply_in(body)
-            if response.is_error and not (reply.get("jsonrpc") and "error" in reply):
-                raise Refusal(response)
-            is_answer = "error" in reply or str(reply.get("id")) == str(request.extensions["request_id"])
-            if response.is_success and not is_answer:
-                raise Fault(NOT_MCP)
-        return response
+    async def close(self) -> None:
+        await self._http.aclose()
 
-    async def _post_legacy(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+    @contextlib.asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        headers: Mapping[str, str],
+        message: Message | None = None,
+        url: httpx2.URL | None = None,
+    ) -> AsyncIterator[httpx2.Response]:
+        """A successful response whose body is still to be read. Any other status raises `Refused`."""
         try:
-            response = await super().send(request, **options)
+            response = await self._send(method, headers, message, url or self._url())
+            try:
+                if not response.is_success:
+                    raise await self._refusal(response)
+                yield response
+            finally:
+                await response.aclose()
+        except httpx2.SSEError:
+            raise too_large(self._limit) from None
         except httpx2.RequestError as error:
-            raise Fault(connection_failure(error)) from None
-        if response.is_error:
-            await response.aclose()
-            raise Refusal(response)
-        return response
+            raise from_network(error) from None
+
+    async def _send(
+        self, method: str, headers: Mapping[str, str], message: Message | None, url: httpx2.URL
+    ) -> httpx2.Response:
+        own = self._url()
+        basic = httpx2.BasicAuth(own.username, own.password) if own.userinfo else None
+        body = message.line.rstrip(b"\r\n") if message else None
+        token = await self._login.token()
+        for _ in range(_ATTEMPTS):
+            sent = httpx2.Headers({"Content-Type": JSON} if message else {}, encoding="latin-1")
+            sent.update(httpx2.Headers(headers, encoding="latin-1"))
+            if token:
+                sent["Authorization"] = f"Bearer {token}"
+            request = self._http.build_request(method, url, headers=sent, content=body)
+            response = await self._http.send(request, auth=basic, stream=True)
+            if basic:
+                self._tokens.add(request.headers["Authorization"])
+            if self._login.is_challenge(response):
+                await response.aclose()
+                token = await self._login.after_challenge(response, token)
+            elif response.next_request and self.is_own(url := response.next_request.url):
+                await response.aclose()
+            else:
+                return response
+        raise Fault("it keeps redirecting, or refuses every new token", "check the URL")
+
+    def _url(self) -> httpx2.URL:
+        with contextlib.suppress(httpx2.InvalidURL, ValueError):
+            url = httpx2.URL(self._remote.url)
+            if url.host and "%" not in url.host and (url.port is None or 0 < url.port < 1 << 16):
+                return url
+        # The parser's own words could quote a piece of a password.
+        raise Fault("the URL is not valid", "write it as https://HOST[:PORT]/PATH")
+
+    def is_own(self, url: httpx2.URL) -> bool:
+        """Whether the URL has the server's origin, or is that origin's step from http up to https."""
+        own = self._url()
+        is_upgrade = url.scheme == "https" and url.port is None
+        return (url.host, url.port) == (own.host, own.port) and (url.scheme == own.scheme or is_upgrade)
+
+    async def _refusal(self, response: httpx2.Response) -> Refused:
+        body = b""
+        if not has_type(response, "text/html") and not response.is_redirect:
+            with anyio.move_on_after(_ERROR_BODY_SECONDS), contextlib.suppress(Fault, httpx2.RequestError):
+                body = await self.body(response)
+        reply = message_in(body)
+        if reply and "jsonrpc" in reply.value and reply.part("error"):
+            return Refused(response.status_code, str(reply.part("error").get("message")), reply)
+        location = response.headers.get("location") if response.is_redirect else None
+        return Refused(response.status_code, location or body.decode(errors="replace").strip())
+
+    async def body(self, response: httpx2.Response) -> bytes:
+        """The whole body, if it is within the limit once decompressed."""
+        body = bytearray()
+        async with contextlib.aclosing(response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) > self._limit:
+                    raise too_large(self._limit)
+        return bytes(body)
+
+    async def events(self, response: httpx2.Response) -> AsyncGenerator[httpx2.ServerSentEvent]:
+        """The events of a stream. Each character of their text stands for one byte: see `data_of`."""
+        # As UTF-8, the library would replace bad bytes. It measures text as UTF-8, which may double it.
+        response.encoding = "latin-1"
+        async for event in httpx2.EventSource(response, max_event_size=2 * self._limit):
+            if len(event.data) > self._limit:
+                raise too_large(self._limit)
+            yield event
 
 
-def http_client(kind: type[_Http], **options: Any) -> _Http:
-    """It follows the system's proxy and certificate settings."""
-    try:
-        return kind(verify=_trust(), **options)
-    except OSError:
-        raise Fault("the certificates cannot be loaded; check SSL_CERT_FILE and SSL_CERT_DIR") from None
-    except (ValueError, ImportError, httpx2.InvalidURL):
-        raise Fault(
-            "the proxy settings cannot be used; check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY "
-            "(SOCKS needs the package socksio)"
-        ) from None
+def data_of(event: httpx2.ServerSentEvent) -> bytes:
+    """The bytes that the server sent as an event's data."""
+    return event.data.encode("latin-1")
 
 
 def has_type(response: httpx2.Response, kind: str) -> bool:
-    return bool(response.headers.get("content-type", "").lower().startswith(kind))
+    return bool(response.headers.get("content-type", "").partition(";")[0].strip().lower() == kind)
 
 
-def _reply_in(body: bytes) -> dict[str, Any]:
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(body), dict) and not value.get("method"):
-            return value
-    return {}
+def message_in(data: bytes) -> Message | None:
+    """A body or an event as one line, or None if it does not begin as a JSON object or a batch does.
+
+    What cannot be parsed has an empty `value`, and is left for the receiver to judge. A batch has the
+    value of its first reply.
+    """
+    line = data.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n").translate(_ON_ONE_LINE) + b"\n"
+    if not line.lstrip().startswith((b"{", b"[")):
+        return None
+    try:
+        value = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return Message(line, {})
+    members = [
+        Message(line, part)
+        for part in (value if isinstance(value, list) else [value])
+        if isinstance(part, dict)
+    ]
+    return next((member for member in members if member.is_reply), members[0] if members else None)

@@ -1,186 +1,294 @@
-"""One connection to a remote server, with its login."""
+"""A conversation with a remote server, over whichever transport it speaks.
+
+- Messages go out, and come in, as the bytes that they were. Only line breaks between tokens change.
+- `send` ends in a reply or a `Fault`, and no fault ends the link: the next message tries afresh.
+- A request is sent again only if the server refused it unread, so no tool runs twice.
+- What follows a handshake or a notification waits until the server has taken that.
+"""
 
 import contextlib
-import sys
-import threading
-import webbrowser
-from collections.abc import AsyncIterator, Callable
-from functools import cached_property, partial
-from typing import Any
-from urllib.parse import urljoin, urlsplit
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 
 import anyio
-import httpx2
-from mcp.client import oauth
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
 
+from facevalue._base import limits
 from facevalue._protocol.endpoint import Remote
-from facevalue._store.files import private_folder
-from facevalue._transport.http.client import EVENTS, JSON, Client, has_type, http_client
-from facevalue._transport.http.failures import Fault, explain, too_large
+from facevalue._transport.http.client import Client
+from facevalue._transport.http.failures import Broken, Fault, NeedsLogin, Refused
+from facevalue._transport.http.legacy import Legacy, OtherOrigin
+from facevalue._transport.http.streamable import Streamable
+from facevalue._transport.message import (
+    HEADER_MISMATCH,
+    METHOD_NOT_FOUND,
+    UNSUPPORTED_VERSION,
+    Message,
+    Receiver,
+    discard,
+)
 
-_PROBE = b'{"jsonrpc":"2.0","id":"facevalue-probe","method":"ping"}'
-_OPENING_SECONDS = 3
+# Only a server of the 2026-07-28 protocol gives these, and a client acts on them.
+_NEGOTIATION_CODES = range(UNSUPPORTED_VERSION, HEADER_MISMATCH + 1)
+_INITIALIZED = "notifications/initialized"
+_NOTIFICATION_SECONDS = 10
+_LONGEST_PAUSE = 30
+
+
+class Replaced(Exception):
+    """The message was not delivered, because its session was lost. There is a new one now."""
 
 
 class Link:
-    """One connection's HTTP client, and what it has seen."""
+    """`receive` gets every message that is not the reply to a request. Tokens are added to `tokens` as used.
+
+    A lost session is replaced only if there is an `on_new_session`, which gets the new handshake's reply.
+    `report` hears of faults that no request is waiting on.
+    """
 
     def __init__(
-        self, remote: Remote, limit: int, *, login: bool = False, meter: Callable[[int], None] | None = None
+        self,
+        remote: Remote,
+        limit: int,
+        tokens: set[str],
+        receive: Receiver,
+        *,
+        on_new_session: Receiver | None = None,
+        report: Callable[[str, Fault], None] = lambda _what, _fault: None,
+        handshake_seconds: float = limits.SECONDS,
     ) -> None:
-        self._remote, self._limit, self._login, self._meter = remote, limit, login, meter
-        self.is_legacy = False
-        self.last_status = 0  # Of the last POST, or 0 if it has had no reply.
-        self.tokens: set[str] = set()
+        self._client = Client(remote, limit, tokens)
+        self._transport = remote.transport
+        self._receive, self._on_new_session, self._report = receive, on_new_session, report
+        self._handshake_seconds = handshake_seconds
+        self._session = (Legacy if self._transport == "sse" else Streamable)(self._client, receive)
+        self._handshake: Message | None = None
+        self._replacements = 0
+        self._turn = anyio.Lock()
+        self._running: dict[str, anyio.CancelScope] = {}
+        self._listening: anyio.CancelScope | None = None
 
     @contextlib.asynccontextmanager
-    async def open(self) -> AsyncIterator[Any]:
-        """The SDK's pair of streams."""
-        url = self._remote.url
-        _check_url(url)
-        if self._login:
-            await self._log_in_if_offered()
-        self.is_legacy = await self._speaks_sse()
-        self.last_status = 0
-        if self.is_legacy:
-            async with sse_client(
-                url,
-                httpx_client_factory=lambda *_, **__: self._client(legacy=True),
-                max_sse_event_size=self._limit,
-            ) as streams:
-                yield streams
+    async def open(self) -> AsyncIterator[None]:
+        """Nothing is contacted before the first message."""
+        try:
+            async with anyio.create_task_group() as self._tasks:
+                yield
+                self._tasks.cancel_scope.cancel()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._session.close()
+                await self._client.close()
+
+    async def send(
+        self, message: Message, on_reply: Receiver | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        """Return once a request has been answered or cancelled, or another message has been taken."""
+        on_reply = on_reply or self._receive
+        if message.method is None:
+            # The server may need this answer before it can finish the handshake, so it takes no turn.
+            await self._session.carry(message, on_reply, {})
+        elif message.method == "initialize":
+            async with self._turn:
+                await self._begin(message, on_reply)
+        elif not message.is_request:
+            await self._notify(message)
         else:
-            async with (
-                self._client() as client,
-                streamable_http_client(
-                    url, http_client=client, max_sse_event_size=self._limit, keep_open_on_network_error=True
-                ) as streams,
-            ):
-                yield streams
+            with self._cancellable(message):
+                await self._request(message, on_reply, headers or {})
 
-    @cached_property
-    def _auth(self) -> oauth.UserAuth | None:
-        headers = (name.lower() for name, _ in self._remote.headers)
-        if "authorization" in headers or httpx2.URL(self._remote.url).userinfo:
-            return None
-        store: oauth.OAuthStore
-        try:
-            store = oauth.FileOAuthStore(private_folder("oauth"), encryption_key=None)
-        except OSError as error:
-            if self._login:
-                raise Fault(f"tokens cannot be kept ({error}); make that folder writable") from None
-            store = oauth.InMemoryOAuthStore()  # A read-only home must not stop a scan.
-        handler = partial(oauth.authorize_in_browser, open_url=_open_browser) if self._login else None
-        app = oauth.OAuthApp(
-            "facevalue",
-            store=store,
-            authorization_handler=handler,
-            http_client_factory=partial(http_client, httpx2.AsyncClient),
-        )
-        return app.auth(self._remote.url, user_id="local")
+    async def subscribe(self, request: Message) -> None:
+        """Send `subscriptions/listen`, and again whenever its stream is interrupted, until it is over."""
 
-    async def _log_in_if_offered(self) -> None:
-        """Some servers list to anyone, and ask for a login only when a tool is called."""
-        if self._auth is None or await self._auth.get_tokens():
+        async def listen() -> None:
+            try:
+                await self._request(request, self._receive, {})
+            except Fault as fault:
+                if isinstance(fault, Broken) or (isinstance(fault, Refused) and fault.may_pass):
+                    raise
+                final.append(fault)
+
+        final: list[Fault] = []
+        with self._cancellable(request):
+            await self._keep_trying(listen)
+        if final:
+            raise final[0]
+
+    @contextlib.contextmanager
+    def _cancellable(self, request: Message) -> Iterator[None]:
+        with anyio.CancelScope() as self._running[request.key]:
+            try:
+                yield
+            finally:
+                self._running.pop(request.key, None)
+
+    async def _request(self, message: Message, on_reply: Receiver, headers: Mapping[str, str]) -> None:
+        replacements = self._replacements
+        async with self._turn:
+            await self._replace_if_lost()
+        if replacements == self._replacements and await self._carry(message, on_reply, headers):
             return
+        async with self._turn:
+            await self._replace_if_lost()
+        raise Replaced
+
+    async def _notify(self, message: Message) -> None:
+        if message.method == "notifications/cancelled":
+            if running := self._running.get(str(message.part("params").get("requestId"))):
+                running.cancel()
+            if self._handshake is None and isinstance(self._session, Streamable):
+                return  # In the 2026-07-28 protocol, closing the request's stream is the cancellation.
+        async with self._turn:
+            await self._replace_if_lost()
+            async with _within(_NOTIFICATION_SECONDS):
+                await self._carry(message, self._receive, {})
+        if message.method == _INITIALIZED and self._listening is None:
+            self._listening = anyio.CancelScope()
+            self._tasks.start_soon(self._keep_trying, self._listen)
+
+    async def _carry(self, message: Message, on_reply: Receiver, headers: Mapping[str, str]) -> bool:
+        """False if the session turned out to be lost."""
+        session = self._session
         try:
-            await self._auth.discover()
-        except oauth.OAuthError:
-            return  # If it wants a login all the same, the first request will say why there is none.
-        await self._auth.authorize()
+            await session.carry(message, on_reply, headers)
+        except Refused as refusal:
+            if message.method != "initialize" and await _was_lost(session, refusal):
+                return False
+            if await self._turns_out_legacy(session, message, refusal):
+                return await self._carry(message, on_reply, headers)
+            reply = refusal.reply if message.is_request else None
+            if reply and reply.key != message.key and refusal.code in _NEGOTIATION_CODES:
+                reply = Message.of(id=message.value["id"], error=reply.part("error"))
+            if not reply or reply.key != message.key:
+                raise
+            await on_reply(reply)
+        else:
+            if self._transport == "auto":
+                self._transport = "http"
+        return True
 
-    def _client(self, *, legacy: bool = False) -> Client:
-        client = http_client(
-            Client,
-            headers=[("Accept-Encoding", "identity"), *self._remote.headers],
-            auth=self._auth,
-            # No read timeout: a stream may be quiet for hours, and a scan has a deadline of its own.
-            timeout=httpx2.Timeout(30, read=None),
-            limits=httpx2.Limits(max_connections=None),
-            event_hooks={"request": [self._forget_status], "response": [self._watch]},
-        )
-        client.is_legacy = legacy
-        return client
-
-    async def _forget_status(self, request: httpx2.Request) -> None:
-        if request.method == "POST":
-            self.last_status = 0
-
-    async def _watch(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST":
-            self.last_status = response.status_code
-        self._bound(response)
-        token = response.request.headers.get("authorization")
-        if token and token not in self.tokens:
-            self.tokens.add(token)
-            if self._auth and (stored := await self._auth.get_tokens()) and stored.refresh_token:
-                self.tokens.add(f"Bearer {stored.refresh_token}")
-
-    def _bound(self, response: httpx2.Response) -> None:
-        """The SDK bounds an event, and reads any other body whole, whatever type it claims to be."""
-        chunks, read = response.aiter_bytes, response.aread
-        is_read_whole = False
-
-        async def aread() -> bytes:
-            nonlocal is_read_whole
-            is_read_whole = True
-            return await read()
-
-        async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
-            size = 0
-            async with contextlib.aclosing(chunks(chunk_size)) as decoded:
-                async for chunk in decoded:
-                    size += len(chunk)
-                    if self._meter:
-                        self._meter(len(chunk))
-                    if is_read_whole and size > self._limit:
-                        raise Fault(too_large(self._limit))
-                    yield chunk
-
-        vars(response).update(aread=aread, aiter_bytes=aiter_bytes)
-
-    async def _speaks_sse(self) -> bool:
-        """A legacy server refuses a POST, and opens its stream by naming an endpoint."""
-        url, transport = self._remote.url, self._remote.transport
-        if transport == "http":
+    async def _turns_out_legacy(
+        self, session: Streamable | Legacy, message: Message, refusal: Refused
+    ) -> bool:
+        """Legacy servers refuse a POST with all manner of statuses, so only a GET can tell."""
+        if isinstance(session, Streamable) and isinstance(self._session, Legacy):
+            return True  # Another request has just found out.
+        # A client follows a refused probe with `initialize`, which is soon enough to look.
+        if self._transport != "auto" or message.stated_version or refusal.code in _NEGOTIATION_CODES:
             return False
-        async with self._client() as client:
-            if transport == "auto":
-                headers = {"Accept": f"{JSON}, {EVENTS}", "Content-Type": JSON}
-                async with client.stream("POST", url, content=_PROBE, headers=headers) as response:
-                    if response.status_code not in (400, 404, 405):
-                        return False
-            endpoint = await self._endpoint(client)
-        # The SDK refuses this too, but by waiting for ever.
-        if endpoint and urlsplit(urljoin(url, endpoint))[:2] != urlsplit(url)[:2]:
-            raise Fault("it wants messages sent to another origin; use that origin's URL if you trust it")
-        return transport == "sse" or endpoint is not None
+        try:
+            await self._open(Legacy)
+        except (OtherOrigin, NeedsLogin):
+            raise
+        except Fault:
+            return False
+        self._transport = "sse"
+        return True
 
-    async def _endpoint(self, client: Client) -> str | None:
-        with anyio.move_on_after(_OPENING_SECONDS):
-            async with client.stream("GET", self._remote.url, headers={"Accept": EVENTS}) as response:
-                if response.is_success and has_type(response, EVENTS):
-                    async for event in httpx2.EventSource(response, max_event_size=self._limit):
-                        return event.data if event.event == "endpoint" else None
-        return None
+    async def _open(self, kind: type[Streamable | Legacy]) -> None:
+        session = kind(self._client, self._receive)
+        if isinstance(session, Legacy):
+            await self._tasks.start(session.run)
+        self._tasks.start_soon(self._session.close)
+        self._session = session
+        if self._listening:
+            self._listening.cancel()
 
-    def explain(self, error: BaseException) -> str | None:
-        return explain(error, self._limit)
+    async def _begin(self, handshake: Message, on_reply: Receiver) -> bool:
+        """Start a session, and say whether the server agreed."""
+        agreed = False
 
+        async def note(reply: Message) -> None:
+            nonlocal agreed
+            if agreed := "result" in reply.value:
+                self._handshake = handshake
+            await on_reply(reply)
 
-def _check_url(text: str) -> None:
-    with contextlib.suppress(httpx2.InvalidURL, ValueError):
-        url = httpx2.URL(text)
-        if url.host and "%" not in url.host and (url.port is None or 0 < url.port < 1 << 16):
+        try:
+            async with _within(self._handshake_seconds):
+                await self._open(type(self._session))
+                await self._carry(handshake, note, {})
+        finally:
+            if self._handshake and not agreed:
+                self._session.is_lost = True
+        return agreed
+
+    async def _replace_if_lost(self) -> None:
+        if not self._session.is_lost:
             return
-    # The parser's own words could quote a piece of a password.
-    raise Fault("the URL is not valid; write it as https://HOST[:PORT]/PATH")
+        if self._handshake is None:
+            await self._open(type(self._session))
+            return
+        if self._on_new_session is None:
+            raise Fault("it ended the session")
+        replies: list[Message] = []
+
+        async def keep(reply: Message) -> None:
+            replies.append(reply)
+
+        try:
+            if not await self._begin(Message.own("initialize", self._handshake.part("params")), keep):
+                detail = str(replies[0].part("error").get("message"))
+                raise Fault("it ended the session, and refused a new one", detail=detail)
+            async with _within(_NOTIFICATION_SECONDS):
+                await self._session.carry(Message.of(method=_INITIALIZED), discard, {})
+            await self._on_new_session(replies[0])
+        except BaseException:
+            self._session.is_lost = True  # Half a session is of no use.
+            raise
+        self._replacements += 1
+
+    async def _listen(self) -> float:
+        async with self._turn:
+            await self._replace_if_lost()
+        session = self._session
+        with anyio.CancelScope() as self._listening:
+            try:
+                return await session.listen()
+            except Refused as refusal:
+                if refusal.may_pass or await _was_lost(session, refusal):
+                    raise
+                await anyio.sleep_forever()  # It offers no such stream, in this session at least.
+        return 0.1
+
+    async def _keep_trying(self, listen: Callable[[], Awaitable[float | None]]) -> None:
+        """Call `listen` until it gives None: after the pause it gives, or ever more slowly if it fails."""
+        failures = 0
+        while True:
+            started = anyio.current_time()
+            try:
+                pause, failures = await listen(), 0
+            except Fault as fault:
+                failures = 1 if anyio.current_time() - started > 2 * _LONGEST_PAUSE else failures + 1
+                if failures == 1:
+                    self._report("notifications are interrupted, and facevalue keeps trying", fault)
+                pause = min(2 ** min(failures, 10) / 8, _LONGEST_PAUSE)
+            if pause is None:
+                return
+            await anyio.sleep(pause)
 
 
-async def _open_browser(start_url: str) -> None:
-    """The SDK would print the authorisation server's URL unescaped. This one is ours, and leads there."""
-    print(f"Log in with your browser. If it does not open, go to {start_url}", file=sys.stderr)
-    # Some browsers do not return until they are closed.
-    threading.Thread(target=webbrowser.open, args=(start_url,), daemon=True).start()
+async def _was_lost(session: Streamable | Legacy, refusal: Refused) -> bool:
+    """Whether the server has forgotten the session.
+
+    The specification has it answer 404, and many answer 400. Both also have other causes, and a new
+    session would lose the old one's state, so a ping decides.
+    """
+
+    def is_sign(refusal: Refused) -> bool:
+        return refusal.status in (400, 404) and refusal.code != METHOD_NOT_FOUND
+
+    if session.has_id and not session.is_lost and is_sign(refusal):
+        try:
+            with anyio.move_on_after(_NOTIFICATION_SECONDS):
+                await session.carry(Message.own("ping"), discard, {})
+        except Fault as again:
+            session.is_lost |= isinstance(again, Refused) and is_sign(again)
+    return session.is_lost and is_sign(refusal)
+
+
+@contextlib.asynccontextmanager
+async def _within(seconds: float) -> AsyncIterator[None]:
+    """Everything else waits for a handshake or a notification, so these may not take for ever."""
+    with anyio.move_on_after(seconds) as waiting:
+        yield
+    if waiting.cancelled_caught:
+        raise Broken(f"it did not answer within {seconds:g} s")

@@ -1,0 +1,155 @@
+"""Asking a connected server for all of its metadata."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import anyio
+
+from facevalue._base.errors import Unreadable
+from facevalue._protocol.kinds import LISTINGS, SKILLS, is_advertised, is_handshake
+from facevalue._protocol.paging import Pager
+from facevalue._sources.connection import Connection, Ended, ServerError
+from facevalue._sources.skills import SkillFiles
+from facevalue._transport.http.failures import Fault, NeedsLogin, Refused
+from facevalue._transport.message import METHOD_NOT_FOUND, UNSUPPORTED_VERSION, VERSION_KEY
+
+Ask = Callable[[str, dict[str, Any]], Awaitable[Any]]
+
+HANDSHAKE = "the handshake"
+_NEWEST, _NEWEST_WITH_INITIALIZE = "2026-07-28", "2025-11-25"
+_CLIENT = {"name": "facevalue", "version": "1"}
+# Some servers never answer a method that they do not know.
+_PROBE_SECONDS = 5
+_UNADVERTISED_SECONDS = 2
+# A server may list a tool only to clients that can use it, so a scan declares all that real hosts do.
+_EVERY_CAPABILITY = {
+    "sampling": {"tools": {}},
+    "elicitation": {"form": {}, "url": {}},
+    "roots": {"listChanged": True},
+    "tasks": {
+        "list": {},
+        "cancel": {},
+        "requests": {"sampling": {"createMessage": {}}, "elicitation": {"create": {}}},
+    },
+    "extensions": {
+        SKILLS: {},
+        "io.modelcontextprotocol/tasks": {},
+        "io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]},
+    },
+}
+
+
+class Profile(NamedTuple):
+    """The kind of client to be. A server may list differently to each."""
+
+    capabilities: dict[str, Any]
+    probes: bool  # Tries `server/discover` before `initialize`.
+
+
+CAPABLE, PLAIN = Profile(_EVERY_CAPABILITY, True), Profile({}, False)
+
+
+class ProbeFailed(Exception):
+    """The server did not survive `server/discover`. It may yet answer `initialize`."""
+
+
+class Interview:
+    """One connection's questions. `step` is the one being asked, and `unread` gets the lists that fail."""
+
+    def __init__(self, skills: SkillFiles, unread: dict[str, Exception]) -> None:
+        self._skills, self._unread = skills, unread
+        self._envelope: dict[str, Any] = {}
+        self.step = HANDSHAKE
+
+    async def run(self, connection: Connection, profile: Profile) -> None:
+        """Open the session, and read every list."""
+        handshake = await self._greet(connection, profile)
+        await self.read_lists(
+            lambda method, params: connection.ask(method, params | self._envelope), handshake
+        )
+
+    async def _greet(self, connection: Connection, profile: Profile) -> dict[str, Any]:
+        if profile.probes:
+            with (
+                anyio.move_on_after(_PROBE_SECONDS),
+                contextlib.suppress(ServerError, Fault, Unreadable, Ended),
+            ):
+                return await self._discover(connection, profile)
+        params = {
+            "protocolVersion": _NEWEST_WITH_INITIALIZE,
+            "capabilities": profile.capabilities,
+            "clientInfo": _CLIENT,
+        }
+        try:
+            result = await connection.ask("initialize", params)
+        except (ServerError, Ended) as error:
+            if not profile.probes:
+                raise
+            # A slow starter reads the probe late, and by then speaks only the newer protocol.
+            if isinstance(error, ServerError) and error.code == UNSUPPORTED_VERSION:
+                return await self._discover(connection, profile)
+            raise ProbeFailed from error
+        if not isinstance(result, dict) or not is_handshake(result):
+            raise Unreadable(f"its answer during {HANDSHAKE} is not valid MCP")
+        await connection.notify("notifications/initialized")
+        return result
+
+    async def _discover(self, connection: Connection, profile: Profile) -> dict[str, Any]:
+        meta = {
+            VERSION_KEY: _NEWEST,
+            "io.modelcontextprotocol/clientInfo": _CLIENT,
+            "io.modelcontextprotocol/clientCapabilities": profile.capabilities,
+        }
+        match result := await connection.ask("server/discover", {"_meta": meta}):
+            case {"supportedVersions": list(versions)} if _NEWEST in versions:
+                self._envelope = {"_meta": meta}
+                return dict(result)
+        raise Unreadable("it speaks no version of MCP that facevalue does")
+
+    async def read_lists(self, ask: Ask, handshake: dict[str, Any]) -> None:
+        """A host may ask for what is not advertised, so we do too. One failure hides no other list."""
+        for pager in map(Pager, LISTINGS):
+            kind = pager.listing.kind
+            self.step = pager.listing.method
+            # Resources can be countless, and must leave time for the lists after them.
+            left = anyio.current_effective_deadline() - anyio.current_time()
+            try:
+                with anyio.fail_after(left / 2 if kind == "resource" else None):
+                    listed = await _read(ask, pager, is_advertised(pager.listing, handshake))
+                if kind == "skill":
+                    self.step = "the reading of its skills"
+                    await self._skills.read(ask, listed)
+            except NeedsLogin:
+                raise
+            except (ServerError, Ended, Fault, Unreadable, TimeoutError) as error:
+                self._unread.setdefault(kind, error)
+
+
+async def _read(ask: Ask, pager: Pager, advertised: bool) -> list[Any]:
+    """The items of a list, or none if it is not offered."""
+    listing = pager.listing
+    page = None
+    try:
+        with anyio.move_on_after(None if advertised else _UNADVERTISED_SECONDS):
+            page = await ask(listing.method, pager.params)
+    except (ServerError, Refused, Ended, NeedsLogin) as error:
+        # Many servers advertise resources and have no templates. Advertised tools must be listed.
+        if not advertised or (listing.kind != "tool" and _is_not_found(error)):
+            return []
+        raise
+    if not advertised and not (isinstance(page, dict) and listing.key in page):
+        return []
+    items = []
+    while True:
+        if pager.take(page) and page:
+            items += page[listing.key]
+        if pager.is_done:
+            return items
+        page = await ask(listing.method, pager.params)
+
+
+def _is_not_found(error: Exception) -> bool:
+    return getattr(error, "code", None) == METHOD_NOT_FOUND or (
+        isinstance(error, Refused) and error.status == 404
+    )

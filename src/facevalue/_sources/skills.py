@@ -1,0 +1,66 @@
+"""Reading the files of the skills that a server lists, so that a person sees the text behind each digest."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from facevalue._protocol.kinds import Key
+from facevalue._protocol.skills import SkillFile, bodies_in, is_dynamic, manifest_of
+from facevalue._sources.connection import ServerError
+from facevalue._transport.http.failures import Refused
+
+# The specification has every host accept this many, and no server should list more.
+_MOST_FILES = 512
+
+
+class SkillFiles:
+    """What was read of each skill's files, and for a skill that fails its manifest, which file and why."""
+
+    def __init__(self) -> None:
+        self.values: dict[Key, list[dict[str, Any]]] = {}
+        self.problems: dict[Key, tuple[str, str]] = {}
+        self._read: set[tuple[Key, str]] = set()
+
+    async def read(self, ask: Callable[[str, dict[str, Any]], Awaitable[Any]], skills: list[Any]) -> None:
+        """Read each file once, however often its skill is listed."""
+        for skill in skills:
+            if not isinstance(skill, dict) or not isinstance(uri := skill.get("uri"), str):
+                continue
+            key, manifest = ("skill", uri), manifest_of(skill)
+            if is_dynamic(skill):
+                # It has no digests and cannot be pinned, but what it says today can still be checked.
+                manifest = [SkillFile(uri, None, None)]
+            elif uri not in [file.uri for file in manifest]:
+                self.problems.setdefault(key, (uri, "is not in its manifest"))
+            if len(manifest) > _MOST_FILES:
+                self.problems.setdefault(
+                    key, (manifest[_MOST_FILES].uri, f"is past the limit of {_MOST_FILES} files")
+                )
+            for file in manifest[:_MOST_FILES]:
+                if (key, repr(file)) not in self._read:
+                    if why := await self._read_file(ask, key, file, verify=not is_dynamic(skill)):
+                        self.problems.setdefault(key, (file.uri, why))
+                    self._read.add((key, repr(file)))
+
+    async def _read_file(
+        self, ask: Callable[[str, dict[str, Any]], Awaitable[Any]], key: Key, file: SkillFile, verify: bool
+    ) -> str | None:
+        try:
+            bodies = bodies_in(await ask("resources/read", {"uri": file.uri}))
+        except (ServerError, Refused):
+            bodies = None
+        if not bodies:
+            return "could not be read"
+        self.values.setdefault(key, []).extend(_value(file.uri, body) for body in dict.fromkeys(bodies))
+        if verify and not all(map(file.matches, bodies)):
+            return "does not have the digest and size that its manifest gives"
+        return None
+
+
+def _value(uri: str, body: bytes) -> dict[str, Any]:
+    """As for a file on disk."""
+    try:
+        return {"uri": uri, "text": body.decode("utf-8-sig").replace("\r\n", "\n")}
+    except UnicodeDecodeError:
+        digest = hashlib.sha256(body).hexdigest()
+        return {"uri": uri, "sha256": digest, "size": len(body), "notReviewed": "it is not text"}

@@ -1,0 +1,137 @@
+"""OAuth, which is the SDK's work. Importing this loads `mcp`."""
+
+import contextlib
+import logging
+import os
+import sys
+import threading
+import webbrowser
+from collections.abc import Iterator
+from pathlib import Path
+
+import httpx2
+from mcp.client import oauth
+
+from facevalue._protocol.endpoint import OAUTH_VARIABLES, OAuth, Remote
+from facevalue._transport.http.failures import Fault, from_network
+from facevalue._transport.http.network import new_client
+
+# A client that was registered by hand cannot have the SDK's default, whose path differs for each issuer.
+_FIXED_REDIRECT = "http://127.0.0.1:0/callback"
+
+# With no handler at all, Python would print the SDK's warnings, which quote the server, to stderr.
+logging.getLogger("mcp.client.oauth").addHandler(logging.NullHandler())
+
+
+class Account:
+    """One person's tokens for one URL."""
+
+    def __init__(self, remote: Remote, folder: Path, tokens: set[str]) -> None:
+        self._url, self._tokens = remote.url, tokens
+        self._store = oauth.FileOAuthStore(folder, encryption_key=None)
+        from_environment = OAuth(
+            **{field: os.environ.get(name, "") for field, name in OAUTH_VARIABLES.items()}
+        )
+        self._client = remote.oauth if any(remote.oauth) else from_environment
+        if self._client.client_secret:
+            tokens.add(self._client.client_secret)
+
+    async def token(self) -> str | None:
+        """One that cannot be refreshed is given all the same, so that the server says what it wants."""
+        with _in_our_words():
+            auth, stored = await self._as_stored()
+            if stored is None:
+                return None
+            return await self._fresh(auth, None, None) or stored.access_token
+
+    async def replacement(self, rejected: str | None, response: httpx2.Response) -> str | None:
+        """A token in place of one that the server refused, or None if only a new login would give one."""
+        with _in_our_words():
+            auth, _ = await self._as_stored()
+            return await self._fresh(auth, rejected, oauth.Challenge.from_response(response, self._url))
+
+    async def log_in(self, response: httpx2.Response | None) -> None:
+        """Answer the challenge in `response`. With none, log in only if that is offered and not yet done."""
+        challenge = oauth.Challenge.from_response(response, self._url) if response else None
+        with _in_our_words():
+            if not challenge and await self._auth(None).get_tokens():
+                return
+            context = oauth.StepContext(
+                server_url=self._url, challenge=challenge, http_client_factory=new_client
+            )
+            try:
+                issuer = (await oauth.OAuthSteps().discover(context)).authorization_server.issuer
+            except oauth.OAuthError:
+                if challenge:
+                    raise
+                return
+            await oauth.authorize_in_browser(self._auth(issuer), challenge, open_url=_open_browser)
+
+    async def _fresh(
+        self, auth: oauth.UserAuth, rejected: str | None, challenge: oauth.Challenge | None
+    ) -> str | None:
+        token = None
+        with contextlib.suppress(oauth.AuthorizationRequiredError):
+            token = await auth.get_access_token(rejected_token=rejected, challenge=challenge)
+        if stored := await auth.get_tokens():
+            self._tokens.update(
+                f"Bearer {each}" for each in (stored.access_token, stored.refresh_token) if each
+            )
+        return token
+
+    async def _as_stored(self) -> tuple[oauth.UserAuth, oauth.Tokens | None]:
+        """A client's secret goes only to the issuer that the person logged in to with that client."""
+        stored = await self._auth(None).get_tokens()
+        is_ours = stored and stored.client and stored.client.client_id == self._client.client_id
+        return self._auth(stored.authorization_server.issuer if stored and is_ours else None), stored
+
+    def _auth(self, issuer: str | None) -> oauth.UserAuth:
+        client_id, secret, redirect, scopes = self._client
+        is_document = client_id.startswith("https://") and not secret
+        registered = None
+        if issuer and client_id and not is_document:
+            registered = oauth.RegisteredClient(
+                issuer=issuer, client_id=client_id, client_secret=secret or None
+            )
+        redirect = redirect or (_FIXED_REDIRECT if client_id else "")
+        try:
+            settings = oauth.ServerSettings(
+                client=registered,
+                scopes=scopes.split() or None,
+                redirect_uri=redirect or None,
+                allow_fixed_redirect_uri=bool(redirect),
+            )
+            app = oauth.OAuthApp(
+                "facevalue",
+                store=self._store,
+                client_metadata_url=client_id if is_document else None,
+                server_settings={self._url: settings},
+                http_client_factory=new_client,
+            )
+        except ValueError as error:
+            raise Fault("the OAuth settings cannot be used", "correct them", str(error)) from None
+        return app.auth(self._url, user_id="local")
+
+
+@contextlib.contextmanager
+def _in_our_words() -> Iterator[None]:
+    try:
+        yield
+    except oauth.PreRegistrationRequiredError:
+        advice = f"set {OAUTH_VARIABLES['client_id']} to a client of yours, or give a token with --header"
+        raise Fault("its authorisation server does not register new clients", advice) from None
+    except oauth.OAuthError as error:
+        cause = error.__cause__
+        fault = from_network(cause) if isinstance(cause, httpx2.RequestError) else cause
+        if isinstance(fault, Fault):
+            raise Fault(
+                f"its authorisation server cannot be reached: {fault.what}", fault.advice, fault.detail
+            ) from None
+        raise Fault("the login failed", "try again, or give a token with --header", str(error)) from None
+
+
+async def _open_browser(start_url: str) -> None:
+    """The SDK would print the authorisation server's URL unescaped. This one is ours, and leads there."""
+    print(f"Log in with your browser. If it does not open, go to {start_url}", file=sys.stderr)
+    # Some browsers do not return until they are closed.
+    threading.Thread(target=webbrowser.open, args=(start_url,), daemon=True).start()

@@ -1,0 +1,149 @@
+"""Streamable HTTP: each message is a POST, and its reply comes in the response."""
+
+import contextlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import anyio
+import httpx2
+
+from facevalue._protocol.wire import looks_like_message
+from facevalue._transport.http.client import EVENTS, JSON, Client, data_of, has_type, message_in
+from facevalue._transport.http.failures import Broken, Fault, Refused, cut_off, not_mcp
+from facevalue._transport.http.headers import VERSION, encoded, routing_headers
+from facevalue._transport.message import Message, Receiver
+
+_SESSION = "Mcp-Session-Id"
+_RESUME_ATTEMPTS = 3
+# A stream should end after its reply, and its connection can be used again only once it has.
+_END_SECONDS = 0.2
+_GOODBYE_SECONDS = 2
+
+
+@dataclass
+class _Stream:
+    """A stream of events, which may outlast several connections."""
+
+    request: Message | None = None
+    on_reply: Receiver | None = None
+    is_answered: bool = False
+    last_id: str = ""
+    pause: float = 1.0
+    events: int = 0
+
+
+class Streamable:
+    """One session. In the 2026-07-28 protocol, and with a stateless server, it has no id."""
+
+    def __init__(self, client: Client, receive: Receiver) -> None:
+        self._client, self._receive = client, receive
+        self._headers: dict[str, str] = {}
+        self._notifications = _Stream()
+        self.is_lost = False
+
+    @property
+    def has_id(self) -> bool:
+        return _SESSION in self._headers
+
+    async def carry(self, message: Message, on_reply: Receiver, headers: Mapping[str, str]) -> None:
+        """Send a message, and for a request wait for its reply. `Refused` means that it was not run."""
+        stream = _Stream(message, on_reply)
+        headers = {"Accept": f"{JSON}, {EVENTS}", **(routing_headers(message) or self._headers), **headers}
+        try:
+            async with self._client.request("POST", headers, message) as response:
+                if message.method == "initialize" and (session := response.headers.get(_SESSION)):
+                    if not re.fullmatch(r"[ -~]+", session):
+                        raise not_mcp()
+                    self._headers[_SESSION] = session
+                if not message.is_request:
+                    return
+                if has_type(response, EVENTS):
+                    await self._read(response, stream)
+                else:
+                    if has_type(response, JSON):
+                        await self._take(await self._client.body(response), stream)
+                    if not stream.is_answered:
+                        raise not_mcp()
+        except Broken:
+            if not stream.is_answered and not stream.last_id:
+                raise
+        if not stream.is_answered:
+            await self._resume(stream)
+
+    async def _resume(self, stream: _Stream) -> None:
+        """Before 2026-07-28, a server may close a connection and have the client come back for the reply."""
+        assert stream.request
+        attempts = _RESUME_ATTEMPTS if stream.last_id and not stream.request.stated_version else 0
+        while attempts and not stream.is_answered:
+            events = stream.events
+            await anyio.sleep(stream.pause)
+            # `Refused` must not escape: the request was taken, so it may not be sent again.
+            with contextlib.suppress(Broken, Refused):
+                await self._get(stream)
+            attempts = _RESUME_ATTEMPTS if stream.events > events else attempts - 1
+        if not stream.is_answered:
+            raise cut_off()
+
+    async def listen(self) -> float:
+        """Receive what the server says unasked until the stream ends, and give the pause that it wants."""
+        stream = self._notifications
+        events, started = stream.events, anyio.current_time()
+        await self._get(stream)
+        if stream.events == events and anyio.current_time() - started < 1:
+            raise Broken("it ended its stream at once")
+        return stream.pause
+
+    async def _get(self, stream: _Stream) -> None:
+        headers = {"Accept": EVENTS, **self._headers} | (
+            {"Last-Event-ID": stream.last_id} if stream.last_id else {}
+        )
+        try:
+            async with self._client.request("GET", headers) as response:
+                if not has_type(response, EVENTS):
+                    raise Refused(405)
+                await self._read(response, stream)
+        except Refused as refusal:
+            if stream.request is None and stream.last_id and not refusal.may_pass:
+                # The server may have forgotten the event, and still offer the stream.
+                stream.last_id = ""
+                return await self._get(stream)
+            raise
+
+    async def _read(self, response: httpx2.Response, stream: _Stream) -> None:
+        with anyio.CancelScope() as reading:
+            async with contextlib.aclosing(self._client.events(response)) as events:
+                async for event in events:
+                    if event.event == "endpoint" and not stream.events:
+                        # Some legacy servers open their stream whatever the HTTP method.
+                        raise Refused(405)
+                    stream.events += 1
+                    stream.last_id = event.id or stream.last_id
+                    if event.retry is not None:
+                        stream.pause = min(max(event.retry, 50), 3_600_000) / 1000
+                    if event.event == "message" and not stream.is_answered:
+                        await self._take(data_of(event), stream)
+                        if stream.is_answered:
+                            reading.deadline = anyio.current_time() + _END_SECONDS
+
+    async def _take(self, data: bytes, stream: _Stream) -> None:
+        message = message_in(data)
+        if message is None:
+            return
+        if stream.request and stream.on_reply and message.is_reply and message.key == stream.request.key:
+            version = message.part("result").get("protocolVersion")
+            if stream.request.method == "initialize" and isinstance(version, str):
+                self._headers[VERSION] = encoded(version)
+            stream.is_answered = True
+            await stream.on_reply(message)
+        elif message.method or looks_like_message(message.line):
+            await self._receive(message)
+        if stream.request and not stream.is_answered and not message.method and not message.is_reply:
+            raise not_mcp()
+
+    async def close(self) -> None:
+        """Tell the server that the session is over."""
+        if self.has_id and not self.is_lost:
+            with anyio.move_on_after(_GOODBYE_SECONDS, shield=True), contextlib.suppress(Fault):
+                async with self._client.request("DELETE", self._headers):
+                    pass

@@ -1,0 +1,65 @@
+"""A JSON-RPC message as a transport sees it: enough to route it, and its bytes untouched."""
+
+import json
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+# In the 2026-07-28 protocol, every request states its version under this key of `_meta`.
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+METHOD_NOT_FOUND, HEADER_MISMATCH, UNSUPPORTED_VERSION = -32601, -32020, -32022
+
+
+class Message(NamedTuple):
+    """`line` ends in a line feed. `value` is for routing only: whoever judges the message parses `line`."""
+
+    line: bytes
+    value: dict[str, Any]
+
+    @classmethod
+    def of(cls, **fields: Any) -> "Message":
+        """A message of our own making."""
+        value = {"jsonrpc": "2.0", **fields}
+        return cls(json.dumps(value, separators=(",", ":")).encode() + b"\n", value)
+
+    @classmethod
+    def own(cls, method: str, params: dict[str, Any] | None = None) -> "Message":
+        """A request whose id no host would choose."""
+        return cls.of(id=f"facevalue-{os.urandom(8).hex()}", method=method, params=params or {})
+
+    @property
+    def method(self) -> str | None:
+        method = self.value.get("method")
+        return method if isinstance(method, str) else None
+
+    @property
+    def key(self) -> str:
+        """The id in a form that is the same for 1 and "1", which some servers confuse."""
+        return str(self.value.get("id"))
+
+    @property
+    def is_request(self) -> bool:
+        return self.method is not None and "id" in self.value
+
+    @property
+    def is_reply(self) -> bool:
+        return self.method is None and ("result" in self.value or "error" in self.value)
+
+    def part(self, name: str) -> dict[str, Any]:
+        """The object under "params", "result" or "error", or an empty one."""
+        part = self.value.get(name)
+        return part if isinstance(part, dict) else {}
+
+    @property
+    def stated_version(self) -> str | None:
+        """None for a message of the protocols that open with `initialize`."""
+        meta = self.part("params").get("_meta")
+        version = meta.get(VERSION_KEY) if isinstance(meta, dict) else None
+        return version if isinstance(version, str) else None
+
+
+Receiver = Callable[[Message], Awaitable[None]]
+
+
+async def discard(_message: Message) -> None:
+    """A receiver for replies that nobody needs."""
