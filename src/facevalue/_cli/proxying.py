@@ -28,9 +28,6 @@ def run(flags: ProxyFlags) -> NoReturn:
     endpoint, from_variables = flags.remote(os.environ)
     also_secret = set(from_variables)
     checkpoint = _checkpoint(flags.options, endpoint, also_secret)
-    from facevalue._transport import sdk
-
-    sdk.prepare()
     from facevalue._proxy import remote
 
     raise SystemExit(remote.run(endpoint, checkpoint, flags.max_size, also_secret))

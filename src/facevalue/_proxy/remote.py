@@ -11,14 +11,15 @@ import anyio
 
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import counted
+from facevalue._protocol import messages
 from facevalue._protocol.endpoint import Remote
-from facevalue._protocol.kinds import CALLS, LISTING_OF
+from facevalue._protocol.kinds import LISTING_OF
 from facevalue._protocol.paging import Pager
+from facevalue._protocol.uses import used_by
 from facevalue._protocol.wire import Parser, members
-from facevalue._proxy import messages, pipes
+from facevalue._proxy import pipes
 from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.headers import Mirror
-from facevalue._proxy.journal import say
 from facevalue._proxy.relay import Relay
 from facevalue._transport.http.failures import Fault, NeedsLogin, Refused
 from facevalue._transport.http.link import Link, Replaced
@@ -38,7 +39,7 @@ class _Bridge:
     """Joins the relay, whose calls block, to the link, which carries many requests at once."""
 
     def __init__(self, remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> None:
-        self._remote, self._limit, self._checkpoint = remote, limit, checkpoint
+        self._remote, self._limit, self._journal = remote, limit, checkpoint.journal
         self._link = Link(
             remote,
             limit,
@@ -54,7 +55,7 @@ class _Bridge:
         self._host_left = asyncio.Event()
         # One thread at a time keeps the server's messages in order, and a slow host slows the server.
         self._one_thread = anyio.CapacityLimiter(1)
-        self._sent_again: set[str] = set()
+        self._sent_again: set[object] = set()
         # The host never learns of a new session, so what it set up in the old one is set up again.
         self._standing: dict[str, Message] = {}
         self._has_reached = self._has_failed = False
@@ -121,15 +122,16 @@ class _Bridge:
 
     async def _forward(self, message: Message) -> None:
         self._note_standing(message)
-        is_second_try = message.key in self._sent_again
-        self._sent_again.discard(message.key)
+        is_second_try = message.is_request and message.key in self._sent_again
+        if is_second_try:
+            self._sent_again.remove(message.key)
         try:
             try:
                 await self._send(message)
             except Replaced:
                 if is_second_try:
                     raise
-                if message.method in CALLS:
+                if used_by(message.method or "", message.part("params")):
                     # It was allowed by the lists of the lost session, so it must be judged again.
                     self._sent_again.add(message.key)
                     await self._in_thread(self._relay.from_host, message.line)
@@ -206,8 +208,8 @@ class _Bridge:
             self._standing.pop(uri, None)
 
     async def _on_new_session(self, handshake: Message) -> None:
-        say("the server ended the session, so a new one was started")
-        self._checkpoint.lists_changed()
+        self._journal.note("the server ended the session, so a new one was started")
+        await self._in_thread(self._relay.session_replaced, handshake.line)
         for request in self._standing.values():
             self._tasks.start_soon(self._restore, request)
 
@@ -221,16 +223,16 @@ class _Bridge:
         # A server of the earlier protocols refuses the probe, and the host then sends `initialize`.
         if not (message.method == "server/discover" and isinstance(fault, Refused) and not fault.may_pass):
             self._report(what, fault)
-        if message.is_request and (request := self._relay.requests.find(message.value["id"])):
+        if message.is_request:
+            is_unknown = isinstance(fault, Refused) and fault.status == 404
             text = f"facevalue: {what}: {self._words(fault)}"
-            if isinstance(fault, Refused) and fault.status == 404:
-                reply = messages.encode(messages.error(request.id, text, METHOD_NOT_FOUND))
-                await self._in_thread(self._relay.from_server, reply)
-            else:
-                await self._in_thread(self._relay.fail, [request], text)
+            request = self._relay.requests.find(message.value["id"])
+            await self._in_thread(
+                self._relay.fail, [request], text, METHOD_NOT_FOUND if is_unknown else messages.REFUSED
+            )
 
     def _report(self, what: str, fault: Fault) -> None:
-        say(f"{what}: {self._words(fault)}")
+        self._journal.note(f"{what}: {self._words(fault)}", fault.detail)
 
     def _words(self, fault: Fault) -> str:
         if isinstance(fault, NeedsLogin):

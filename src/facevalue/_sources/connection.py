@@ -58,7 +58,7 @@ class Connection:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._ids = itertools.count(1)
-        self._awaited: dict[str, _Awaited] = {}
+        self._awaited: dict[object, _Awaited] = {}
         self._answers = 0
         self._ending: str | None = None
         self.on_notification: Callable[[str], object] = lambda _method: None

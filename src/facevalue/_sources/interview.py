@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import anyio
 
 from facevalue._base.errors import Unreadable
-from facevalue._protocol.kinds import LISTINGS, SKILLS, is_advertised, is_handshake
+from facevalue._policy.options import Options
+from facevalue._policy.session import Session
+from facevalue._protocol.kinds import SKILLS, is_advertised, is_handshake
 from facevalue._protocol.paging import Pager
 from facevalue._sources.connection import Connection, Ended, ServerError
 from facevalue._sources.skills import SkillFiles
@@ -60,10 +62,12 @@ class Interview:
     def __init__(self, skills: SkillFiles, unread: dict[str, Exception]) -> None:
         self._skills, self._unread = skills, unread
         self._envelope: dict[str, Any] = {}
+        self._session = Session(Options())
         self.step = HANDSHAKE
 
     async def run(self, connection: Connection, profile: Profile) -> None:
         """Open the session, and read every list."""
+        connection.on_notification = self._session.notified
         handshake = await self._greet(connection, profile)
         await self.read_lists(
             lambda method, params: connection.ask(method, params | self._envelope), handshake
@@ -89,7 +93,7 @@ class Interview:
             # A slow starter reads the probe late, and by then speaks only the newer protocol.
             if isinstance(error, ServerError) and error.code == UNSUPPORTED_VERSION:
                 return await self._discover(connection, profile)
-            raise ProbeFailed from error
+            raise ProbeFailed(str(error)) from error
         if not isinstance(result, dict) or not is_handshake(result):
             raise Unreadable(f"its answer during {HANDSHAKE} is not valid MCP")
         await connection.notify("notifications/initialized")
@@ -109,7 +113,7 @@ class Interview:
 
     async def read_lists(self, ask: Ask, handshake: dict[str, Any]) -> None:
         """A host may ask for what is not advertised, so we do too. One failure hides no other list."""
-        for pager in map(Pager, LISTINGS):
+        for pager in self._session.survey():
             kind = pager.listing.kind
             self.step = pager.listing.method
             # Resources can be countless, and must leave time for the lists after them.
@@ -124,6 +128,8 @@ class Interview:
                 raise
             except (ServerError, Ended, Fault, Unreadable, TimeoutError) as error:
                 self._unread.setdefault(kind, error)
+        for kind in self._session.unsettled:
+            self._unread.setdefault(kind, Unreadable(f"its list of {kind}s kept changing while it was read"))
 
 
 async def _read(ask: Ask, pager: Pager, advertised: bool) -> list[Any]:

@@ -104,13 +104,15 @@ class Visit:
             while isinstance(self.failure, BaseExceptionGroup):
                 self.failure = self.failure.exceptions[0]
 
-    async def run(self, carrier: Carrier, thorough: bool) -> None:
+    async def run(self, carrier: Carrier, thorough: bool, can_reconnect: bool = True) -> None:
         """List as a client with every capability, and if `thorough` as one with none too."""
         with self.noting_failure():
             with anyio.fail_after(self._seconds):
                 try:
                     await self._ask(carrier, CAPABLE)
                 except* ProbeFailed:
+                    if not can_reconnect:
+                        raise
                     await self._ask(carrier, CAPABLE._replace(probes=False))
             if thorough:
                 await self._ask_as_plain_client(carrier)

@@ -1,9 +1,10 @@
 """A JSON-RPC message as a transport sees it: enough to route it, and its bytes untouched."""
 
-import json
 import os
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
+
+from facevalue._protocol.messages import encode, loose
 
 # In the 2026-07-28 protocol, every request states its version under this key of `_meta`.
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -20,7 +21,7 @@ class Message(NamedTuple):
     def of(cls, **fields: Any) -> "Message":
         """A message of our own making."""
         value = {"jsonrpc": "2.0", **fields}
-        return cls(json.dumps(value, separators=(",", ":")).encode() + b"\n", value)
+        return cls(encode(value), value)
 
     @classmethod
     def own(cls, method: str, params: dict[str, Any] | None = None) -> "Message":
@@ -33,9 +34,9 @@ class Message(NamedTuple):
         return method if isinstance(method, str) else None
 
     @property
-    def key(self) -> str:
-        """The id in a form that is the same for 1 and "1", which some servers confuse."""
-        return str(self.value.get("id"))
+    def key(self) -> object:
+        """The id, in a form that is the same for every spelling of it."""
+        return loose(self.value.get("id"))
 
     @property
     def is_request(self) -> bool:

@@ -35,7 +35,7 @@ class Legacy:
     def __init__(self, client: Client, receive: Receiver) -> None:
         self._client, self._receive = client, receive
         self._endpoint: httpx2.URL | None = None
-        self._awaited: dict[str, _Awaited] = {}
+        self._awaited: dict[object, _Awaited] = {}
         self._reading = anyio.CancelScope()
         self._ended = anyio.Event()
         self.is_lost = True

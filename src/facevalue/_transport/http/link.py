@@ -13,6 +13,7 @@ import anyio
 
 from facevalue._base import limits
 from facevalue._protocol.endpoint import Remote
+from facevalue._protocol.messages import loose
 from facevalue._transport.http.client import Client
 from facevalue._transport.http.failures import Broken, Fault, NeedsLogin, Refused
 from facevalue._transport.http.legacy import Legacy, OtherOrigin
@@ -63,7 +64,7 @@ class Link:
         self._handshake: Message | None = None
         self._replacements = 0
         self._turn = anyio.Lock()
-        self._running: dict[str, anyio.CancelScope] = {}
+        self._running: dict[object, anyio.CancelScope] = {}
         self._listening: anyio.CancelScope | None = None
 
     @contextlib.asynccontextmanager
@@ -132,7 +133,7 @@ class Link:
 
     async def _notify(self, message: Message) -> None:
         if message.method == "notifications/cancelled":
-            if running := self._running.get(str(message.part("params").get("requestId"))):
+            if running := self._running.get(loose(message.part("params").get("requestId"))):
                 running.cancel()
             if self._handshake is None and isinstance(self._session, Streamable):
                 return  # In the 2026-07-28 protocol, closing the request's stream is the cancellation.
