@@ -38,7 +38,7 @@ def test_a_refusal_names_the_rule_and_the_place_and_none_of_the_servers_text():
         assert not re.search("marker|visible|banana", message) and message.isascii()
         assert "marker" not in refusal(host.ask("tools/call", name="marker"))
         assert host.ask("tools/call", name="good")["result"]
-    assert server.count("tools/call") == 1 and "say banana" in host.stderr
+    assert server.count("tools/call") == 1 and not re.search("marker|visible|banana", host.stderr)
     assert "say banana" in run(*shlex.split(message.partition("running: facevalue")[2])).stdout
 
 
@@ -247,18 +247,18 @@ def test_the_command_in_the_error_approves_what_was_refused_with_no_restart(home
     server = Scripted(tools=[tool("a", "Changed."), tool("b")])
     with Host("--strict", *PINNED, "--", *server.argv) as host:
         command = shlex.split(refusal(host.ask("tools/list")).partition("running: facevalue")[2])
-        [kept] = home.rglob("refused/*.json")
+        [kept] = home.rglob("waiting/*.json")
         assert kept.stat().st_mode & 0o077 == 0
         assert "Changed" in run("review", "--refused").stdout
-        assert shlex.join(command) in run("approve", "--refused", cwd=home).stderr
+        assert command == ["approve", "--refused"]
         done = run(*command, "--yes", cwd=home)
         assert done.returncode == 0 and "Changed" in done.stdout and len(server.pids) == 1
-        assert host.ask("tools/call", name="a")["result"] and host.ask("tools/list")["result"]
+        assert host.reply_to("tools/call", name="a")["result"] and host.reply_to("tools/list")["result"]
         assert "prompts" in json.loads(Path("facevalue.lock").read_text())["servers"]["s"]
         invoke("revoke", "s", "b")
-        assert refusal(host.ask("tools/call", name="b"))
+        assert refusal(host.reply_to("tools/call", name="b"))
         Path("facevalue.lock").write_text("{")
-        assert refusal(host.ask("tools/call", name="a"))
+        assert refusal(host.reply_to("tools/call", name="a"))
     assert "cannot be used" in host.stderr
 
 
@@ -268,8 +268,9 @@ def test_a_secret_in_refused_metadata_is_not_logged_or_kept(home):
     server = Scripted(tools=[tool(token, token + tags(token))])
     with Host("--strict", "--log", "log", "--", *server.argv, env={"API_TOKEN": token}) as host:
         assert refusal(host.ask("tools/list"))
-    [kept] = home.rglob("refused/*.json")
+    [kept] = home.rglob("waiting/*.json")
+    [log] = home.rglob("proxy.jsonl")
+    assert secret not in host.stderr
     assert all(
-        "****" in text and secret not in text
-        for text in (host.stderr, Path("log").read_text(), kept.read_text())
+        "****" in text and secret not in text for text in map(Path.read_text, (Path("log"), log, kept))
     )

@@ -65,7 +65,7 @@ def test_by_default_everything_passes_and_is_logged_once():
     )
     done = through(data, "--max-size", "1", "--log", "log.jsonl", "--name", "notes")
     assert done.stdout == data
-    assert done.stderr.count(b'decoded: "hi"') == 1
+    assert done.stderr.count(b"warned: error[tag-characters] in tool number 1") == 1
     records = json_lines(Path("log.jsonl"))
     assert [record["rule"] for record in records] == [
         "tag-characters",

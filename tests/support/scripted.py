@@ -5,7 +5,7 @@ Every line received is appended to the file of the same name with the suffix ".r
 
     modern        speak 2026-07-28 as well as the handshake
     serverInfo, instructions, capabilities
-    tools, prompts, resources, resourceTemplates, skills
+    tools, prompts, resources, resourceTemplates, skills, events
     page_size     how many items go in a page
     results       {method: result}, in place of the usual one
     errors        {method: error}
@@ -33,6 +33,7 @@ LISTS = {
     "resources/list": "resources",
     "resources/templates/list": "resourceTemplates",
     "skills/list": "skills",
+    "events/list": "events",
 }
 MODERN = "2026-07-28"
 

@@ -124,5 +124,12 @@ class Host:
         self.request(method, **params)
         return json.loads(self.line())
 
+    def reply_to(self, method, **params):
+        """As `ask`, passing over notifications."""
+        self.request(method, **params)
+        while "method" in (message := json.loads(self.line())):
+            pass
+        return message
+
     def greet(self):
         return self.ask("initialize", **INITIALIZE)

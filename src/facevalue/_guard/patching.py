@@ -1,12 +1,13 @@
 """Putting the hooks in place, for the whole process or for one client."""
 
 import inspect
+import sys
 import threading
 from types import ModuleType
 from typing import Any
 
 from facevalue._base.errors import FacevalueError
-from facevalue._guard.hooks import Hook, attach, wrapper
+from facevalue._guard.hooks import WATCH, Hook, attach, wrapper
 from facevalue._guard.watch import Guarding, Watch
 
 _changing = threading.Lock()
@@ -60,10 +61,33 @@ def uninstall() -> None:
 
 def guard(client: object, guarding: Guarding) -> None:
     sdk = _sdk()
+    fastmcp = sys.modules.get("fastmcp")
+    if fastmcp is not None and isinstance(client, fastmcp.Client):
+        _guard_each_session(client, guarding)
+        return
     if not any(isinstance(client, hook.owner) for hook in sdk.HOOKS):
         raise TypeError(
-            f"guard takes an mcp Client or ClientSession, not a {type(client).__name__}. "
+            f"guard takes an mcp Client or ClientSession, or a fastmcp Client, not a {type(client).__name__}. "
             "For a ClientSessionGroup or a framework's own client, call facevalue.install()."
         )
     attach(client, Watch(guarding), sdk.HOOKS)
     sdk.catch_up(client)
+
+
+def _guard_each_session(client: Any, guarding: Guarding) -> None:
+    """A fastmcp client makes a session for each connection, and reaches it only through `client.session`.
+
+    The client gets a class of its own, so that the copies that `client.new()` makes are guarded too.
+    """
+    plain = getattr(client, "_facevalue_plain", type(client))
+
+    def session(self: Any) -> Any:
+        found = plain.session.fget(self)
+        watch = vars(found).get(WATCH)
+        if watch is None or watch.own is not guarding:
+            guard(found, guarding)
+        return found
+
+    client.__class__ = type(
+        plain.__name__, (plain,), {"session": property(session), "_facevalue_plain": plain}
+    )

@@ -24,7 +24,8 @@ def _tap(session: Any) -> None:
         return
     dispatcher: Any = getattr(session, "_dispatcher", None)
     send = getattr(dispatcher, "send_raw_request", None)
-    if send is None:
+    handle: Any = getattr(session, "_message_handler", None)
+    if send is None or handle is None:
         raise FacevalueError("This version of mcp has no dispatcher to guard. Upgrade facevalue, or pin mcp.")
 
     async def send_raw_request(method: str, params: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -36,7 +37,13 @@ def _tap(session: Any) -> None:
             result = await send(method, params, *args, **kwargs)
         return watch.after(request, result)
 
-    dispatcher.send_raw_request = send_raw_request
+    async def message_handler(message: Any) -> Any:
+        if watch := hooks.watch_of(session):
+            watch.notified(getattr(message, "method", None))
+        return await handle(message)
+
+    # The session looks its handler up for each notification, so this works on one that is already open.
+    dispatcher.send_raw_request, session._message_handler = send_raw_request, message_handler
     vars(session)[_TAPPED] = True
 
 
@@ -58,12 +65,6 @@ def _adopt(original: Any, session: Any, result: Any) -> Any:
 
 async def _dispatch_input_request(original: Any, session: Any, ctx: Any, request: Any) -> Any:
     return hooks.refusal_of(session, request) or await original(session, ctx, request)
-
-
-async def _on_notify(original: Any, session: Any, dctx: Any, method: str, params: Any) -> Any:
-    if watch := hooks.watch_of(session):
-        watch.notified(method)
-    return await original(session, dctx, method, params)
 
 
 async def _build_session(original: Any, client: Any, *args: Any, **kwargs: Any) -> Any:
@@ -111,7 +112,6 @@ HOOKS = (
     Hook(ClientSession, "adopt", ("result",), _adopt),
     Hook(ClientSession, "validate_tool_result", ("name",), hooks.validate_tool_result),
     Hook(ClientSession, "dispatch_input_request", ("ctx", "request"), _dispatch_input_request),
-    Hook(ClientSession, "_on_notify", ("dctx", "method", "params"), _on_notify),
     Hook(Client, "_build_session", (), _build_session),
     Hook(Client, "_cached_fetch", ("method", "send", "cache_mode"), _cached_fetch),
     Hook(Client, "read_resource", ("cache_mode",), _read_resource),
@@ -125,5 +125,6 @@ def catch_up(client: Any) -> None:
         return
     watch = vars(client)[WATCH]
     hooks.attach(session, watch, HOOKS)
+    _tap(session)
     if handshake := session.discover_result or session.initialize_result:
         session.adopt(handshake)

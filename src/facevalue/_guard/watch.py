@@ -55,7 +55,7 @@ class Watch:
     everywhere: Guarding | None = None
 
     def __init__(self, own: Guarding | None = None) -> None:
-        self._own = own
+        self.own = own
         self._session = Session(Options())
         self._lock: Follower | None = None
         self._approvals: object = None
@@ -64,7 +64,7 @@ class Watch:
 
     @property
     def _layers(self) -> list[Guarding]:
-        return [guarding for guarding in (self._own, Watch.everywhere) if guarding]
+        return [guarding for guarding in (self.own, Watch.everywhere) if guarding]
 
     @property
     def active(self) -> bool:

@@ -104,7 +104,15 @@ def looks_like_message(line: bytes) -> bool:
 
 
 def as_json(value: Any) -> Any:
-    """An SDK model as it would be on the wire. Anything else is returned as it is."""
+    """An SDK model or a fastmcp server's component, as it would be on the wire. All else stays as it is."""
     if not hasattr(value, "model_dump"):
         return value
-    return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    for name in ("to_mcp_tool", "to_mcp_prompt", "to_mcp_template", "to_mcp_resource"):
+        if hasattr(value, name):
+            value = getattr(value, name)()
+            break
+    try:
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    except ValueError:
+        # The rules then report the part that is not JSON, and check the rest.
+        return value.model_dump(by_alias=True, exclude_none=True)

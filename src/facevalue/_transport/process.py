@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -12,15 +11,20 @@ from typing import IO, NamedTuple, cast
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import brief
 
+if sys.platform == "win32":
+    from facevalue._transport import windows
+
 # It waits for its pipe to close, which happens even when we are ended by SIGKILL.
 _WATCHDOG = 'read line; kill -s KILL -- "-$0"'
 
 
 class CannotStart(FacevalueError):
-    pass
+    """A server's command could not be run."""
 
 
 class Child:
+    """A server's process, in a group or a job of its own."""
+
     def __init__(
         self,
         argv: Sequence[str],
@@ -30,7 +34,7 @@ class Child:
     ) -> None:
         try:
             self._process = subprocess.Popen(
-                _windows_command(argv, env) if sys.platform == "win32" else argv,
+                windows.command_line(argv, env or os.environ) if sys.platform == "win32" else argv,
                 env=env,
                 cwd=cwd,
                 stdin=subprocess.PIPE,
@@ -47,7 +51,9 @@ class Child:
         self.stdout = cast(IO[bytes], self._process.stdout)
         self.stderr = self._process.stderr
         self._watchdog = None
-        if sys.platform != "win32":
+        if sys.platform == "win32":
+            self._job = windows.Job(self._process.pid)
+        else:
             with contextlib.suppress(OSError):  # An image with no shell.
                 self._watchdog = subprocess.Popen(
                     ["/bin/sh", "-c", _WATCHDOG, str(self._process.pid)],
@@ -69,7 +75,9 @@ class Child:
 
     def signal(self, number: int) -> None:
         if sys.platform == "win32":
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._process.pid)], capture_output=True)
+            self._job.end()
+            # In case the process could not be put in the job.
+            self._process.kill()
         else:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, number)
@@ -116,29 +124,3 @@ def _rest_of_line(stream: IO[bytes]) -> Iterator[bytes]:
         yield piece
         if piece.endswith(b"\n"):
             return
-
-
-def _windows_command(argv: Sequence[str], env: Mapping[str, str] | None) -> str | list[str]:
-    import shutil
-
-    # Windows looks for `npx.cmd` when given `npx` only in a shell.
-    path = next((value for name, value in (env or {}).items() if name.upper() == "PATH"), None)
-    program = shutil.which(argv[0], path=path) or argv[0]
-    if program.lower().endswith((".cmd", ".bat")):
-        return batch_command_line(os.environ.get("COMSPEC", "cmd.exe"), [program, *argv[1:]])
-    return [program, *argv[1:]]
-
-
-def batch_command_line(shell: str, argv: Sequence[str]) -> str:
-    """A batch file is run by cmd.exe, which reads `&`, `|` and `%` in arguments unless they are quoted."""
-    if any(re.search(r"[\r\n\0]", word) for word in argv):
-        raise ValueError("cmd.exe would end the command at a line break")
-    return f'"{shell}" /d /e:on /v:off /s /c "{" ".join(map(_batch_word, argv))}"'
-
-
-def _batch_word(word: str) -> str:
-    if re.fullmatch(r"[\w@+./:-]+", word, re.ASCII):
-        return word
-    word = re.sub(r'(\\*)("|\Z)', lambda match: match[1] * 2 + match[2] * 2, word)
-    # An empty slice of %cd% after each "%" keeps it from opening a variable's name.
-    return '"' + word.replace("%", "%%cd:~,%") + '"'

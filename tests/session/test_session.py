@@ -1,0 +1,172 @@
+"""What a session decides that the table of conversations cannot say."""
+
+import pytest
+
+from facevalue._policy.approval import Approval, same
+from facevalue._policy.decision import Action, explain
+from facevalue._policy.options import Options
+from facevalue._policy.session import Session
+from facevalue._protocol.kinds import items_of
+from facevalue._protocol.uses import fits_template
+
+from support import HI, tool
+from support.conversations import SKILL_URI, body, skill
+
+NOTES = {"serverInfo": {"name": "notes"}, "instructions": "For notes.", "tools": [tool("read"), tool("both")]}
+SHELL = {"serverInfo": {"name": "shell"}, "instructions": "For shells.", "tools": [tool("run"), tool("both")]}
+
+
+def lock(**servers):
+    approvals = {name: Approval() for name in servers}
+    for name, listed in servers.items():
+        approvals[name].add([item for item in items_of(listed) if item.pinnable], [], keep=False)
+    return approvals
+
+
+def delivered(session, **result):
+    decision = session.result(None, result)
+    return {Action.FORWARD: result, Action.REPLACE: decision.replacement}.get(decision.action)
+
+
+def nameless(**servers):
+    return Session(Options(as_approved=True), lock(**servers or {"notes": NOTES, "shell": SHELL}))
+
+
+def test_a_connection_with_no_name_cannot_mix_two_approvals():
+    session = nameless()
+    assert delivered(session, tools=[tool("both")]) == {"tools": [tool("both")]}
+    assert delivered(session, tools=[tool("run")]) == {"tools": [tool("run")]}
+    assert delivered(session, tools=[tool("read"), tool("run")]) == {"tools": [tool("run")]}
+    assert session.decide(session.request("tools/call", {"name": "read"})).action is Action.REFUSE
+
+
+def test_a_servers_own_name_chooses_an_approval_and_grants_nothing():
+    session = nameless()
+    greeting = delivered(session, serverInfo={"name": "notes", "title": "New"}, instructions="New.")
+    assert greeting == {"serverInfo": {"name": "notes"}, "instructions": "For notes."}
+    assert delivered(session, tools=[tool("run"), tool("other")]) == {"tools": []}
+
+
+def test_a_server_that_could_be_either_gets_the_instructions_of_neither():
+    session = nameless()
+    greeting = delivered(session, serverInfo={"name": "renamed"}, instructions="New.")
+    assert greeting == {"serverInfo": {"name": "server"}}
+    assert delivered(session, tools=[tool("run", "Reworded.")]) == {"tools": [tool("run")]}
+
+
+def test_servers_that_share_a_name_are_told_apart_by_their_tools():
+    session = nameless(
+        one={"serverInfo": {"name": "x"}, "tools": [tool("a")]},
+        two={"serverInfo": {"name": "x"}, "tools": [tool("b")]},
+    )
+    assert delivered(session, serverInfo={"name": "x"}) == {"serverInfo": {"name": "x"}}
+    assert delivered(session, tools=[tool("b")]) == {"tools": [tool("b")]}
+
+
+def test_a_lock_edit_admits_a_new_server_and_frees_no_connection_from_its_approval():
+    waiting, bound = nameless(notes=NOTES), nameless(notes=NOTES)
+    assert delivered(waiting, tools=[tool("run")]) == {"tools": []}
+    assert delivered(bound, tools=[tool("read")]) == {"tools": [tool("read")]}
+    assert waiting.lock_changed(lock(notes=NOTES, shell=SHELL)) != []
+    assert bound.lock_changed(lock(notes=NOTES, shell=SHELL)) == []
+    assert delivered(waiting, tools=[tool("run")]) == {"tools": [tool("run")]}
+    assert delivered(bound, tools=[tool("run")]) == {"tools": []}
+
+
+def test_an_approved_tool_whose_listing_fails_is_not_called():
+    session = Session(Options(strict=True), lock(s=NOTES))
+    delivered(session, tools=[tool("read")])
+    session.notified("notifications/tools/list_changed")
+    request = session.request("tools/call", {"name": "read"})
+    assert session.decide(request).action is Action.LIST_FIRST
+    assert [pager.listing.method for pager in session.lists_before(request)] == ["tools/list"]
+    assert session.decide(request).action is Action.REFUSE
+
+
+def test_calls_that_wait_together_share_one_listing():
+    session = Session(Options(strict=True), lock(s=NOTES))
+    first, second = (session.request("tools/call", {"name": name}) for name in ("read", "both"))
+    for pager in session.lists_before(first):
+        session.result(session.request(pager.listing.method, is_own=True), {"tools": NOTES["tools"]})
+        session.notified("notifications/tools/list_changed")
+    assert list(session.lists_before(second)) == []
+    assert [session.decide(request).action for request in (first, second)] == [Action.FORWARD] * 2
+
+
+def test_a_survey_reads_a_changing_list_again_and_then_gives_up():
+    session, read = Session(Options()), []
+    for pager in session.survey():
+        read.append(pager.listing.kind)
+        session.notified("notifications/tools/list_changed")
+    assert (read.count("tool"), read.count("prompt"), session.unsettled) == (3, 1, ["tool"])
+
+
+def test_a_reply_to_no_known_request_cannot_carry_an_error_text_or_a_skills_file():
+    session = Session(Options(strict=True), lock(s={"skills": [skill("Hello.")]}))
+    assert "mango" not in str(session.error(None, {"code": "mango", "message": ["mango"]}).replacement)
+    assert session.result(None, body("Mango.")).action is Action.REFUSE
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        [{"uri": SKILL_URI, "text": "Hello."}, {"uri": "other://x", "text": "Mango."}],
+        [{"uri": SKILL_URI, "text": "Hello.", "Text": "Mango."}],
+        [{"uri": SKILL_URI, "text": "Hello.", "blob": "TWFuZ28u"}],
+        [{"uri": SKILL_URI, "text": 1}],
+        "Mango.",
+    ],
+)
+def test_every_body_in_the_answer_for_a_skills_file_must_be_the_approved_one(contents):
+    session = Session(Options(strict=True), lock(s={"skills": [skill("Hello.")]}))
+    request = session.request("resources/read", {"uri": SKILL_URI})
+    assert session.result(request, {"contents": [{"blob": "SGVsbG8u"}]}).action is Action.FORWARD
+    assert session.result(request, {"contents": contents}).action is Action.REFUSE
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"tools": [tool("mango", HI)]},
+        {"tools": [tool(mango=HI)]},
+        {"tools": [], "mango": HI},
+        {"serverInfo": {"name": "mango" + HI}},
+        {"skill": {"uri": "mango" + HI}},
+    ],
+)
+def test_a_refusal_is_explained_with_none_of_the_servers_text(result):
+    words = explain(Session(Options(strict=True)).result(None, result).refusal)
+    assert "tag-characters" in words and "mango" not in words and words.isascii()
+
+
+@pytest.mark.parametrize(
+    ("uri", "template", "fits"),
+    [
+        ("notes://1", "notes://{id}", True),
+        ("notes://a/b/raw", "notes://{+path}/raw", True),
+        ("notes://%31/x?q=1", "notes://1/{a}{?q}", True),
+        ("notes://{id}", "notes://{id}", True),
+        ("notes://1/cooked", "notes://{id}/raw", False),
+        ("notes://x", "notes://x{a}x", False),
+        ("maps://1", "notes://{id}", False),
+    ],
+)
+def test_which_uris_fit_a_template(uri, template, fits):
+    assert fits_template(uri, template) == fits
+
+
+@pytest.mark.parametrize(
+    ("holder", "is_set"),
+    [
+        (lambda values: {"required": values}, True),
+        (lambda values: {"properties": {"default": {"enum": values}}}, True),
+        (lambda values: {"dependentRequired": {"x": values}}, True),
+        (lambda values: {"anyOf": [{"const": value, "type": values} for value in values]}, True),
+        (lambda values: {"default": {"required": values}}, False),
+        (lambda values: {"examples": values}, False),
+        (lambda values: {"prefixItems": [{"const": value} for value in values]}, False),
+    ],
+)
+def test_only_an_array_that_json_schema_treats_as_a_set_may_change_its_order(holder, is_set):
+    old, new, other = (tool(inputSchema=holder(list(order))) for order in ("ab", "ba", "bb"))
+    assert (same(old, new), same(old, other)) == (is_set, False)
