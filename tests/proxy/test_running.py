@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import threading
 from pathlib import Path
@@ -121,7 +122,9 @@ def test_a_state_folder_that_is_no_use_stops_nothing_and_lets_nothing_through(ho
     write_lock({"tools": [A]})
     server, state = Scripted(tools=[REWORDED, B]), home / ".local/state/facevalue"
     if damage == "a file":
-        (home / ".local").write_text("")
+        shutil.rmtree(state, ignore_errors=True)
+        state.parent.mkdir(parents=True, exist_ok=True)
+        state.write_text("")
     else:
         with Host(*AS_APPROVED, "--", *server.argv) as host:
             host.ask("tools/list")

@@ -1,6 +1,7 @@
 """Which changes are served as approved, and that nothing else of a server's text gets through."""
 
 import copy
+import json
 
 import pytest
 from hypothesis import given, settings
@@ -211,4 +212,4 @@ def test_whatever_a_server_sends_no_pinned_text_reaches_the_host_that_is_not_in_
         assert result == untouched
         for item in items_of(got):
             assert not item.pinnable or any(same(form, item.value) for form in forms.get(item.key, ()))
-        assert HI not in str(got).encode().decode("unicode_escape")
+        assert HI not in json.dumps(got, ensure_ascii=False)

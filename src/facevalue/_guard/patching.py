@@ -67,7 +67,7 @@ def guard(client: object, guarding: Guarding) -> None:
         return
     if not any(isinstance(client, hook.owner) for hook in sdk.HOOKS):
         raise TypeError(
-            f"guard takes an mcp Client or ClientSession, or a fastmcp Client, not a {type(client).__name__}. "
+            f"guard takes a Client of mcp or fastmcp, or a ClientSession, not a {type(client).__name__}. "
             "For a ClientSessionGroup or a framework's own client, call facevalue.install()."
         )
     attach(client, Watch(guarding), sdk.HOOKS)
