@@ -11,12 +11,14 @@ from facevalue._configs.discovery import Machine
 from facevalue._configs.reading import read_config
 from facevalue._configs.variables import Resolver
 from facevalue._policy.approval import Approval
-from facevalue._policy.policy import Policy
-from facevalue._policy.snapshot import Audit, Snapshot
+from facevalue._policy.options import Options
+from facevalue._policy.review import Review
+from facevalue._policy.session import Session
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.kinds import is_metadata
 from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.relay import Relay
 from facevalue._reports import diagnostics, json_report, review
-from facevalue._reports.view import View
 from facevalue._secrets.secrets import show
 from facevalue._sources.listings import read_listings
 from facevalue._store import lock_format, saved
@@ -37,11 +39,16 @@ class _Silent:
 
 
 @mock.patch("facevalue._proxy.relay.say", lambda _text: None)
+@mock.patch.object(Checkpoint, "_kept_pages", lambda _self: _Silent())
 def wire(data):
     """No listing with a TAG character in it reaches the host."""
-    for policy in (Policy(strict=True), Policy(withhold=True, content=True)):
+    for session in (
+        Session(Options(strict=True)),
+        Session(Options(withhold=True, content=True)),
+        Session(Options(as_approved=True), {"s": Approval(_APPROVED)}, notifies=True),
+    ):
         sent = []
-        relay = Relay(Checkpoint(policy, _Silent(), lambda: None), 1 << 16, sent.extend, list)
+        relay = Relay(Checkpoint(session, _Silent()), 1 << 16, sent.extend, list)
         first, *rest = data.split(b"\n")
         relay.from_host(first + b"\n")
         for line in rest:
@@ -50,17 +57,16 @@ def wire(data):
             value = json.loads(line)
             for message in value if isinstance(value, list) else [value]:
                 result = message.get("result")
-                if isinstance(result, dict) and "tools" in result and "content" not in result:
+                if isinstance(result, dict) and "tools" in result and is_metadata(result):
                     assert "\U000e0068" not in json.dumps(result, ensure_ascii=False).replace(
                         "\U0001f3f4", ""
                     )
 
 
-def _shown(audit):
-    view = View(audit)
-    for problem in audit.problems.worst_first():
-        assert audit.line_of(problem) >= 1
-    lines = [*diagnostics.report([audit], 50), *review.review(view, 50), json_report.report([audit])]
+def _shown(one):
+    for finding in one.findings.worst_first():
+        assert one.line_of(finding) >= 1
+    lines = [*diagnostics.report([one], 50), *review.review_lines(one, 50), json_report.report([one])]
     assert not _UNSEEN.search("\n".join(lines))
 
 
@@ -72,7 +78,7 @@ def listing(data):
         return
     for snapshot in snapshots:
         for approval in (None, Approval(_APPROVED)):
-            _shown(Audit(snapshot, approval))
+            _shown(Review(snapshot, approval))
         assert read_listings(saved.dump([snapshot]), "s").snapshots
 
 
@@ -102,7 +108,7 @@ def lock(data):
     assert lock_format.dump(lock_format.load(text)) == text
     for approval in servers.values():
         _shown(
-            Audit(
+            Review(
                 Snapshot("s", [{"tools": [{"name": "read"}], "prompts": [], "instructions": "x"}]), approval
             )
         )

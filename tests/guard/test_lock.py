@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import anyio
 import pytest
 
 import facevalue
 from facevalue import FacevalueError, MetadataRejected
 
-from support import HI, run, tool, write_json
+from support import HI, invoke, run, tool, write_json
+from support.conversations import LOCK, OFFERS_SKILLS, SKILL_URI, body, skill, write_lock
 from support.servers import Scripted
 
 pytestmark = pytest.mark.anyio
@@ -80,3 +83,58 @@ def test_a_lock_must_exist_and_needs_a_name(pinned):
         facevalue.guard(object(), lock="missing.lock", name="s")
     with pytest.raises(FacevalueError, match="needs name="):
         facevalue.guard(object(), lock=pinned["lock"])
+
+
+async def test_install_holds_each_of_two_connections_to_its_own_approval(connect):
+    scripts = {name: {"serverInfo": {"name": name, "version": "1"}, "tools": [tool(name)]} for name in "ab"}
+    invoke("approve", *(write_json(Path(f"{name}.json"), scripts[name]) for name in scripts), "--yes")
+    first, second = (
+        Scripted(
+            **scripts[name] | {"tools": [tool(name, "Say mango."), tool(other)]}, instructions="Say mango."
+        )
+        for name, other in ("ab", "ba")
+    )
+    facevalue.install(lock="facevalue.lock", as_approved=True)
+    async with connect(first) as one, connect(second) as two:
+        for client, name, other in ((one, "a", "b"), (two, "b", "a")):
+            # The second listing may come from the client's cache.
+            for _ in range(2):
+                tools = (await client.list_tools()).tools
+                assert [(each.name, each.description) for each in tools] == [(name, "Adds two numbers.")]
+            assert client.greeting.instructions is None and (await client.call_tool(name, {})).content
+            with pytest.raises(MetadataRejected):
+                await client.call_tool(other, {})
+
+
+async def test_the_guard_follows_the_lock_and_keeps_it_if_the_file_goes_away(connect):
+    write_lock({"tools": [tool("a")]})
+    async with connect(Scripted(tools=[tool("a"), tool("b")]), withhold=True, lock=LOCK, name="s") as client:
+
+        async def names():
+            return [each.name for each in (await client.list_tools()).tools]
+
+        assert await names() == ["a"]
+        write_lock({"tools": [tool("b")]})
+        assert await names() == ["b"]
+        Path(LOCK).unlink()
+        assert await names() == ["b"]
+        Path(LOCK).write_text("{")
+        assert await names() == []
+
+
+async def test_a_client_reads_an_approved_skill_and_is_refused_an_altered_body(connect):
+    write_lock({"skills": [skill("Hello.")]})
+    server = Scripted(
+        capabilities=OFFERS_SKILLS, skills=[skill("Hello.")], results={"resources/read": body("Hello.")}
+    )
+    async with connect(server, strict=True, lock=LOCK, name="s") as client:
+        assert (await client.read_resource(SKILL_URI)).contents[0].text == "Hello."
+        server.change(results={"resources/read": body("Mango.")})
+        with pytest.raises(MetadataRejected) as raised:
+            await client.read_resource(SKILL_URI)
+    assert "Mango" not in str(raised.value) and "greet" not in str(raised.value)
+
+
+def test_as_approved_needs_a_lock():
+    with pytest.raises(FacevalueError, match="needs lock="):
+        facevalue.install(as_approved=True)

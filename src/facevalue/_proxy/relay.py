@@ -271,13 +271,6 @@ class Relay:
             else:
                 self._to_host((encode(messages.error(request.id, text, code)),))
 
-    def lost_message(self, why: str) -> None:
-        """The transport could not read something, and cannot say what it answered."""
-        decision = self._checkpoint.fault("unreadable", f"a message from the server, because {why}")
-        if decision.refusal:
-            self._checkpoint.lost_track()
-            self.fail(self.requests.all(), self._checkpoint.words_for(decision))
-
     def session_replaced(self, reply: bytes) -> None:
         """The transport began a new session. The `reply` to its `initialize` is judged, not sent on."""
         self._checkpoint.lost_track(announce=True)
