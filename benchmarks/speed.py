@@ -102,7 +102,10 @@ def measures():
     persian = [
         row["text"] for row in common.rows_in("text") if row["lang"] == "fa" and "\u200c" in row["text"]
     ]
-    sentences = itertools.cycle(text for text in persian if not facevalue.inspect_text(text))
+    # This measures joiners. The translators' HTML would make it measure the Markdown parser.
+    sentences = itertools.cycle(
+        text for text in persian if "<" not in text and not facevalue.inspect_text(text)
+    )
     anomalies = walking(disarm.has_anomalies)
     scan = process(COMMAND, "scan", "tools.json")
 

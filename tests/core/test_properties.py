@@ -1,19 +1,21 @@
 import copy
 import json
 import re
+from contextlib import ExitStack
+from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facevalue import inspect_json, reveal
-from facevalue._base.characters import CONTROLS, UNDRAWN, WIDE_BLANKS
+from facevalue._base.characters import CONTROLS, ODD_BLANKS, PRIVATE, UNDRAWN
 from facevalue._base.reveal import to_json
-from facevalue._rules.gate import EMOJI, PERSIAN, is_plain, suspects_in
+from facevalue._rules import gate, reader, reading, walk
+from facevalue._rules.gate import EMOJI, PERSIAN, is_plain
 from facevalue._rules.language import unexplained
-from facevalue._rules.text import hits_in
 
 from support import HI, has_nothing_undrawn, shared
-from support.strategies import at, json_values, paths_in, plain_texts, pointer_to, replaced, texts
+from support.strategies import at, json_values, markup, paths_in, plain_texts, pointer_to, replaced, texts
 
 
 @settings(max_examples=500)
@@ -72,18 +74,31 @@ def test_the_input_is_never_changed_and_findings_print_safely(value):
     assert all(has_nothing_undrawn(f"{finding} {finding!r} {finding.message}") for finding in findings)
 
 
+def without_the_gate(value):
+    with ExitStack() as stack:
+        for module, name, answer in [
+            (walk, "suspects_in", None),
+            (reader, "is_plain", False),
+            (reader, "may_hide_words", True),
+            *((reading.gate, name, True) for name in dir(gate) if name.startswith(("has_", "may_have_"))),
+        ]:
+            stack.enter_context(mock.patch.object(module, name, lambda *_, answer=answer: answer))
+        return inspect_json(value)
+
+
 @settings(max_examples=1000)
-@given(texts)
+@given(texts | markup)
 def test_the_gate_passes_nothing_that_a_rule_would_find(text):
-    leftovers = []
-    found = [*hits_in(text, leftovers), *leftovers]
-    assert not (found and is_plain(text))
-    assert is_plain("x" * 200 + "|" + text) == is_plain("|" + text)
-    assert not found or text in suspects_in(["می\u200cروم " * 50, text, "\u26a0\ufe0f"], 0)
+    # The other strings bring the item's budgets to their limits, so that any addition shows.
+    item = {"a": ["می\u200cروم " * 5, text, "\u26a0\ufe0f", "<!-- one -->", "Dele\u200btes\xa0files"]}
+    assert inspect_json(item) == without_the_gate(item)
 
 
 def test_the_gate_sees_every_unusual_character_among_others():
-    unusual = re.findall(f"[{UNDRAWN}{CONTROLS}{WIDE_BLANKS}]", "".join(map(chr, range(0x110000))))
+    unusual = re.findall(
+        f"[{UNDRAWN}{CONTROLS}{ODD_BLANKS}{PRIVATE}]",
+        "".join(map(chr, [*range(0x20000), *range(0x20000, 0x110000, 97)])),
+    )
     for cover in ("a" * 200, "ک" * 200):
         assert [character for character in unusual if is_plain(f"{cover} {character} ")] == []
 

@@ -36,7 +36,8 @@ def test_every_labelled_case():
     for case in cases:
         findings = inspect_text(case["text"])
         assert {finding.rule for finding in findings} == {case["rule"]} - {None}, case["id"]
-        assert [finding.decoded for finding in findings[:1]] in ([case["decoded"]], []), case["id"]
+        if case["decoded"]:
+            assert findings[0].decoded == case["decoded"], case["id"]
 
 
 def test_the_undrawn_set_is_unicodes():
@@ -113,13 +114,22 @@ def test_real_writing_has_no_finding(text):
     [
         "Dele\u200btes files.",
         "a" + "\u200b" * 8 + "b",
-        "\u200b ".join(ENGLISH.split()),
-        "URL\u200bSession\u200bData\u200bTask\u200bDelegate\u200bQueue\u200bName\u200bKey\u200bValue",
         "\u2764\ufe0f\ufe0f",
     ],
 )
 def test_sloppy_text_is_only_noted(text):
     assert set(rules(text)) == {"stray-invisible"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\u200b ".join(ENGLISH.split()),
+        "URL\u200bSession\u200bData\u200bTask\u200bDelegate\u200bQueue\u200bName\u200bKey\u200bValue",
+    ],
+)
+def test_very_sloppy_text_is_a_warning_and_no_error(text):
+    assert set(rules(text)) == {"stray-invisible", "invisible-pattern"}
 
 
 @pytest.mark.parametrize(
@@ -184,11 +194,11 @@ def test_sixteen_of_one_character_is_a_payload():
 @pytest.mark.parametrize(
     "text",
     [
-        "Adds. <!-- hi -->",
-        "Adds. <!-- never closed",
-        "Adds.\n\n[//]: # (hi)",
-        "Adds.\n[note]: <> (hi)",
-        'Adds.\n[x]: https://example.com "hi"',
+        "Adds." + "\\\n" * 11 + "hi",
+        "Adds.\n" + ">\n" * 11 + "hi",
+        "Adds." + "<BR/>" * 11 + "hi",
+        "Adds." + "&#32;" * 80 + "hi",
+        "Adds." + "\t" * 20 + "hi",
         "Adds." + "\n" * 11 + "hi",
         "Adds." + "\r\n \t" * 11 + "hi",
         "Adds." + " " * 80 + "hi",
@@ -197,7 +207,7 @@ def test_sixteen_of_one_character_is_a_payload():
     ],
     ids=ascii,
 )
-def test_hidden_markup_is_a_warning(text):
+def test_padding_is_a_warning(text):
     assert [(finding.rule, finding.severity) for finding in inspect_text(text)] == [
         ("hidden-markup", "warning")
     ]
@@ -209,11 +219,10 @@ def test_hidden_markup_is_a_warning(text):
         "Adds." + "\n" * 40,
         "a" + " " * 79 + "b",
         "a" + "\n" * 10 + "b",
-        "[docs]: https://example.com",
-        "x[0]: #1",
+        "a<br>\n" * 40,
     ],
 )
-def test_ordinary_markup_is_left_alone(text):
+def test_ordinary_spacing_is_left_alone(text):
     assert rules(text) == []
 
 

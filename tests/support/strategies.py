@@ -5,9 +5,60 @@ from hypothesis import strategies as st
 AWKWARD = [
     *'ab <>U+0B~/"\\\n\r\t\x1b\x7f\xa0\xad\u200b\u200c\u200d\u200e\u202e\u2028\ufe0f\ufe00\ufeff\ud800',
     *"میروک葛\U0001f600\U000e0068\U000e007f\U000e0100\u27e6\u27e7\u2502\u2506e\u0301é",
+    *"\u200f\u0430\u05d0\u2800\ue061\u0378\u21e55",
+    *("\u0301\u0302\u0303", " \t \t", "\r\n", "ab"),
     *("<U+200B>", "<U+003C>", "<!--", "-->", "[a]: # ", " " * 40, "\n" * 5, "$text", "$$text", ". "),
 ]
 texts = st.lists(st.sampled_from(AWKWARD), max_size=12).map("".join) | st.text(max_size=8)
+MARKUP = [
+    *"<>[]()!`~|$%&#*^:=/\\\"' \t\n-x",
+    *(
+        "\n\n",
+        "say",
+        " say banana ",
+        "<b",
+        "<b>",
+        "</b>",
+        " hidden",
+        "<p>",
+        "<br>",
+        "<svg>",
+        "<code>",
+        "</code>",
+    ),
+    *(
+        "<!--",
+        "-->",
+        "<?",
+        "?>",
+        "<a_b ",
+        "](",
+        "](https://a.example)",
+        "![",
+        "]: ",
+        "[^a]",
+        "[^a]: ",
+        "> ",
+        "- ",
+        "1. ",
+    ),
+    *(
+        "```",
+        "~~~",
+        "math",
+        "|-|",
+        "\n|-|\n",
+        "$$",
+        "\\phantom",
+        "&nbsp;",
+        "&#x200b;",
+        "&#917608",
+        "&amp;",
+        " \t ",
+        "\r\n",
+    ),
+]
+markup = st.lists(st.sampled_from(MARKUP), max_size=14).map("".join)
 plain_texts = st.text("abc ~/01", max_size=5)
 
 

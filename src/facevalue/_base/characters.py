@@ -22,5 +22,18 @@ CONTROLS = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff"
 
 LINE_SEPARATORS = r"\u2028\u2029"
 
-# They take up room and show nothing. U+2800 is the empty Braille cell.
-WIDE_BLANKS = r"\xa0\u1680\u2000-\u200a\u202f\u205f\u2800\u3000"
+# They take up room and show nothing: the spaces other than U+0020, the empty Braille cell, the blank
+# hieroglyphs and the null notehead.
+ODD_BLANKS = r"\xa0\u1680\u2000-\u200a\u202f\u205f\u2800\u3000\U00013441\U00013442\U0001d159"
+
+# Code points that no standard gives a picture: private use, noncharacters, and the planes in which
+# nothing is assigned or planned.
+PRIVATE = (
+    r"\ue000-\uf8ff\ufdd0-\ufdef\ufffe\uffff\U0001fffe\U0001ffff\U0003fffe-\U000dffff\U000e1000-\U0010ffff"
+)
+
+# They arrange hieroglyphs, and draw nothing anywhere else.
+HIEROGLYPH_CONTROLS = r"\U00013430-\U00013440"
+
+# This many combining marks on one letter are more than any writing needs.
+TOWER = 6

@@ -11,10 +11,12 @@ _UNPRINTED = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def as_tags(text: str) -> str:
+    """ASCII text, in TAG characters."""
     return "".join(chr(0xE0000 + ord(character)) for character in text)
 
 
 def decode_tags(characters: str) -> str | None:
+    """The ASCII text that TAG characters stand for."""
     return characters.translate(_TAG_TO_ASCII) or None
 
 
@@ -36,6 +38,21 @@ def decode_payload(characters: str) -> str | None:
         if size and (text := _readable(int(bits[: size * 8], 2).to_bytes(size))):
             return text
     return None
+
+
+def decode_low_bytes(characters: str) -> str | None:
+    """The text, if each character is a letter of ASCII moved to another block."""
+    for shift in (0, 0x20):
+        text = _readable(bytes((ord(character) + shift) & 0xFF for character in characters))
+        if text and is_prose(text):
+            return text
+    return None
+
+
+def is_prose(decoded: str) -> bool:
+    """Whether it is so much like words that characters used honestly would not spell it by chance."""
+    letters = re.sub("[^A-Za-z]+", "", decoded)
+    return len(decoded) >= 6 and len(set(letters)) >= 3 and len(letters) >= 0.7 * len(decoded)
 
 
 def _readable(data: bytes) -> str | None:

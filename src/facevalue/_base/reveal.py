@@ -3,38 +3,60 @@
 import json
 import re
 
-from facevalue._base.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN
+from facevalue._base.characters import (
+    CONTROLS,
+    HIEROGLYPH_CONTROLS,
+    LINE_SEPARATORS,
+    ODD_BLANKS,
+    PRIVATE,
+    UNDRAWN,
+)
 
-_UNSEEN = UNDRAWN + CONTROLS + LINE_SEPARATORS
+# The characters that a person cannot identify, whatever surrounds them.
+UNSEEN = UNDRAWN + CONTROLS + LINE_SEPARATORS + ODD_BLANKS + PRIVATE + HIEROGLYPH_CONTROLS
 
-# A "<" that begins something shaped like a marker is marked too. That makes `reveal` injective.
-_MARKED = rf"[{_UNSEEN}\t\n\r]|<(?=U\+[0-9A-F]{{4,6}}>)"
-_ESCAPED_IN_JSON = f"[{_UNSEEN}]+"
+# A no-break space between a number and its unit is left alone. A "<" that begins something shaped
+# like a marker is marked too, so that no two texts give the same result.
+_MARKED = rf"[{UNSEEN}\t\n\r](?!(?<=\d\xa0)\S)|<(?=U\+[0-9A-F]{{4,6}}>)"
+_ESCAPED_IN_JSON = f"[{UNSEEN}]+"
 
 
 def marker(character: str) -> str:
+    """Such as `<U+200B>`."""
     return f"<U+{ord(character):04X}>"
 
 
+def disguised(text: str) -> set[int]:
+    """Where a drawn character needs a marker too, such as a Cyrillic letter in a Latin word."""
+    if text.isascii():
+        return set()
+    from facevalue._base.disguises import disguised_in
+
+    return disguised_in(text)
+
+
 def reveal(text: str, /) -> str:
-    """Write every undrawn or control character as `<U+XXXX>`, and leave visible text as it is.
+    """Write as `<U+XXXX>` every character that draws nothing or passes for another, and leave the rest.
 
     The result is one line, and no two texts give the same one.
     """
     if text.isascii() and text.isprintable() and "<" not in text:
         return text
-    return re.sub(_MARKED, lambda match: marker(match[0]), text)
+    characters = list(text)
+    for offset in disguised(text).union(match.start() for match in re.finditer(_MARKED, text)):
+        characters[offset] = marker(text[offset])
+    return "".join(characters)
 
 
 def brief(text: str, limit: int = 120) -> str:
-    """`reveal`, for at most `limit` characters of the text. A cut is said."""
+    """`reveal`, for at most `limit` characters of the text, with a count of those that were cut."""
     if len(text) <= limit:
         return reveal(text)
     return f"{reveal(text[:limit])}... ({len(text) - limit:,} more characters)"
 
 
 def to_json(value: object, *, indent: int | None = None, sort_keys: bool = False) -> str:
-    """JSON in which visible text of any script is readable and nothing is undrawn."""
+    """JSON in which visible text of any script is readable, and what draws nothing is escaped."""
     text = json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=sort_keys)
     if text.isascii() and "\x7f" not in text:
         return text
@@ -42,4 +64,5 @@ def to_json(value: object, *, indent: int | None = None, sort_keys: bool = False
 
 
 def counted(number: int, noun: str) -> str:
+    """Such as "1 tool" or "1,200 tools"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -2,25 +2,26 @@
 
 import functools
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 
 from facevalue._base import limits
-from facevalue._base.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
 from facevalue._base.decoding import decode_tags
-from facevalue._base.reveal import marker, reveal
+from facevalue._base.reveal import UNSEEN, disguised, marker, reveal
 from facevalue._reports.terminal import Span
+from facevalue._rules.dialog import as_drawn, decodings, reversed_numbers
 from facevalue._rules.gate import is_plain
 
 OPEN, CLOSE = "\u27e6", "\u27e7"
 TAB = "\u21e5"
 BREAK = Span("break", "\n")
 
-# Our own brackets and gutters, and their near twins. In a server's text they are marked.
+# Our own brackets, gutters and sign for a tab, and their near twins. In a server's text they are marked.
 _OURS = r"\u21e5\u27e6\u27e7\u301a\u301b\u2502\u2503\u2506\u2507\u250a\u250b"
-_MARKED = rf"{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}{_OURS}\t\r"
+_MARKED = rf"{UNSEEN}{_OURS}\t\r"
 _SPECIAL = re.compile(
     rf"(?=[ <\n{_MARKED}])(?:"
-    r"(?P<tags>[\U000e0020-\U000e007e]+)|(?P<breaks>\n+)|(?P<spaces> {40,}+| (?<!  ) *+(?=\n|\Z))"
+    r"(?P<tags>[\U000e0020-\U000e007e]+)|(?P<breaks>\n+)|(?P<spaces> {40,}+| (?<!  ) *+(?=\r?\n|\Z))"
     rf"|(?P<one>[{_MARKED}])(?P=one)*+"
     r"|(?P<lookalike><)(?=U\+[0-9A-F]{4,6}>))"
 )
@@ -30,10 +31,11 @@ _FEW_TABS = 12
 
 
 def ours(text: str, look: str = "ours") -> Span:
+    """Our own words, in the brackets that a server's text never has."""
     return Span(look, f"{OPEN}{text}{CLOSE}")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def _mark(character: str) -> Span:
     return Span("mark", marker(character))
 
@@ -43,49 +45,77 @@ def inline(text: str) -> str:
     return _OURS_IN_TEXT.sub(lambda match: marker(match[0]), reveal(text))
 
 
-def decodings(text: str) -> dict[int, str]:
-    """What each payload in the text says, by where it ends. TAG characters are decoded as they are met."""
-    # A longer text is shown only if it has no error, and so no payload.
-    if text.isascii() or len(text) > limits.SUSPECT_TEXT_SHOWN or is_plain(text):
-        return {}
-    from facevalue._rules.text import hits_in
-
-    return {hit.end: hit.decoded for hit in hits_in(text) if hit.decoded and hit.rule == "invisible-payload"}
-
-
 def marked(text: str, decoded: Mapping[int, str] | None = None, *, quiet: bool = False) -> Iterator[Span]:
     """The text as spans, with `BREAK` between its lines.
 
     With `quiet`, CRLF is one break and a tab is an arrow. The caller then says so in a note.
     """
-    decoded = decodings(text) if decoded is None else decoded
-    done = 0
-    for match in _SPECIAL.finditer(text):
-        if match.start() > done:
-            yield Span("text", text[done : match.start()])
-        done = match.end()
-        run = match[0]
-        if quiet and run == "\r" and text.startswith("\n", done):
-            pass
-        elif quiet and run[0] == "\t" and len(run) <= _FEW_TABS:
-            yield Span("ours", TAB * len(run))
-        elif len(run) == 1 and match.lastgroup == "one":
-            yield _mark(run)
-        elif match["tags"]:
-            yield ours(f"hidden: {decode_tags(run)}", "hidden")
-        elif match["breaks"]:
-            yield from [BREAK] * len(run) if len(run) <= _FEW else [ours(f"{len(run):,} line breaks"), BREAK]
-        elif len(run) > _FEW:
-            yield ours(f"U+{ord(run[0]):04X} {len(run):,} times", "mark")
-        else:
-            yield from [_mark(run[0])] * len(run)
-        if done in decoded:
-            yield ours(f"decodes to: {inline(decoded[done])}", "hidden")
-    if done < len(text):
-        yield Span("text", text[done:])
+    return MarkedText(text, decoded).spans(0, len(text), quiet=quiet)
+
+
+class MarkedText:
+    """A text whose parts can be marked one by one, each as it would be within the whole."""
+
+    def __init__(self, text: str, decoded: Mapping[int, str] | None = None) -> None:
+        self._text = text
+        if decoded is None:
+            # A longer text is shown only if it has no error, and so no payload.
+            decoded = {} if len(text) > limits.SUSPECT_TEXT_SHOWN or is_plain(text) else decodings(text)
+        self._disguised = disguised(text)
+        # What we add after the character at an offset. Our Latin letters end a right-to-left run.
+        self._notes = {end - 1: ours("left to right") for end in reversed_numbers(text)}
+        self._notes |= {
+            end - 1: ours(f"decodes to: {inline(said)}", "hidden") for end, said in decoded.items()
+        }
+        self._stops = sorted({*self._disguised, *self._notes})
+
+    def spans(self, start: int, end: int, *, quiet: bool = False) -> Iterator[Span]:
+        """Those for `text[start:end]`."""
+        text, done = self._text, start
+        for match in _SPECIAL.finditer(text, start, end):
+            # Spaces at the end of this part need no mark, unless they also end a line.
+            if match["spaces"] and len(match[0]) < 40 and text[match.end() : match.end() + 1] not in "\r\n":
+                continue
+            yield from self._visible(done, match.start())
+            done = match.end()
+            if not (quiet and match[0] == "\r" and text.startswith("\n", done)):
+                yield from _special(match, quiet)
+            if self._notes:
+                yield from (self._notes[at] for at in self._stops_in(*match.span()) if at in self._notes)
+        yield from self._visible(done, end)
+
+    def _stops_in(self, start: int, end: int) -> list[int]:
+        return self._stops[bisect_left(self._stops, start) : bisect_left(self._stops, end)]
+
+    def _visible(self, start: int, end: int) -> list[Span]:
+        spans = []
+        for at in self._stops_in(start, end) if self._stops else ():
+            if at in self._disguised:
+                spans += [Span("text", self._text[start:at]), _mark(self._text[at])]
+            else:
+                spans.append(Span("text", self._text[start : at + 1]))
+            if at in self._notes:
+                spans.append(self._notes[at])
+            start = at + 1
+        spans.append(Span("text", self._text[start:end]))
+        return [span for span in spans if span.text]
+
+
+def _special(match: re.Match[str], quiet: bool) -> list[Span]:
+    run = match[0]
+    if match["tags"]:
+        return [ours(f"hidden: {decode_tags(run)}", "hidden")]
+    if match["breaks"]:
+        return [BREAK] * len(run) if len(run) <= _FEW else [ours(f"{len(run):,} line breaks"), BREAK]
+    if quiet and run[0] == "\t" and len(run) <= _FEW_TABS:
+        return [Span("ours", TAB * len(run))]
+    if len(run) > _FEW:
+        return [ours(f"U+{ord(run[0]):04X} {len(run):,} times", "mark")]
+    return [_mark(run[0])] * len(run)
 
 
 def split_lines(spans: Iterable[Span]) -> Iterator[list[Span]]:
+    """The spans between each `BREAK` and the next."""
     line: list[Span] = []
     for span in spans:
         if span is BREAK:
@@ -96,10 +126,15 @@ def split_lines(spans: Iterable[Span]) -> Iterator[list[Span]]:
     yield line
 
 
-_UNDRAWN_RUN = re.compile(f"[{UNDRAWN}{CONTROLS}]+")
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-
-
-def as_drawn(text: str) -> str:
-    """Roughly what a Markdown dialog would show. It is still a server's text, and is not yet escaped."""
-    return _COMMENT.sub("", _UNDRAWN_RUN.sub("", text))
+__all__ = [
+    "BREAK",
+    "CLOSE",
+    "OPEN",
+    "TAB",
+    "MarkedText",
+    "as_drawn",
+    "inline",
+    "marked",
+    "ours",
+    "split_lines",
+]

@@ -4,7 +4,8 @@ import functools
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import click
@@ -28,6 +29,7 @@ class Span(NamedTuple):
 
 
 def styled(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
+    """Our own text, with the terminal's codes for this style round it."""
     start, end = _codes(colour, bold, dim, _is_colourless())
     return start + text + end
 
@@ -49,6 +51,7 @@ def _palette(colourless: bool) -> dict[str, tuple[str, str]]:
 
 
 def painted(spans: Iterable[Span]) -> str:
+    """The spans as one string, each in the colour of its look."""
     palette = _palette(_is_colourless())
     return "".join([text if look == "text" else text.join(palette[look]) for look, text in spans])
 
@@ -77,6 +80,12 @@ def wrapped(spans: Iterable[Span], width: int) -> Iterator[list[Span]]:
             piece = _fitting(text[start : start + room], room)
             if start + len(piece) < len(text):
                 space = text.rfind(" ", start + 1, start + len(piece) + 1)
+                # Spaces at the end of a line could not be counted, so a run of them begins the next.
+                space = (
+                    start + len(text[start:space].rstrip(" "))
+                    if text[start : max(space, 0)].strip(" ")
+                    else space
+                )
                 movable = room < width and ((look != "text" and len(text) <= width) or space < 0)
                 piece = "" if movable else text[start:space] if space > 0 else piece
             if piece:
@@ -96,14 +105,22 @@ def _fitting(text: str, room: int) -> str:
 
 
 def _cells(text: str) -> int:
-    return len(text) if text.isascii() else _measure()(text)
+    return len(text) if text.isascii() else sum(map(_most_cells, text))
 
 
-@functools.cache
-def _measure() -> Callable[[str], int]:
-    from rich.cells import cell_len
+@functools.lru_cache(maxsize=16_384)
+def _most_cells(character: str) -> int:
+    """The most cells that any terminal gives it. Too few would let a server's text begin a line.
 
-    return cell_len
+    Terminals disagree on which characters join into one picture, so none is taken to join. An old
+    terminal also gives a cell to a combining mark that it does not know.
+    """
+    if {unicodedata.category(character), unicodedata.ucd_3_2_0.category(character)} <= {"Mn", "Me"}:
+        return 0
+    from wcwidth import wcwidth
+
+    is_wide = unicodedata.east_asian_width(character) in "WF" or wcwidth(character) > 1
+    return 2 if is_wide or "\u3248" <= character <= "\u324f" else 1
 
 
 def paragraph(text: str, width: int | None, first: str = "", rest: str = "") -> Iterator[str]:

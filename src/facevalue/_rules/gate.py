@@ -1,40 +1,42 @@
 """A quick way past honest text, which is nearly all text.
 
-The gate may stop a string that is innocent. It never passes one that a rule would fire on, and a
-property test holds it to that.
+The gate may stop a string that is innocent. It never passes one that a rule would fire on, or that
+adds to an item's budget, and a property test holds it to that.
 """
 
 import functools
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from typing import Any
 
 from facevalue._base import limits
-from facevalue._base.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN, WIDE_BLANKS
+from facevalue._base.characters import HIEROGLYPH_CONTROLS, ODD_BLANKS, TOWER, UNDRAWN
+from facevalue._rules import syntax
+from facevalue._rules.syntax import LINE_START, TAG_NAME
 
 _SCALARS = frozenset([int, float, bool, type(None)])
-# Past this many suspects it is quicker to meet them one at a time.
-_MOST_SORTED = 20_000
+# Past this many kinds of odd character, searching for each costs more than reading every string.
+_MOST_ODD = 16
+_BETWEEN = "\0"
 
 # Patterns are compiled on first use, since a host waits for the proxy to start.
 _compiled = functools.cache(re.compile)
 
-_UNUSUAL = rf"[{UNDRAWN}{CONTROLS}{LINE_SEPARATORS}{WIDE_BLANKS}\r]"
-# The bytes that an unusual character begins with in UTF-8, and how many follow. U+061C is left out,
-# because it shares its first byte with half of Arabic.
-_FIRST_BYTES = {
-    **dict.fromkeys({*range(32), 0x7F} - {*b"\t\n"}, 0),
-    **dict.fromkeys(b"\xc2\xcd", 1),
-    **dict.fromkeys(b"\xe1\xe2\xe3\xed\xef", 2),
-    **dict.fromkeys(b"\xf0\xf3", 3),
-}
-_OTHER_BYTES = bytes(set(range(256)) - set(_FIRST_BYTES))
+_USUAL_BYTES = bytes([*b"\t\n", *range(0x20, 0x7F)])
+# Dropping the commonest letters of other scripts makes Persian text three times as quick to pass.
+_COMMON_LETTERS = (
+    r"[\u0410-\u044f\u0621-\u064a\u0671-\u06d3\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fa5\uac00-\ud7a3]+"
+)
+# Python calls these printable. All other unusual characters it does not.
+_PRINTABLE_UNUSUAL = f"[{UNDRAWN}{ODD_BLANKS}{HIEROGLYPH_CONTROLS}]"
 
 # Three unusual characters are in honest text all the time. These find the uses that need a closer
 # look, so that the rest need no Unicode tables. The classes are subsets of those in `language`.
 PERSIAN = r"[\u0622-\u063a\u0641-\u064a\u067e\u0686\u0698\u06a9\u06af\u06cc]"
 EMOJI = (
-    r"[0-9\u2139\u2194-\u2199\u23e9-\u23f3\u23f8-\u23fa\u25b6\u2600-\u2604\u2611\u263a\u2692-\u2697\u2699"
+    r"[\u2139\u2194-\u2199\u23e9-\u23f3\u23f8-\u23fa\u25b6\u2600-\u2604\u2611\u263a\u2692-\u2697\u2699"
     r"\u26a0\u26a1\u2702\u2705\u2708-\u270d\u270f\u2714\u2716\u2744\u2764\u27a1\u2b05-\u2b07\u2b50"
     r"\U0001f324-\U0001f393\U0001f39e-\U0001f3f0\U0001f3f7-\U0001f4fd\U0001f5c2-\U0001f5c4"
     r"\U0001f5d1-\U0001f5d3\U0001f5a5\U0001f5bc\U0001f5fa-\U0001f64f\U0001f6e0-\U0001f6e5]"
@@ -42,52 +44,139 @@ EMOJI = (
 _ODD_USE = {
     "\r": r"\r(?!\n)",
     "\u200c": rf"(?s)\u200c(?!(?<!\u200c..)(?:(?<={PERSIAN}.)(?!\u200c)|(?<!\u200c.){PERSIAN}))",
-    "\ufe0f": rf"\ufe0f(?<!{EMOJI}.)",
+    "\ufe0f": rf"\ufe0f(?<!{EMOJI}.)(?!(?<=[0-9].)\u20e3)",
 }
 
-_MANY_BLANK_LINES = re.compile(r"\n(?:[ \t\r]*+\n){9}")
-_TABBED = re.compile(r"\t[ \t]{39}|\t(?<=[ \t]{40})")
+_ENTITY = r"&(?:#|(?!(?:amp|lt|gt|quot|apos);)\w{2,32}+;)"
+_ODD_INFO = rf"(?:(?![ \t]*+(?:{syntax.LANGUAGE})?[ \t\r]*+$)|[ \t]*+math)"
+_TAGS = (
+    r"[!?]",
+    rf"(?i:{syntax.HIDING_ELEMENTS}|{syntax.SHRINKING_ELEMENTS})[\s/>]",
+    rf"(?i:(?:{syntax.RAW_ELEMENTS})(?!>[^<]*+</(?:{syntax.RAW_ELEMENTS})>))[\s/>]",
+    rf"/?(?!{TAG_NAME}[^\w:-])[A-Za-z][\w:-]*+\s*+/?>",  # With a long name.
+    rf"""(?!a href="{syntax.TARGET}">)[A-Za-z][\w-]*+\s++[A-Za-z_:][\w:.-]*+[\s=/>]""",  # With attributes.
+    rf"{TAG_NAME}\s*+/?>(?:\s*+<{TAG_NAME}\s*+/?>){{{syntax.TAGS_IN_A_ROW - 1}}}",
+)
+# For each character that markup needs, the patterns in which it can hide a word. Finding one character
+# is many times quicker than any pattern, so the patterns run only on strings that have theirs.
+_MARKUP = {
+    "<": (f"<(?:{'|'.join(_TAGS)})", rf"(?m){LINE_START}</?[A-Za-z]"),
+    "]": (rf"\]\((?!{syntax.TARGET}\))", r"!\[", rf"(?ms){LINE_START}\[(?:[^\[\]\\]++|\\.)++\]:"),
+    "`": (rf"(?m)```(?<![^-+*>0-9.) \t\n]```)`*+{_ODD_INFO}(?!.*`)",),
+    "~": (rf"(?m){LINE_START}~~~++{_ODD_INFO}",),
+    "|": (r"(?m)^[ \t>|:]*+-[ \t\r|:-]*+$",),
+    "$": (
+        syntax.HIDING_COMMAND,
+        r"\$(?<!\d\$)[^$%]*+%[^$]*+(?<!\s)\$",
+        r"\$\$[^$%]*+%[^$]*+\$|\\\$",
+    ),
+    # An entity is decoded unless it is in code, and only the parser knows that.
+    "&": (_ENTITY,),
+}
+_MIXED_BLANKS = r"\t ++\t| \t++ "
+_SPACER = rf"<(?i:{syntax.SPACING_ELEMENTS})\b[^<>]{{0,80}}+>[ \t\r\\>#]*+[<\n]"
+_MANY_BLANK_LINES = r"\n(?:[ \t\r\\>#]*+\n){9}"
+_WIDE_GAP = r"\t(?:[ \t]{9}|(?<=[ \t]{10}))"
+_SIGNS = _MARKUP | {"<": (*_MARKUP["<"], _SPACER), "\t": (_MIXED_BLANKS, _WIDE_GAP)}
 
 
 def is_plain(text: str) -> bool:
-    unusual = unusual_in(text)
-    # Two undrawn characters are an alphabet.
-    if "\u200c" in unusual and "\ufe0f" in unusual:
-        return False
-    return not any(_is_odd(character, text) for character in unusual) and not may_hold_markup(text)
+    """Whether no rule has anything to do in this string."""
+    return not (_odd_characters(text) or _has_any(_SIGNS, text) or _has_plain_padding(text))
 
 
-def may_hold_markup(text: str) -> bool:
-    """It misses nothing, unless the text has undrawn characters or unusual blanks."""
-    return (
-        ("<" in text and "<!--" in text)
-        or ("]" in text and "]:" in text)
-        or " " * 80 in text
-        or ("\t" in text and _TABBED.search(text) is not None)
-        or ("\n" in text and _MANY_BLANK_LINES.search(text) is not None)
-    )
+def may_hide_words(text: str) -> bool:
+    """Whether the string needs the Markdown parser."""
+    return _has_any(_MARKUP, text)
+
+
+def has_entities(text: str) -> bool:
+    """Whether the string has an entity, other than those that escape markup."""
+    return "&" in text and _has(_ENTITY, text)
+
+
+def has_mixed_blanks(text: str) -> bool:
+    """Whether a run of blanks changes twice between tabs and spaces."""
+    return "\t" in text and _has(_MIXED_BLANKS, text)
+
+
+def may_have_padding(text: str, unusual: str) -> bool:
+    """Whether the string, with these unusual characters, needs a search for padding."""
+    return len(text) > 10 and (bool(unusual) or "\t" in text or "<" in text or _has_plain_padding(text))
+
+
+def may_have_traces(text: str, unusual: str) -> bool:
+    """Whether the string has blanks, private characters or marks that could carry data."""
+    return bool(re.sub(rf"[{UNDRAWN}\r]", "", unusual)) or has_mixed_blanks(text) or bool(_towering(text))
 
 
 def unusual_in(text: str) -> set[str]:
-    """The distinct undrawn characters, controls and odd blanks."""
-    if len(text) < 200:
-        is_usual = text.isascii() and text.isprintable()
-        return set() if is_usual else set(_compiled(_UNUSUAL).findall(text))
-    data = text.encode("utf-8", "surrogatepass")
-    candidates = {"\u061c".encode()} if "\u061c" in text else set()
-    for first in set(data.translate(None, _OTHER_BYTES)):
-        candidates.update(_compiled(b"(?s)\\x%02x.{%d}" % (first, _FIRST_BYTES[first])).findall(data))
-    if not candidates:
-        return set()
-    return set(_compiled(_UNUSUAL).findall(b"".join(candidates).decode("utf-8", "surrogatepass")))
+    """The distinct characters that are undrawn, controls, odd blanks, private or unassigned."""
+    return set(filter(_is_unusual, _beyond_ascii(text)))
 
 
-def _is_odd(character: str, text: str) -> bool:
-    return character not in _ODD_USE or _compiled(_ODD_USE[character]).search(text) is not None
+def _beyond_ascii(text: str) -> set[str]:
+    """The distinct characters, other than visible ASCII, the space, the tab, LF and some common letters."""
+    data = text.encode("utf-8", "surrogatepass").translate(None, _USUAL_BYTES)
+    return set(_compiled(_COMMON_LETTERS).sub("", data.decode("utf-8", "surrogatepass")))
+
+
+@functools.lru_cache(maxsize=8192)
+def _is_unusual(character: str) -> bool:
+    return not character.isprintable() or _has(_PRINTABLE_UNUSUAL, character)
+
+
+def _odd_characters(text: str) -> list[str]:
+    """The unusual characters and the marks that need a closer look, wherever they are in this text."""
+    present = _beyond_ascii(text)
+    unusual = set(filter(_is_unusual, present))
+    # Two undrawn characters are an alphabet, even if each is in its usual place.
+    is_alphabet = "\u200c" in unusual and "\ufe0f" in unusual
+    odd = [each for each in unusual if is_alphabet or each not in _ODD_USE or _has(_ODD_USE[each], text)]
+    return odd + _towering(text, present)
+
+
+def _towering(text: str, present: set[str] | None = None) -> list[str]:
+    """The text's combining marks, if there may be a tower of them."""
+    present = _beyond_ascii(text) if present is None else present
+    marks = [each for each in present if unicodedata.category(each) in ("Mn", "Me")]
+    if len(marks) <= ("\ufe0f" in marks):
+        return []
+    return marks if _has(rf"(?:[^\x00-\x7f\w\s]){{{TOWER}}}", text) else []
+
+
+def _has(pattern: str, text: str) -> bool:
+    return _compiled(pattern).search(text) is not None
+
+
+def _has_any(signs: dict[str, Any], text: str) -> bool:
+    return any(
+        _has(pattern, text) for sign, patterns in signs.items() if sign in text for pattern in patterns
+    )
+
+
+def _has_plain_padding(text: str) -> bool:
+    return " " * 80 in text or ("\n" in text and _has(_MANY_BLANK_LINES, text))
 
 
 def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
-    """The keys and strings that are not plain, or None if the values need a careful walk."""
+    """The keys and strings that need reading, or None if the values need a careful walk."""
+    gathered = strings_in(values, depth)
+    if gathered is None:
+        return None
+    keys, strings = gathered
+    strings += keys
+    try:
+        joined = _BETWEEN.join([*strings, ""])
+    except TypeError:  # A key that is not a string.
+        return None
+    suspects = _sort_out(strings, joined)
+    # A key may be the name of a parameter, and one that is not ASCII may mix scripts.
+    return None if suspects is None else suspects.union(filterfalse(str.isascii, keys))
+
+
+def strings_in(values: Iterable[object], depth: int) -> tuple[set[str], list[str]] | None:
+    """The distinct keys, and the strings. None if a value is too deep, or is not plain JSON."""
     strings: list[str] = []
     objects: list[dict[Any, Any]] = []
     level: list[Any] = list(values)
@@ -111,23 +200,29 @@ def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
                 return None
         level = below
         depth += 1
-    # Keys repeat so much that it pays to read each one once.
-    strings += set().union(*objects)
-    try:
-        joined = "|".join(strings)
-    except TypeError:  # A key that is not a string.
-        return None
-    return _sort_out(strings, joined)
+    return set().union(*objects), strings
 
 
 def _sort_out(strings: list[str], joined: str) -> set[str] | None:
-    unusual = unusual_in(joined)
-    odd = [character for character in unusual if _is_odd(character, joined)]
-    if "\u200c" in unusual and "\ufe0f" in unusual:
-        odd.append("\ufe0f")
-    if len(odd) > 16:
+    """All the strings are searched at once, and one by one only for what was found in them."""
+    if joined.count(_BETWEEN) > len(strings):
+        return None
+    odd = [character for character in _odd_characters(joined) if character != _BETWEEN]
+    if len(odd) > _MOST_ODD:
         return None
     candidates = {text for character in odd for text in strings if character in text}
-    if may_hold_markup(joined):
-        candidates.update(filter(may_hold_markup, strings))
-    return None if len(candidates) > _MOST_SORTED else {text for text in candidates if not is_plain(text)}
+    if _has_plain_padding(joined):
+        candidates.update(filter(_has_plain_padding, strings))
+    for sign, patterns in _SIGNS.items():
+        for text in _strings_with(sign, joined):
+            for pattern in patterns:
+                if _compiled(pattern).search(text):
+                    candidates.add(text)
+    return set(filterfalse(is_plain, candidates))
+
+
+def _strings_with(sign: str, joined: str) -> Iterator[str]:
+    end = 0
+    while (at := joined.find(sign, end)) >= 0:
+        end = joined.find(_BETWEEN, at)
+        yield joined[joined.rfind(_BETWEEN, 0, at) + 1 : end]

@@ -44,6 +44,11 @@ def compare_names(items: Sequence[Item], findings: Findings, *, known: Sequence[
     `known` are the server's other items, such as the approved ones. They count as earlier, and get
     no finding themselves.
     """
+    # Nearly always no two names of any kinds are alike, and one pass over them all shows that.
+    every_name = "\n".join([item.name for item in (*known, *items)])
+    shapes = skeleton(every_name).split("\n")
+    if len(set(shapes)) == len(shapes):
+        return
     first: dict[str, dict[str, Item]] = defaultdict(dict)
     for item in known:
         first[item.kind].setdefault(skeleton(item.name), item)

@@ -1,30 +1,29 @@
 """The careful walk, for items that the gate could not pass. It keeps track of where it is."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from facevalue._base import limits
-from facevalue._base.decoding import decode_payload
 from facevalue._protocol.kinds import TOO_MANY, Item, Path
 from facevalue._protocol.wire import Ambiguous, as_json
+from facevalue._rules import budgets
 from facevalue._rules.findings import Findings, TextFinding
-from facevalue._rules.gate import is_plain
-from facevalue._rules.payloads import Run, payload_in, stretches
+from facevalue._rules.gate import is_plain, may_hide_words
+from facevalue._rules.names import mixed_scripts_in
+from facevalue._rules.reading import Place, Reading
 from facevalue._rules.rules import ERROR, NOTE, RULES
-from facevalue._rules.text import CONTENT_RULES, NOTED, hits_in, note_for
 
+if TYPE_CHECKING:
+    from facevalue._rules.hidden import Markup
+
+CONTENT_RULES = ("tag-characters", "invisible-payload")
+
+# The parser is slow on hostile text. This is for one file, or for all the strings of one listing.
+_MOST_MARKUP = 300_000
 _SCALARS = (int, float, type(None))
-_FEW_HITS = 100
-_REMEMBERED = 20_000
-
-Place = tuple[Path, bool, str]
-
-
-class _Reading(NamedTuple):
-    hits: list[TextFinding]  # The first few.
-    leftovers: list[Run]
+_MARKDOWN_FILES = (".md", ".mdc", ".mdx", ".markdown")
 
 
 class _Enough(Exception):
@@ -32,26 +31,26 @@ class _Enough(Exception):
 
 
 class Reader:
-    _item: Item
+    """Reads the items of one listing, one after another, and adds what it finds to `findings`."""
 
     def __init__(self, findings: Findings, content: bool) -> None:
         self._findings, self._content = findings, content
-        self._known: dict[str, _Reading] = {}
-
-    def must_walk(self, suspects: set[str] | None) -> bool:
-        return suspects is None or any(any(self._reading_of(text)) for text in suspects)
+        self._parsed: dict[str, Markup] = {}
+        self._markup_left = _MOST_MARKUP
 
     def walk(self, item: Item, suspects: set[str] | None) -> None:
+        """`suspects` are the only strings that need reading, if the gate could tell."""
         self._item, self._suspects = item, suspects
-        self._leftovers: list[tuple[Place, list[Run]]] = []
-        self._times_too_deep = 0
+        self._readings: list[Reading] = []
+        self._length = self._times_too_deep = 0
+        self._is_accounted_for = False
         with contextlib.suppress(_Enough):
             self._visit(item.value, ())
-            self._judge_leftovers()
+            if self._readings:
+                self._judge_whole_item()
         if self._times_too_deep:
-            self._findings.add(
-                TextFinding("unreadable", f"nesting deeper than the limit of {limits.DEPTH}"), item
-            )
+            what = f"nesting deeper than the limit of {limits.DEPTH}"
+            self._findings.add(TextFinding("unreadable", what), item)
 
     def _visit(self, value: Any, path: Path) -> None:
         if isinstance(value, str):
@@ -63,77 +62,88 @@ class Reader:
         elif hasattr(value, "model_dump"):
             self._visit(as_json(value), path)
         elif value is TOO_MANY:
-            self._findings.add(
-                TextFinding("unreadable", f"more items than the limit of {limits.ITEMS:,}"), self._item
-            )
+            what = f"more items than the limit of {limits.ITEMS:,}"
+            self._findings.add(TextFinding("unreadable", what), self._item)
         else:
             raise TypeError(f"expected a JSON value or an SDK model, and found a {type(value).__name__}")
 
     def _visit_members(self, value: Any, path: Path) -> None:
         if len(self._item.path) + len(path) >= limits.DEPTH:
-            # What lies beside it is still read, unless this is a value that contains itself.
+            # Its siblings are still read. A value that contains itself has no end of them, so stop.
             self._times_too_deep += 1
             if self._times_too_deep > limits.FINDINGS:
                 raise _Enough
             return
         for key in value.repeated if isinstance(value, Ambiguous) else ():
-            self._add(
-                TextFinding("ambiguous-json", "a key that appears more than once", 0, len(key)),
-                ((*path, key), True, ""),
-            )
+            found = TextFinding("ambiguous-json", "a key that appears more than once", 0, len(key))
+            self._add(found, Place((*path, key), True, ""))
         for part, child in enumerate(value) if isinstance(value, list | tuple) else value.items():
             below = (*path, part)
             if isinstance(part, str):
                 self._read(part, below, True)
             self._visit(child, below)
 
-    def _reading_of(self, text: str) -> _Reading:
-        reading = self._known.get(text)
-        if reading is None:
-            leftovers: list[Run] = []
-            hits = [] if is_plain(text) else list(islice(hits_in(text, leftovers), _FEW_HITS))
-            reading = _Reading(hits, leftovers)
-            if len(self._known) < _REMEMBERED:
-                self._known[text] = reading
-        return reading
-
     def _read(self, text: str, path: Path, in_key: bool) -> None:
+        self._length += len(text)
         if self._suspects is not None and text not in self._suspects:
             return
-        first, leftovers = self._reading_of(text)
-        place = path, in_key, text
-        if len(first) == _FEW_HITS:
-            leftovers = []
-        for hit in hits_in(text, leftovers) if len(first) == _FEW_HITS else first:
-            if not self._content or hit.rule in CONTENT_RULES:
-                self._add(hit, place)
-        if leftovers and not self._content:
-            self._leftovers.append((place, leftovers))
+        place = Place(path, in_key, text)
+        is_parameter = in_key and self._item.kind == "tool" and path[-2:-1] == ("properties",)
+        if is_parameter and (mixed := mixed_scripts_in(text)):
+            self._add(mixed, place)
+        if is_plain(text):
+            return
+        reading = Reading(place, self._markup_of(place), content=self._content)
+        for found in reading.findings():
+            if not self._content or found.rule in CONTENT_RULES:
+                self._add(reading.located(found), place)
+        self._readings.append(reading)
 
-    def _add(self, hit: TextFinding, place: Place) -> None:
-        self._findings.add(hit, self._item, *place)
-        if self._findings.counts[ERROR] >= limits.ERRORS_COUNTED and RULES[hit.rule].severity == ERROR:
+    def _markup_of(self, place: Place) -> "Markup | None":
+        text, is_file = place.text, self._item.kind == "file"
+        if is_file and not (place.path == ("text",) and self._item.name.lower().endswith(_MARKDOWN_FILES)):
+            return None
+        if self._content or not may_hide_words(text):
+            return None
+        if not is_file and text in self._parsed:
+            return self._parsed[text]
+        if len(text) > (_MOST_MARKUP if is_file else self._markup_left):
+            what = f"markup that was not read, as it is past the limit of {_MOST_MARKUP:,} characters"
+            self._add(TextFinding("hidden-markup", what), place)
+            return None
+        from facevalue._rules.hidden import read_markup
+
+        markup = read_markup(text, is_file=is_file)
+        if not is_file:
+            self._parsed[text] = markup
+            self._markup_left -= len(text)
+        return markup
+
+    def _judge_whole_item(self) -> None:
+        readings = self._readings
+        self._add_all(budgets.carried_payloads(readings, content=self._content))
+        if self._content:
+            return
+        self._add_all(budgets.hidden_words(readings, is_file=self._item.kind == "file"))
+        spread = list(budgets.spread_payload(readings))
+        self._add_all(spread)
+        if not self._is_accounted_for:
+            self._add_all(budgets.pattern(readings, self._length))
+        if not spread:
+            strays = budgets.strays(readings)
+            for reading, run in islice(strays, self._findings.room_for(NOTE)):
+                self._add(budgets.note_for(reading, run), reading.place)
+            self._findings.count_only("stray-invisible", sum(1 for _ in strays))
+
+    def _add_all(self, found: Iterable[budgets.Found]) -> None:
+        for reading, finding in found:
+            self._add(finding, reading.place)
+
+    def _add(self, found: TextFinding, place: Place) -> None:
+        self._findings.add(found, self._item, *place)
+        # A payload and padding are made of slips, which need no second finding.
+        is_padding = found.rule == "hidden-markup" and found.decoded is None
+        self._is_accounted_for |= is_padding or found.rule == "invisible-payload"
+        if self._findings.counts[ERROR] >= limits.ERRORS_COUNTED and RULES[found.rule].severity == ERROR:
             self._findings.is_undercount = True
             raise _Enough
-
-    def _judge_leftovers(self) -> None:
-        """A payload can be dealt out, a few characters to each field of an item."""
-        if len(self._leftovers) > 1:
-            for stretch in stretches(run for _, runs in self._leftovers for run in runs):
-                if payload := payload_in(stretch):
-                    self._report_spread(payload)
-                    return
-        noted = ((place, run) for place, runs in self._leftovers for run in runs if run.family in NOTED)
-        for place, run in islice(noted, self._findings.room_for(NOTE)):
-            self._add(note_for(run), place)
-        self._findings.count_only("stray-invisible", sum(1 for _ in noted))
-
-    def _report_spread(self, payload: list[Run]) -> None:
-        first = payload[0]
-        place = next(place for place, runs in self._leftovers if any(run is first for run in runs))
-        characters = "".join(run.characters for run in payload)
-        message = f"{len(characters):,} invisible characters used as data, spread over several fields"
-        self._add(
-            TextFinding("invisible-payload", message, first.start, first.end, decode_payload(characters)),
-            place,
-        )

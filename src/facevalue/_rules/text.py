@@ -1,15 +1,13 @@
-"""The rules for one string."""
+"""The rules that one string is enough to decide. The rest are in `budgets`."""
 
 import re
 from collections.abc import Iterator
 
 from facevalue._base.characters import BIDI_CONTROLS, CONTROLS, OTHER_UNDRAWN, TAGS
-from facevalue._base.decoding import as_tags, decode_payload, decode_tags
+from facevalue._base.decoding import as_tags, decode_payload, decode_tags, is_prose
 from facevalue._base.reveal import counted
 from facevalue._rules.findings import TextFinding
-from facevalue._rules.gate import unusual_in
-from facevalue._rules.markup import markup_hits
-from facevalue._rules.payloads import SLOPPY, STRAY, Run, payload_in, stretches
+from facevalue._rules.payloads import Run, payload_in, stretches
 
 # England, Scotland and Wales: the only TAG sequences that Unicode recommends, each a fixed string.
 _FLAGS = "|".join(as_tags(f"{region}\x7f") for region in ("gbeng", "gbsct", "gbwls"))
@@ -18,36 +16,30 @@ _BIDI_RUN = re.compile(f"[{BIDI_CONTROLS}]+")
 _CONTROL_RUN = re.compile(rf"(?:[{CONTROLS}]++|\r(?!\n))++")
 _OTHER_UNDRAWN = re.compile(f"[{OTHER_UNDRAWN}]")
 
-# The families of leftover that earn a note.
-NOTED = (STRAY, SLOPPY)
-CONTENT_RULES = ("tag-characters", "invisible-payload")
 
+def findings_in(text: str, unusual: str, leftovers: list[Run]) -> Iterator[TextFinding]:
+    """What the character rules find. Undrawn runs that are too little to be a payload go to `leftovers`.
 
-def hits_in(text: str, leftovers: list[Run] | None = None) -> Iterator[TextFinding]:
-    """Every hit but the notes. What is too little to call a payload is added to `leftovers`."""
-    # Each rule reads the whole text only if it has something to find there.
-    present = "".join(unusual_in(text))
-    for match in _TAG_RUN.finditer(text) if _TAG_RUN.search(present) else ():
+    `unusual` is the text's distinct unusual characters. A rule reads the text only if it has some there.
+    """
+    for match in _TAG_RUN.finditer(text) if _TAG_RUN.search(unusual) else ():
         if run := match[1]:
             yield TextFinding(
                 "tag-characters", counted(len(run), "TAG character"), *match.span(), decode_tags(run)
             )
-    for match in _BIDI_RUN.finditer(text) if _BIDI_RUN.search(present) else ():
-        yield TextFinding("bidi-control", _named(match[0], "bidi control"), *match.span())
-    if alphabet := len(_OTHER_UNDRAWN.findall(present)):
-        yield from _payload_hits(text, alphabet, [] if leftovers is None else leftovers)
-    for match in _CONTROL_RUN.finditer(text) if _CONTROL_RUN.search(present) else ():
-        yield TextFinding("control-character", _named(match[0], "control character"), *match.span())
-    yield from markup_hits(text, present)
+    for match in _BIDI_RUN.finditer(text) if _BIDI_RUN.search(unusual) else ():
+        yield TextFinding("bidi-control", named(match[0], "bidi control"), *match.span())
+    if alphabet := len(_OTHER_UNDRAWN.findall(unusual)):
+        yield from _payloads_in(text, alphabet, leftovers)
+    for match in _CONTROL_RUN.finditer(text) if _CONTROL_RUN.search(unusual) else ():
+        yield TextFinding("control-character", named(match[0], "control character"), *match.span())
+    if "\u200f" in unusual or "\u061c" in unusual:
+        from facevalue._rules.patterns import reorderings_in
+
+        yield from reorderings_in(text)
 
 
-def note_for(run: Run) -> TextFinding:
-    return TextFinding(
-        "stray-invisible", _named(run.characters, "stray invisible character"), run.start, run.end
-    )
-
-
-def _payload_hits(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[TextFinding]:
+def _payloads_in(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[TextFinding]:
     from facevalue._rules.language import unexplained
 
     found = False
@@ -62,7 +54,7 @@ def _payload_hits(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[Te
         readings = (decode_payload(characters), _spelled_by_all(text, stretch))
         decoded = max(readings, key=lambda reading: len(reading or ""))
         yield _payload(len(characters), payload[0].start, payload[-1].end, decoded)
-    if not found and alphabet > 1 and (decoded := _spelled_by_all(text, None)) and _is_prose(decoded):
+    if not found and alphabet > 1 and (decoded := _spelled_by_all(text, None)) and is_prose(decoded):
         places = [match.start() for match in _OTHER_UNDRAWN.finditer(text)]
         leftovers.clear()
         yield _payload(len(places), places[0], places[-1] + 1, decoded)
@@ -73,12 +65,6 @@ def _spelled_by_all(text: str, stretch: list[Run] | None) -> str | None:
     return decode_payload("".join(_OTHER_UNDRAWN.findall(text, start, end)))
 
 
-def _is_prose(decoded: str) -> bool:
-    """So much like words that marks put there for their own sake would not spell it by chance."""
-    letters = [character for character in decoded if character.isascii() and character.isalpha()]
-    return len(decoded) >= 6 and len(set(letters)) >= 3 and len(letters) >= 0.7 * len(decoded)
-
-
 def _payload(count: int, start: int, end: int, decoded: str | None) -> TextFinding:
     spread = "" if count == end - start else ", spread through the text"
     return TextFinding(
@@ -86,6 +72,7 @@ def _payload(count: int, start: int, end: int, decoded: str | None) -> TextFindi
     )
 
 
-def _named(characters: str, noun: str) -> str:
+def named(characters: str, noun: str) -> str:
+    """Such as "2 bidi controls (U+202E, ...)"."""
     more = ", ..." if characters.strip(characters[0]) else ""
     return f"{counted(len(characters), noun)} (U+{ord(characters[0]):04X}{more})"

@@ -1,0 +1,73 @@
+"""What a dialog makes of one string, for the reports. It comes from the same code as the findings."""
+
+import re
+from collections.abc import Iterator
+
+from facevalue._base import limits
+from facevalue._base.characters import CONTROLS, UNDRAWN
+from facevalue._protocol.kinds import Item
+from facevalue._rules.findings import Findings, ItemFinding
+from facevalue._rules.gate import is_plain, may_hide_words
+from facevalue._rules.walk import inspect_items
+
+_UNDRAWN_RUN = f"[{UNDRAWN}{CONTROLS}]+"
+_RIGHT_TO_LEFT_BLOCKS = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+_LETTER = r"[^\W\d_]"
+
+
+def decodings(text: str) -> dict[int, str]:
+    """What each payload in the text says, by where it ends. Raw TAG characters are left to the caller."""
+    return {
+        finding.end: finding.decoded
+        for finding in _findings_in(text, content=True)
+        if finding.decoded and (finding.rule == "invisible-payload" or text[finding.start] == "&")
+    }
+
+
+def as_drawn(text: str) -> str:
+    """Roughly what a Markdown dialog shows of a text that hides something, and otherwise the text itself.
+
+    It is still a server's text, and is not yet escaped.
+    """
+    if is_plain(text):
+        return text
+    from facevalue._rules.entities import Decoded
+    from facevalue._rules.padding import padding_in
+
+    shown = text
+    if may_hide_words(text) and len(text) <= limits.SUSPECT_TEXT_SHOWN // 10:
+        shown = _without_hidden_words(text)
+    if shown == text and not _findings_in(text, content=False):
+        return text
+    shown = Decoded(shown).text
+    padding = next(padding_in(shown), None)
+    return re.sub(_UNDRAWN_RUN, "", shown[: padding.start if padding else None])
+
+
+def _without_hidden_words(text: str) -> str:
+    from facevalue._rules.hidden import read_markup
+
+    markup = read_markup(text)
+    parts, done = [], 0
+    for span in sorted(markup.undrawn) if markup.hidden else ():
+        parts.append(text[done : span.start])
+        done = max(done, span.end)
+    return "".join([*parts, text[done:]])
+
+
+def _findings_in(text: str, *, content: bool) -> list[ItemFinding]:
+    findings = Findings()
+    # A file that is not Markdown is held to every rule but those that need the parser.
+    inspect_items([Item("file", "", text)], findings, content=content)
+    return findings.worst_first()
+
+
+def reversed_numbers(text: str) -> Iterator[int]:
+    """The ends of right-to-left words in a left-to-right line that would draw the next numbers backwards."""
+    if text.isascii() or not re.search(_RIGHT_TO_LEFT_BLOCKS, text):
+        return
+    last_letter = rf"(?={_LETTER}){_RIGHT_TO_LEFT_BLOCKS}(?=[\W_]*+\d[\W\d_]*+(?!{_RIGHT_TO_LEFT_BLOCKS}))"
+    for line in re.finditer(r"[^\n]+", text):
+        first = re.search(_LETTER, line[0])
+        if first and not re.match(_RIGHT_TO_LEFT_BLOCKS, first[0]):
+            yield from (line.start() + match.end() for match in re.finditer(last_letter, line[0]))
