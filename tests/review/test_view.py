@@ -144,7 +144,7 @@ def test_one_change_to_many_items_is_shown_once_and_names_them_all():
     old, new = ({"tools": [tool(name, x=version) for name in names]} for version in (1, 2))
     new["tools"][7]["title"] = "Seven"
     shown = upgrade(old, new)
-    assert shown.count("(changed) /x  from 1 to 2") == 1 and "tool t8" not in shown
+    assert shown.count("    (changed) /x  from 1 to 2") == 1 and "tool t8" not in shown
     assert re.findall(r"t\d+", "".join(card(shown, "tool t0"))) == names[1:]
     assert card(shown, "tool t7") == [
         "  (added) /title              │ Seven",

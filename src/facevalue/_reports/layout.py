@@ -67,6 +67,8 @@ def item_rows(item: Item) -> list[Row]:
     """All of an item, but for a name that its heading gives exactly. Its prose comes first, with no label."""
     if not isinstance(item.value, dict) or not item.value:
         return [row_of("(value)", item.value)]
+    if item.kind == "server" and not item.pinnable:
+        return [row_of("(fields)", item.value)]
     fields = dict(item.value["serverInfo"] if item.key == ("server", "serverInfo") else item.value)
     identities = [LISTING_OF[item.kind].identity] if item.kind in LISTING_OF else []
     for identity in ("path", "uri") if item.kind == "file" else identities:

@@ -14,7 +14,7 @@ _SHORT_SIGNATURE = 24
 
 @dataclass(eq=False)
 class Repeat:
-    """A text, a block (a row's signature, text and children), or a change (a whole row)."""
+    """A text, a block (a row's signature, text and children), or a change (rows that the same items have)."""
 
     what: str  # "text", "block" or "change".
     first_in: str
@@ -64,18 +64,14 @@ class Repeats:
                 yield Line(depth, row, tuple(first_of))
             yield from self.folded(rest.children, owner, depth + 1)
 
-    def folded_changes(self, rows: Iterable[Row], owner: str) -> tuple[list[Line], dict[Repeat, Row]]:
-        """The lines of the changes that no earlier item has, and the changes that one has."""
-        lines, shared = [], {}
-        for row in rows:
-            if repeat := self._seen.get(("change", row)):
-                repeat.also_in.append(owner)
-                shared[repeat] = row
-            else:
-                repeat = self._seen["change", row] = Repeat("change", owner)
-                top, *below = self.folded([row], owner)
-                lines += [top._replace(first_of=(*top.first_of, repeat)), *below]
-        return lines, shared
+    def folded_together(self, rows: tuple[Row, ...], owner: str) -> list[Line] | Repeat:
+        """The lines of changes that several items have, or the repeat if they were drawn before."""
+        group = Row("(shared)", children=rows)
+        if repeat := self._seen.get(("change", group)):
+            repeat.also_in.append(owner)
+            return repeat
+        repeat = self._seen["change", group] = Repeat("change", owner)
+        return [Line(0, group, (repeat,)), *self.folded(rows, owner, 1)]
 
     def number(self) -> int:
         """Number what has copies, once all rows are in. Returns how many copies were left out."""

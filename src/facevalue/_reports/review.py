@@ -21,6 +21,7 @@ from facevalue._reports.view import Card, View
 
 _LINE, _MORE = "\u2502", "\u2506"
 _LABEL = 17
+_NOTE = len("(shared) ")
 _STATE_COLOURS = {"new": "yellow", "changed": "yellow", "removed": "cyan"}
 _LABEL_COLOURS = {"parameter": "green", "is-added": "green", "is-removed": "red", "is-changed": "yellow"}
 
@@ -99,7 +100,10 @@ def _card(card: Card, width: int, view: View | None) -> Iterator[str]:
 
 def _ours(note: str, indent: int, width: int) -> Iterator[str]:
     margin = " " * indent
-    return (styled(line, "cyan") for line in paragraph(f"{OPEN}{note}{CLOSE}", width, margin, margin + " "))
+    return (
+        styled(line, "cyan", dim=True)
+        for line in paragraph(f"{OPEN}{note}{CLOSE}", width, margin, margin + " ")
+    )
 
 
 def _lines(lines: Iterable[Line], width: int, view: View | None, quiet: bool = False) -> Iterator[str]:
@@ -120,8 +124,9 @@ def _lines(lines: Iterable[Line], width: int, view: View | None, quiet: bool = F
         for repeat in first_of:
             if view and repeat.number:
                 note = f"{repeat.name}, {view.where_else(repeat)}"
-                body += _ours(note, column if len(note) < width else indent + 2, width)
-        if label and body and used < column and click.unstyle(body[0]).startswith(" " * column):
+                is_long = repeat.what == "change" or len(note) > width
+                body += _ours(note, indent + _NOTE if is_long else column, width)
+        if label and body and click.unstyle(body[0]).startswith(" " * (used + 1)):
             yield lead + body.pop(0).replace(" " * used, "", 1)
         elif label:
             yield lead

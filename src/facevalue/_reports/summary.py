@@ -46,18 +46,23 @@ def summary(view: View) -> Iterator[Point]:
             size = counted(_words(card.whole_lines or card.change_lines), "word")
             text = f"{size}, which a host gives to the model and never shows you"
             yield Point("Instructions", f"changed; {text}" if card.changes else text, [], "warning")
-    if view.review.approval and view.review.approval.forms:
+    if _has_approvals(view):
         yield from _differences(view.cards)
     else:
         yield Point("New" if view.review.approval else "Contents", contents_of(view.review), [])
     yield Point("To read", _how_much(view), [])
 
 
+def _has_approvals(view: View) -> bool:
+    return bool(view.review.approval and view.review.approval.forms)
+
+
 def _dangers(view: View) -> Iterator[Point]:
     if failed := [card for card in view.cards if card.entry.conceals]:
         yield Point("Errors", f"in {counted(len(failed), 'item')}", failed, "error")
     else:
-        apart = ", apart from the differences from the lock" * view.review.findings.failed
+        differs = view.review.findings.failed and _has_approvals(view)
+        apart = ", apart from the differences from the lock" * differs
         yield Point("Errors", "none in what is shown" if view.review.reason else f"none{apart}", [])
     if warned := [c for c in view.cards if any(p.severity == "warning" for p in c.entry.findings)]:
         yield Point("Warnings", f"in {counted(len(warned), 'item')}", warned, "warning")

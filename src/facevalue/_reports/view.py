@@ -1,7 +1,9 @@
 """What a review shows and in which order, for the terminal and the page alike."""
 
 import re
+from collections import defaultdict
 
+from facevalue._base.reveal import counted
 from facevalue._policy.hints import SAFE_VALUES, riskier_hints
 from facevalue._policy.review import Review, ReviewItem
 from facevalue._reports.changes import change_rows
@@ -28,7 +30,7 @@ class Card:
         self.changes = _changes(entry, full)
         self.whole = _whole(entry, full)
         self.flagged = {finding.text for finding in entry.findings if finding.severity != "note"}
-        self.shared: dict[Repeat, Row] = {}  # Its changes that an earlier card shows.
+        self.shared: dict[Repeat, tuple[Row, ...]] = {}  # Its changes that an earlier card shows.
         self.change_lines = list(unfolded(self.changes))
         self.whole_lines = list(unfolded(self.whole))
         texts = [
@@ -52,11 +54,8 @@ class Card:
 
     @property
     def shared_note(self) -> str:
-        """Its shared changes, each by its number and the last word of its place."""
-        names = (
-            f"{repeat.number} ({re.split('[ /]', row.label)[-1].rstrip(')')})"
-            for repeat, row in self.shared.items()
-        )
+        """Its shared changes, each by its number and a reminder of what it is."""
+        names = (f"{repeat.number} ({_reminder(rows)})" for repeat, rows in self.shared.items())
         return f"change{'s' * (len(self.shared) > 1)} {', '.join(names)}, as above"
 
     @property
@@ -105,10 +104,31 @@ class View:
         return [finding for entry in self.review.items if entry.too_large for finding in entry.findings]
 
     def _fold(self, cards: list[Card]) -> None:
+        having: dict[Row, list[Card]] = defaultdict(list)
+        for card in cards:
+            for row in card.changes if card.state == "changed" else ():
+                having[row].append(card)
+        # Changes that the same items have are one group.
+        groups: dict[tuple[Card, ...], list[Row]] = defaultdict(list)
+        for row, owners in having.items():
+            if len(owners) > 1:
+                groups[tuple(owners)].append(row)
+        groups_of: dict[Card, list[tuple[Row, ...]]] = defaultdict(list)
+        for sharers, rows in groups.items():
+            for card in sharers:
+                groups_of[card].append(tuple(rows))
         repeats = Repeats()
         for card in cards:
-            if card.entry.state == "changed":
-                card.change_lines, card.shared = repeats.folded_changes(card.changes, card.name)
+            shared = {row for group in groups_of[card] for row in group}
+            card.change_lines = list(
+                repeats.folded((row for row in card.changes if row not in shared), card.name)
+            )
+            for group in groups_of[card]:
+                drawn = repeats.folded_together(group, card.name)
+                if isinstance(drawn, Repeat):
+                    card.shared[drawn] = group
+                else:
+                    card.change_lines += drawn
             card.whole_lines = list(repeats.folded(card.whole, card.name))
         self.copies_left_out = repeats.number()
 
@@ -131,6 +151,13 @@ def listed(names: list[str], most: int) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def _reminder(rows: tuple[Row, ...]) -> str:
+    """The last word of each change's place, if there are few."""
+    if len(rows) > 2 or not all(") " in row.label for row in rows):
+        return counted(len(rows), "field")
+    return ", ".join(re.split("[ /]", row.label)[-1] for row in rows)
+
+
 def _riskier(review: Review, entry: ReviewItem) -> str:
     """The hints that promised less risk in an approved form, in words."""
     if entry.state != "changed" or entry.kind != "tool" or review.approval is None:
@@ -146,7 +173,8 @@ def _changes(entry: ReviewItem, full: bool) -> list[Row]:
         return before
     if entry.state == "changed" and entry.kind != "server" and not fits_heading(entry.name):
         before = [Row("(name)", text=entry.name)]
-    return [*before, *change_rows(entry.item, entry.changes, full=full)]
+    rows = change_rows(entry.item, entry.changes, full=full)
+    return [*before, *sorted(rows, key=lambda row: not row.label.endswith("Hint"))]
 
 
 def _whole(entry: ReviewItem, full: bool) -> list[Row]:
