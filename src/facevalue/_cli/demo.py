@@ -12,20 +12,20 @@ from facevalue._protocol.endpoint import Local
 from facevalue._reports import diagnostics
 from facevalue._reports.marks import as_drawn
 from facevalue._reports.terminal import paragraph, styled, terminal_width
-from facevalue._transport import sdk
 
 
 @click.command()
 @click.pass_context
 def demo(ctx: click.Context) -> None:
     """Scan a small bundled server that hides harmless text."""
-    sdk.prepare()
+    import asyncio
+
+    from facevalue._sources.live import Request, take_snapshot
+
     width = terminal_width()
     click.echo("Starting a real MCP server on this machine...\n")
-    from facevalue._sources.live import Request, take_snapshots
-
     argv = (sys.executable, "-m", "facevalue._demo")
-    snapshot = take_snapshots([Request(Local(argv))], lambda _: None)[0]
+    snapshot = asyncio.run(take_snapshot(Request(Local(argv))))
     snapshot.name = "demo"
     review = Review(snapshot, None)
     listed = [item for item in review.items if item.kind == "tool"]

@@ -1,8 +1,11 @@
 """The demo server, on stdio."""
 
-from mcp.server import MCPServer
-
 from facevalue._demo.tools import DESCRIPTIONS
+
+try:
+    from mcp.server import MCPServer
+except ImportError:  # Version 1 of the SDK has another name for it.
+    from mcp.server import FastMCP as MCPServer  # type: ignore[attr-defined, no-redef]
 
 
 def greet() -> str:
