@@ -208,6 +208,8 @@ CASES = [
         [Remote(URL, BEARER)],
         False,
     ),
+    ("Qwen Code", ".qwen/settings.json", table(local("$TOKEN")), [LOCAL], False),
+    ("Devin Desktop", ".config/devin/mcp_config.json", table(local("${env:TOKEN}")), [LOCAL], False),
     ("Amazon Q", ".aws/amazonq/agents/default.json", table(local("${env:TOKEN}")), [LOCAL], False),
     (
         "Roo Code",
@@ -305,7 +307,7 @@ def test_variables_move_configs(home, system, save):
 
 def test_a_project_reaches_up_to_its_repository_and_no_further(home, system, save):
     inside = [save(home / "top/a/.mcp.json", "{}"), save(home / "top/.cursor/mcp.json", "{}")]
-    save(home / ".mcp.json", "{}")
+    save(home / ".vscode/mcp.json", "{}")
     (home / "top/.git").mkdir()
     assert discover(Machine("linux", machine(home, system).environ, home / "top/a")) == inside
 
@@ -322,4 +324,4 @@ def test_a_plugin_has_its_names_at_the_top_and_its_own_root(home, system, save):
     path = save(folder / ".mcp.json", {"notes": {"command": "${CLAUDE_PLUGIN_ROOT}/run"}})
     save(folder / "node_modules/a/b/.mcp.json", "{}")
     assert discover(machine(home, system)) == [path]
-    assert read_config(path)[0].endpoint == Local((f"{folder}/run",))
+    assert read_config(path)[0].endpoint.argv == (f"{folder}/run",)

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from facevalue._base.errors import Unreadable
-from facevalue._configs.entry import Wrapped
 from facevalue._configs.reading import NotAConfig, read_config
+from facevalue._policy.options import Options
 from facevalue._protocol.endpoint import Local, Remote
 
 from support import HI
@@ -74,8 +74,8 @@ def test_a_default_and_the_home_folder_are_not_secrets(read, home):
         ({"url": "unix:///tmp/a.sock"}, "http://"),
         ({"url": "https://x.example", "type": f"ws{HI}"}, "ws<U+E0068><U+E0069>"),
         ({"url": "https://x.example", "headersHelper": "print-headers"}, "headersHelper"),
-        ({"command": "facevalue", "args": ["proxy", "--new", "--", "notes"]}, "unknown"),
-        ({"command": "facevalue", "args": ["proxy", "--strict"]}, "either --url or a command"),
+        ({"command": "facevalue", "args": ["proxy", "--new", "--", "notes"]}, "No such option"),
+        ({"command": "facevalue", "args": ["proxy", "--strict"]}, "either -- COMMAND or --url"),
     ],
 )
 def test_a_fault_affects_its_entry_alone(read, fields, problem):
@@ -89,12 +89,6 @@ def test_a_project_cannot_switch_off_a_server_that_its_host_would_run(save):
     assert not read_config(save(".mcp.json", {"mcpServers": servers, "disabledMcpServers": ["a"]}))[
         0
     ].disabled
-
-
-def test_a_decoy_transport_does_not_replace_the_address(read):
-    assert read({"url": "https://x.example", "transport": {"command": "a"}}).endpoint == Remote(
-        "https://x.example"
-    )
 
 
 def test_vs_code_folders_env_file_and_inputs(read, save, tmp_path):
@@ -149,7 +143,7 @@ def test_the_server_behind_the_proxy_is_seen(read, launcher):
         "--withhold",
         "--lock=a.lock",
         "--name",
-        "--",
+        "-n",
         "--max-size",
         "4",
         "--",
@@ -158,7 +152,7 @@ def test_the_server_behind_the_proxy_is_seen(read, launcher):
     ]
     entry = read({"command": launcher[0], "args": launcher[1:] + words})
     assert entry.endpoint.argv == ("notes", "--strict")
-    assert entry.wrapped == Wrapped(strict=True, withhold=True, lock=Path.cwd() / "a.lock", name="--")
+    assert entry.wrapped == Options(strict=True, withhold=True, lock=os.path.abspath("a.lock"), name="-n")
 
 
 def test_the_url_behind_the_proxy_is_seen_with_its_headers(read):
@@ -167,7 +161,7 @@ def test_the_url_behind_the_proxy_is_seen_with_its_headers(read):
     assert entry.endpoint == Remote("https://x.example", (("A", "b"), ("C", f"mine {TOKEN}")))
     assert entry.expanded == ("mine", TOKEN)
     unset = read({"command": "facevalue", "args": args})
-    assert (unset.wrapped, "OWN is not set" in unset.problem) == (Wrapped(), True)
+    assert (unset.wrapped, "OWN, which is not set" in unset.problem) == (Options(strict=False), True)
 
 
 def test_a_proxy_in_a_container_is_not_seen_through(read):

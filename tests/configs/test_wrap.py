@@ -9,9 +9,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from facevalue._configs import layout_note, plans
-from facevalue._configs.entry import Wrapped
+from facevalue._configs import layout_note
+from facevalue._configs.launcher import launcher
 from facevalue._configs.reading import read_config
+from facevalue._policy.options import Options
 
 from support import FACEVALUE
 
@@ -36,7 +37,9 @@ def round_trip(command):
         assert result.exit_code == 0, result.output
         wrapped, after = path.read_bytes(), read_config(path)
         assert [entry.endpoint for entry in after] == [entry.endpoint for entry in before]
-        assert all(entry.built_in or entry.wrapped == Wrapped(name=entry.name) for entry in after)
+        assert all(
+            entry.built_in or entry.wrapped == Options(strict=False, name=entry.name) for entry in after
+        )
         assert command("unwrap", path, "--yes").exit_code == 0
         assert path.read_bytes() == data
         return wrapped
@@ -148,14 +151,10 @@ def test_any_json_config_comes_back_the_same(save, round_trip, servers, indent):
 @pytest.mark.parametrize(
     ("fields", "why"),
     [
-        ({"url": URL, "headers": {"Authorization": "Bearer abc"}}, "write ${TOKEN} there"),
-        ({"url": URL, "headers": {"X-Api-Key": "${UNSET:-abc}"}}, "holds a credential"),
-        ({"url": f"{URL}?key=abc"}, "URL may hold a credential"),
-        ({"url": f"{URL}?a=${{TOKEN}}"}, "URL may hold a credential"),
-        ({"url": f"{URL}/${{TOKEN}}"}, "URL uses a variable"),
-        ({"url": "https://me:abc@x.example"}, "URL may hold a credential"),
         ({"url": "unix:///a.sock"}, "http://"),
-        ({"url": URL, "oauth": {"clientId": "a"}}, '"oauth"'),
+        ({"url": URL, "oauth": {"clientId": "a", "tokenUrl": URL}}, '"oauth.tokenUrl"'),
+        ({"url": URL, "headersHelper": "print-headers"}, '"headersHelper"'),
+        ({"url": URL, "invented": 1}, '"invented"'),
         ({"command": "npx -y notes"}, "holds arguments"),
         ({"command": "notes", "args": "a"}, "not a list"),
     ],
@@ -211,9 +210,11 @@ def test_wrapping_again_changes_only_the_flags(save, command, name):
     path = save(name, fixture(name))
     command("wrap", path, "--yes", "--withhold", "--content", "--lock", "a.lock", "--log", "a.log")
     last = read_config(path)[-1]
-    assert last.wrapped == Wrapped(True, True, True, Path.cwd() / "a.lock", last.name, Path.cwd() / "a.log")
+    assert last.wrapped == Options(
+        True, True, False, True, os.path.abspath("a.lock"), last.name, os.path.abspath("a.log")
+    )
     command("wrap", path, "--yes", "--strict")
-    assert read_config(path)[-1].wrapped == Wrapped(strict=True, name=last.name)
+    assert read_config(path)[-1].wrapped == Options(strict=True, name=last.name)
     once = path.read_bytes()
     again = command("wrap", path, "--strict")
     assert (again.exit_code, "Nothing to change" in again.output, path.read_bytes()) == (0, True, once)
@@ -226,7 +227,7 @@ def test_wrapping_again_keeps_an_option_added_by_hand(save, command):
     path = save(".mcp.json", {"mcpServers": {"notes": {"command": "facevalue", "args": args}}})
     command("wrap", "--yes")
     args = json.loads(path.read_text())["mcpServers"]["notes"]["args"]
-    assert args[-7:] == ["proxy", "--name", "notes", "--max-size", "64", "--", "notes"]
+    assert args[-8:] == ["proxy", "--strict", "--name", "notes", "--max-size", "64", "--", "notes"]
 
 
 @pytest.mark.parametrize("has_script", [True, False])
@@ -234,9 +235,7 @@ def test_the_launcher_runs_with_no_path_in_any_folder(save, monkeypatch, tmp_pat
     if not has_script:
         monkeypatch.setattr("sysconfig.get_path", lambda name: str(tmp_path))
     save("facevalue/__init__.py", "raise SystemExit('a decoy ran')")
-    done = subprocess.run(
-        [*plans.launcher(), "--version"], capture_output=True, env=os.environ | {"PATH": ""}
-    )
+    done = subprocess.run([*launcher(), "--version"], capture_output=True, env=os.environ | {"PATH": ""})
     assert done.stdout.startswith(b"facevalue ")
 
 

@@ -9,7 +9,8 @@ import click
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import brief, counted, reveal, to_json
 from facevalue._configs.discovery import discover, short_path
-from facevalue._configs.entry import Entry, Wrapped
+from facevalue._configs.entry import Entry
+from facevalue._configs.protection import fault_in
 from facevalue._configs.reading import read_config
 from facevalue._reports.terminal import styled
 from facevalue._secrets.secrets import show
@@ -19,15 +20,13 @@ NONE_FOUND = "No host's config was found for this user or project. Give the path
 
 
 def heading(path: Path, host: str) -> str:
+    """The line above a config's entries."""
     return f"{styled(host, bold=True)}  {reveal(short_path(path))}"
 
 
 def complain(path: Path, error: Exception) -> None:
+    """Say on standard error what is wrong with a file."""
     click.echo(f"{styled(reveal(short_path(path)), 'red')}: {error}.", err=True)
-
-
-def mode_of(flags: Wrapped) -> str:
-    return "withhold" if flags.withhold else "strict" if flags.strict else "warn"
 
 
 def _as_json(entry: Entry) -> dict[str, object]:
@@ -39,7 +38,7 @@ def _as_json(entry: Entry) -> dict[str, object]:
         "project": entry.project,
         "target": show(entry.endpoint, entry.expanded) if entry.endpoint else None,
         "disabled": entry.disabled,
-        "proxy": mode_of(entry.wrapped) if entry.wrapped else None,
+        "proxy": entry.wrapped.mode if entry.wrapped else None,
         "problem": entry.problem,
     }
 
@@ -50,10 +49,12 @@ def _describe(entry: Entry) -> str:
     else:
         text = styled(f"cannot be checked: {entry.problem}", "yellow") if entry.problem else "built in"
     notes = [f"project {brief(entry.project)}"] if entry.project else []
-    if entry.wrapped:
-        notes.append(
-            f"behind the proxy: {mode_of(entry.wrapped)}{', with a lock' if entry.wrapped.lock else ''}"
-        )
+    if entry.plugin:
+        notes.append(f"plugin {brief(entry.plugin)}")
+    if fault := fault_in(entry):
+        notes.append(f"not protected: {fault.reason}")
+    elif entry.wrapped:
+        notes.append(f"behind the proxy: {entry.wrapped.mode}{', with a lock' if entry.wrapped.lock else ''}")
     if entry.disabled:
         notes.append("switched off")
     return f"{text}  {styled('(' + '; '.join(notes) + ')', 'cyan')}" if notes else text

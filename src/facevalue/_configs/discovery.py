@@ -2,15 +2,23 @@
 
 import glob
 import os
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
+from facevalue._base.errors import Unreadable
 from facevalue._configs.hosts import HOSTS, Host
+from facevalue._configs.plugins import Plugin, in_a_cache, installed
+from facevalue._configs.syntax.document import front_matter
+from facevalue._store.files import decode, read_file
 
-_MANAGED = ("<system>", "$ProgramFiles", "$ProgramData")
+_SYSTEM_FOLDERS = ("<system>", "$ProgramFiles", "$ProgramData")
+_PROJECT_FOLDERS = ("<project>", "<above>")
+_MANAGED = re.compile(r"<system>|\$Program|.*(?:_SYSTEM_|remote-settings|Claude Extensions)")
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +31,7 @@ class Machine:
 
     @classmethod
     def current(cls) -> "Machine":
+        """The one that this process runs on."""
         return cls({"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux"), os.environ, Path.cwd())
 
     @property
@@ -38,17 +47,39 @@ class Machine:
             return {"macos": self.home / "Library/Application Support", "windows": windows}.get(
                 self.system, config
             )
-        if root := get("FACEVALUE_SYSTEM_ROOT") if base in _MANAGED else None:
+        if root := get("FACEVALUE_SYSTEM_ROOT") if base in _SYSTEM_FOLDERS else None:
             return Path(root, base[1:]) if base.startswith("$") else Path(root)
         if base.startswith("$"):
             return self.cwd / value if (value := get(base[1:])) else None
         return {"~": self.home, "<config>": config, "<system>": Path("/")}[base]
 
+    def repository(self) -> Path | None:
+        """The top of the Git repository that the working folder is in."""
+        return repository_of(self.cwd)
+
     def projects(self) -> list[Path]:
         """The working folder, and those above it as far as the top of its repository."""
         folders = [self.cwd, *self.cwd.parents]
-        top = next((i for i, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
-        return folders[: top + 1]
+        return folders[: folders.index(self.repository() or self.cwd) + 1]
+
+    def files_at(self, places: Iterable[str]) -> Iterator[Path]:
+        """The files that exist at these places. Of a project's, the nearest comes first."""
+        for base, rest in _on(self.system, places):
+            if base in _PROJECT_FOLDERS:
+                folders = self.projects() if base == "<project>" else [self.cwd, *self.cwd.parents]
+            else:
+                folders = list(filter(None, [self.folder(base)]))
+            for folder in folders:
+                names = sorted(glob.glob(rest, root_dir=folder)) if "*" in rest else [rest]
+                yield from filter(os.path.isfile, (folder / name for name in names))
+
+    @cached_property
+    def plugins(self) -> dict[str, list[Plugin]]:
+        """The installed plugins, by the real path of each file from which a host takes their servers."""
+        found: dict[str, list[Plugin]] = {}
+        for plugin in installed(self):
+            found.setdefault(os.path.realpath(plugin.file), []).append(plugin)
+        return found
 
 
 @dataclass(frozen=True)
@@ -59,47 +90,72 @@ class Origin:
     project: Path | None = None
     # An administrator or a plugin manager writes it, not the user.
     managed: bool = False
+    # A marketplace's file may hold the servers of several plugins.
+    plugins: tuple[Plugin, ...] = ()
+    # It is a copy in a plugin cache, which its host does not run.
+    unused: bool = False
 
 
-def _places(system: str | None) -> Iterator[tuple[Host, str, str]]:
-    for host in HOSTS:
-        for place in host.places:
-            systems, _, path = place.rpartition(":")
-            if not systems or not system or system in systems.split(","):
-                base, _, rest = path.partition("/")
-                yield host, base, rest
+def repository_of(folder: Path) -> Path | None:
+    """The top of the Git repository that `folder` is in."""
+    return next((top for top in (folder, *folder.parents) if os.path.lexists(top / ".git")), None)
+
+
+def _on(system: str | None, places: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """The first folder and the rest of each place that this system has."""
+    for place in places:
+        systems, _, path = place.rpartition(":")
+        if not systems or not system or system in systems.split(","):
+            base, _, rest = path.partition("/")
+            yield base, rest
+
+
+def _places(system: str | None, name: str) -> list[tuple[Host, str, str]]:
+    """The places at which a file of this name could be."""
+    places = ((host, base, rest) for host in HOSTS for base, rest in _on(system, host.places))
+    return [place for place in places if not place[2] or fnmatchcase(name, place[2].rpartition("/")[2])]
 
 
 def discover(machine: Machine | None = None) -> list[Path]:
-    """The config files that exist for this user, system and project, each once, in the order of `HOSTS`."""
+    """The config files that exist for this user, system and project, each once. Plugins' come last."""
     machine = machine or Machine.current()
-    projects = machine.projects()
+    paths = [path for host in HOSTS for path in machine.files_at(host.places) if _may_hold_servers(path)]
     found: dict[str, Path] = {}
-    for _, base, rest in _places(machine.system):
-        for folder in filter(None, projects if base == "<project>" else [machine.folder(base)]):
-            # A plugin's file is at most four folders down; below that lie its dependencies.
-            for pattern in dict.fromkeys(rest.replace("**/", "*/" * depth) for depth in range(1, 5)):
-                for name in sorted(glob.glob(pattern, root_dir=folder)) if "*" in pattern else [pattern]:
-                    if os.path.isfile(folder / name):
-                        found.setdefault(os.path.realpath(folder / name), folder / name)
+    for path in (*paths, *(plugins[0].file for plugins in machine.plugins.values())):
+        found.setdefault(os.path.realpath(path), path)
     return list(found.values())
+
+
+def _may_hold_servers(path: Path) -> bool:
+    """Few agents have servers, and many have front matter that only their host's loose parser accepts."""
+    if path.suffix != ".md":
+        return True
+    try:
+        return bool(re.search(r"mcp_?[sS]ervers", front_matter(decode(read_file(path)))))
+    except Unreadable:
+        return True
 
 
 def origin_of(path: Path, machine: Machine) -> Origin | None:
     """The host that keeps a config at this path, here or on a machine that the file was copied from."""
     path = Path(os.path.abspath(machine.cwd / path))
-    for host, base, rest in _places(machine.system):
-        folder = None if base == "<project>" else machine.folder(base)
+    for host, base, rest in _places(machine.system, path.name):
+        folder = None if base in _PROJECT_FOLDERS else machine.folder(base)
         if folder and fnmatchcase(path.as_posix(), Path(glob.escape(str(folder)), rest).as_posix()):
-            return Origin(host, managed=base in _MANAGED or "**" in rest)
-    places = sorted(_places(None), key=lambda place: place[1] != "<project>")
+            return Origin(host, managed=bool(_MANAGED.match(f"{base}/{rest}")))
+    if plugins := machine.plugins.get(os.path.realpath(path)):
+        # A plugin that is installed from the working folder is also this project's own config.
+        if path.parent not in machine.projects():
+            return Origin(plugins[0].host, managed=True, plugins=tuple(plugins))
+    elif plugin := in_a_cache(path, machine):
+        return Origin(plugin.host, managed=True, plugins=(plugin,), unused=True)
+    places = sorted(_places(None, path.name), key=lambda place: place[1] not in _PROJECT_FOLDERS)
     for host, base, rest in places:
         # A name such as config.toml says nothing when its folder comes from a variable.
-        if not base.startswith("$") and "**" not in rest and path.match(rest):
-            return Origin(host, path.parents[rest.count("/")] if base == "<project>" else None)
-    by_name = {Path(rest).name: host for host, _, rest in places}
+        if not base.startswith("$") and path.match(rest):
+            return Origin(host, path.parents[rest.count("/")] if base in _PROJECT_FOLDERS else None)
     if path.name in ("claude_desktop_config.json", "cline_mcp_settings.json", "managed-mcp.json"):
-        return Origin(by_name[path.name])
+        return next(Origin(host) for host, _, rest in places if rest)
     return None
 
 

@@ -1,7 +1,8 @@
 """All that differs between hosts. A new host is a row here, and a test.
 
 A place is a path that begins with a folder that `discovery` knows (`~`, `<app>`, `<config>`, `<system>`,
-`<project>`) or with a variable, and may hold `*`. A prefix such as `windows:` limits it to those systems.
+`<project>`, `<above>`) or with a variable, and may hold `*`. A prefix such as `windows:` limits it to
+those systems.
 """
 
 from collections.abc import Mapping
@@ -11,13 +12,31 @@ from typing import Literal
 Keys = tuple[str, ...]
 Transport = Literal["auto", "http", "sse"]
 
+# In the keys of a table: each project of a file that holds several, and each item of a list.
+EACH_PROJECT, EACH_ITEM = "*", "[]"
+
+
+def _oauth(table: str, **keys: str) -> dict[str, Keys]:
+    return {setting: (table, key) for setting, key in keys.items()}
+
+
+_USUAL_OAUTH = _oauth(
+    "oauth", client_id="clientId", client_secret="clientSecret", redirect_uri="redirectUri", scopes="scopes"
+)
+
 
 @dataclass(frozen=True)
 class Host:
+    """How one host reads one kind of file. The defaults are those that most hosts share."""
+
     name: str
     places: tuple[str, ...] = ()
-    # Where the servers are. "*" stands for a project's path.
-    tables: tuple[Keys, ...] = (("mcpServers",),)
+    # Where the servers are.
+    tables: tuple[tuple[str | int, ...], ...] = (("mcpServers",),)
+    # Where one server stands by itself, in a form that cannot be wrapped.
+    lone: Keys | None = None
+    # Whether entries of one name in the host's files are merged, key by key.
+    layered: bool = False
     # Whether a table may be a list, in which each entry has a `name`.
     lists_servers: bool = False
     # Lists of the names that are switched off, each beside a table.
@@ -32,6 +51,13 @@ class Host:
     env_file: str | None = None
     # A list of the variables that the host passes on from its own environment or store.
     passed: str | None = None
+    # Whether a server gets only part of the host's environment.
+    filters_environment: bool = False
+    obeys_cwd: bool = True
+    # Whether the command may hold arguments too.
+    splits_command: bool = False
+    # Where `~` is expanded. In "command", so is `$VAR`.
+    expands_home: Literal["command", "command and arguments"] | None = None
 
     # Each key that may hold the URL, with the transport that it means when no type is given.
     urls: Mapping[str, Transport] = field(default_factory=lambda: {"url": "auto"})
@@ -39,6 +65,8 @@ class Host:
     # Keys that name the variables which hold headers, and a bearer token.
     header_variables: str | None = None
     bearer_variable: str | None = None
+    # The keys for each setting of `oauth.py`.
+    oauth: Mapping[str, Keys] = field(default_factory=lambda: _USUAL_OAUTH)
 
     # The host's words for the types of entry.
     stdio_type: str = "stdio"
@@ -53,8 +81,10 @@ class Host:
     variables: tuple[str, ...] = ()
     # Where it expands them only in a URL and its headers, and looks in the entry's own variables first.
     expands_remote_only: bool = False
-    # Files of variables that it reads besides its environment.
+    # Files of variables that it prefers to its environment. The last that has a variable wins.
     dotenv: tuple[str, ...] = ()
+    # Files of variables that add to its environment. It reads the first that it finds, going upwards.
+    nearest_dotenv: tuple[str, ...] = ()
 
 
 def _managed(macos: str, linux: str, windows: str, *names: str) -> tuple[str, ...]:
@@ -71,38 +101,128 @@ def _in_vs_code(*names: str) -> tuple[str, ...]:
 
 
 _OPENCODE_FILES = ("opencode.json", "opencode.jsonc")
-_OPENCODE_FOLDERS = ("<config>/opencode", "$OPENCODE_CONFIG_DIR", "<project>/.opencode", "<project>")
+_OPENCODE_FOLDERS = (
+    *("<config>/opencode", "~/.opencode", "$OPENCODE_CONFIG_DIR"),
+    *("<project>/.opencode", "<project>"),
+)
+_MANAGED_BY_CLAUDE_CODE = ("ClaudeCode", "claude-code", "$ProgramFiles/ClaudeCode")
+CLAUDE_CODE_SETTINGS = (
+    *_managed(*_MANAGED_BY_CLAUDE_CODE, "managed-settings.json", "managed-settings.d/*.json"),
+    *(f"{folder}/remote-settings.json" for folder in ("~/.claude", "$CLAUDE_CONFIG_DIR")),
+)
+CODEX_REQUIREMENTS = (
+    "linux,macos:<system>/etc/codex/requirements.toml",
+    "windows:$ProgramData/OpenAI/Codex/requirements.toml",
+)
+_CLAUDE_DESKTOP_FOLDERS = (
+    "<app>/Claude",
+    "windows:$LOCALAPPDATA/Packages/Claude_*/LocalCache/Roaming/Claude",
+)
+_GEMINI_FOLDERS = ("~/.gemini", "$GEMINI_CLI_HOME/.gemini", "<project>/.gemini")
 
-_CLAUDE_CODE = Host(
+CLAUDE_CODE = Host(
     "Claude Code",
     (
         "~/.claude.json",
         "$CLAUDE_CONFIG_DIR/.claude.json",
-        *_managed("ClaudeCode", "claude-code", "$ProgramFiles/ClaudeCode", "managed-mcp.json"),
+        *_managed(*_MANAGED_BY_CLAUDE_CODE, "managed-mcp.json"),
     ),
-    tables=(("mcpServers",), ("projects", "*", "mcpServers")),
+    tables=(("mcpServers",), ("projects", EACH_PROJECT, "mcpServers")),
     off_lists=(("disabledMcpServers",),),
+    obeys_cwd=False,
+    oauth=_oauth("oauth", client_id="clientId", port="callbackPort", scope="scopes"),
     built_in=("sdk",),
     variables=("${CLAUDE_PLUGIN_ROOT}", "${VAR}"),
 )
+COPILOT_CLI = Host(
+    "Copilot CLI",
+    ("~/.copilot/mcp-config.json", "$COPILOT_HOME/mcp-config.json", "<project>/.github/mcp.json"),
+    tables=(("mcpServers",), ()),
+    oauth={"client_id": ("oauthClientId",)},
+    variables=("${CLAUDE_PLUGIN_ROOT}", "${VAR}", "$VAR"),
+)
+GEMINI_CLI = Host(
+    "Gemini CLI",
+    (
+        *(f"{folder}/settings.json" for folder in _GEMINI_FOLDERS),
+        *("$GEMINI_CLI_SYSTEM_SETTINGS_PATH", "$GEMINI_CLI_SYSTEM_DEFAULTS_PATH"),
+        *_managed(
+            "GeminiCli", "gemini-cli", "$ProgramData/gemini-cli", "settings.json", "system-defaults.json"
+        ),
+    ),
+    lone=("mcp", "serverCommand"),
+    off_lists=(("mcp", "excluded"),),
+    filters_environment=True,
+    urls={"httpUrl": "http", "url": "auto"},
+    oauth=_oauth("oauth", enabled="enabled") | _USUAL_OAUTH,
+    variables=("${VAR}", "$VAR"),
+    nearest_dotenv=(".gemini/.env", ".env"),
+)
+QWEN_CODE = replace(
+    GEMINI_CLI,
+    name="Qwen Code",
+    places=("~/.qwen/settings.json", "<project>/.qwen/settings.json"),
+    nearest_dotenv=(".qwen/.env", ".env"),
+)
+CODEX = Host(
+    "Codex",
+    # In the order of its layers, the lowest first.
+    (
+        "linux,macos:<system>/etc/codex/config.toml",
+        "windows:$ProgramData/OpenAI/Codex/config.toml",
+        *("~/.codex/config.toml", "$CODEX_HOME/config.toml"),
+        *("~/.codex/*.config.toml", "$CODEX_HOME/*.config.toml"),
+        "<project>/.codex/config.toml",
+    ),
+    tables=(("mcp_servers",),),
+    layered=True,
+    off_switches=("enabled",),
+    passed="env_vars",
+    filters_environment=True,
+    urls={"url": "http"},
+    headers=("http_headers",),
+    header_variables="env_http_headers",
+    bearer_variable="bearer_token_env_var",
+    oauth=_oauth("oauth", client_id="client_id", client_secret="client_secret", redirect_uri="callback_url")
+    | {"scopes": ("scopes",)},
+)
+_WINDSURF = Host(
+    "Windsurf",
+    ("~/.codeium/windsurf/mcp_config.json",),
+    off_switches=("disabled",),
+    urls={"serverUrl": "auto", "url": "auto"},
+    variables=("${env:VAR}", "${file:PATH}"),
+)
 
 HOSTS = (
-    Host("Claude Desktop", ("<app>/Claude/claude_desktop_config.json",)),
-    _CLAUDE_CODE,
+    Host(
+        "Claude Desktop",
+        tuple(f"{folder}/claude_desktop_config.json" for folder in _CLAUDE_DESKTOP_FOLDERS),
+    ),
+    Host(
+        "Claude Desktop",
+        tuple(f"{folder}/Claude Extensions/*/manifest.json" for folder in _CLAUDE_DESKTOP_FOLDERS),
+        tables=(),
+        lone=("server", "mcp_config"),
+        variables=("${extensionPath}", "${user_config.KEY}", "${VAR}"),
+    ),
+    CLAUDE_CODE,
+    replace(CLAUDE_CODE, places=("<above>/.mcp.json",), tables=(("mcpServers",), ()), off_lists=()),
+    replace(CLAUDE_CODE, places=CLAUDE_CODE_SETTINGS, tables=(("managedMcpServers",),), off_lists=()),
     replace(
-        _CLAUDE_CODE,
-        places=(
-            "~/.claude/plugins/cache/**/.mcp.json",
-            "$CLAUDE_CONFIG_DIR/plugins/cache/**/.mcp.json",
-            "<project>/.mcp.json",
+        CLAUDE_CODE,
+        places=tuple(
+            f"{top}/agents/*.md" for top in ("~/.claude", "$CLAUDE_CONFIG_DIR", "<project>/.claude")
         ),
-        tables=(("mcpServers",), ()),
+        tables=(("mcpServers",), ("mcpServers", EACH_ITEM)),
         off_lists=(),
     ),
     Host(
         "Cursor",
         ("~/.cursor/mcp.json", "<project>/.cursor/mcp.json"),
         env_file="envFile",
+        splits_command=True,
+        oauth=_oauth("auth", client_id="CLIENT_ID", client_secret="CLIENT_SECRET", scopes="scopes"),
         variables=("${workspaceFolder}", "${env:VAR}"),
     ),
     Host(
@@ -110,54 +230,30 @@ HOSTS = (
         (*_in_vs_code("mcp.json", "profiles/*/mcp.json", "settings.json"), "<project>/.vscode/mcp.json"),
         tables=(("servers",), ("mcp", "servers")),
         env_file="envFile",
+        expands_home="command and arguments",
         http_means="auto",
         variables=("${workspaceFolder}", "${env:VAR}", "${input:ID}"),
     ),
-    Host(
-        "Copilot CLI",
-        ("~/.copilot/mcp-config.json", "$COPILOT_HOME/mcp-config.json", "<project>/.github/mcp.json"),
-        tables=(("mcpServers",), ()),
-        variables=("${VAR}", "$VAR"),
-    ),
-    Host(
-        "Windsurf",
-        ("~/.codeium/windsurf/mcp_config.json",),
-        off_switches=("disabled",),
-        urls={"serverUrl": "auto", "url": "auto"},
-        variables=("${env:VAR}", "${file:PATH}"),
-    ),
-    Host(
-        "Gemini CLI",
-        (
-            "~/.gemini/settings.json",
-            "<project>/.gemini/settings.json",
-            *_managed(
-                "GeminiCli", "gemini-cli", "$ProgramData/gemini-cli", "settings.json", "system-defaults.json"
-            ),
+    COPILOT_CLI,
+    _WINDSURF,
+    replace(
+        _WINDSURF,
+        name="Devin Desktop",
+        places=(
+            *("linux,macos:<config>/devin/mcp_config.json", "windows:<app>/devin/mcp_config.json"),
+            "<project>/.devin/mcp_config.json",
         ),
-        off_lists=(("mcp", "excluded"),),
-        urls={"httpUrl": "http", "url": "auto"},
-        variables=("${VAR}", "$VAR"),
     ),
-    Host(
-        "Codex",
-        (
-            "~/.codex/config.toml",
-            "~/.codex/*.config.toml",
-            "$CODEX_HOME/config.toml",
-            "$CODEX_HOME/*.config.toml",
-            "<project>/.codex/config.toml",
-            "linux,macos:<system>/etc/codex/config.toml",
-            "windows:$ProgramData/OpenAI/Codex/config.toml",
-        ),
-        tables=(("mcp_servers",),),
-        off_switches=("enabled",),
-        passed="env_vars",
-        urls={"url": "http"},
-        headers=("http_headers",),
-        header_variables="env_http_headers",
-        bearer_variable="bearer_token_env_var",
+    GEMINI_CLI,
+    replace(
+        GEMINI_CLI,
+        places=tuple(f"{folder}/agents/*.md" for folder in _GEMINI_FOLDERS),
+        tables=(("mcp_servers",), ("mcpServers",)),
+        off_lists=(),
+        urls={"http_url": "http", "url": "auto"},
     ),
+    QWEN_CODE,
+    CODEX,
     Host(
         "Zed",
         (
@@ -172,7 +268,10 @@ HOSTS = (
     ),
     Host(
         "Goose",
-        ("linux,macos:<config>/goose/config.yaml", "windows:<app>/Block/goose/config/config.yaml"),
+        (
+            *("linux,macos:<config>/goose/config.yaml", "windows:<app>/Block/goose/config/config.yaml"),
+            "$GOOSE_PATH_ROOT/config/config.yaml",
+        ),
         tables=(("extensions",),),
         off_switches=("enabled",),
         command="cmd",
@@ -187,7 +286,7 @@ HOSTS = (
     Host(
         "opencode",
         (
-            "$OPENCODE_CONFIG",
+            *("$OPENCODE_CONFIG", "<config>/opencode/config.json"),
             *(f"{folder}/{name}" for folder in _OPENCODE_FOLDERS for name in _OPENCODE_FILES),
             *_managed("opencode", "opencode", "$ProgramData/opencode", *_OPENCODE_FILES),
         ),
@@ -195,6 +294,13 @@ HOSTS = (
         off_switches=("enabled", "disabled"),
         args=None,
         env="environment",
+        oauth=_oauth(
+            "oauth",
+            client_id="clientId",
+            client_secret="clientSecret",
+            redirect_uri="redirectUri",
+            scope="scope",
+        ),
         stdio_type="local",
         http_type="remote",
         sse_type="remote",
@@ -211,6 +317,7 @@ HOSTS = (
             *_in_vs_code("globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"),
         ),
         off_switches=("disabled",),
+        filters_environment=True,
         urls={"url": "sse"},
         http_type="streamableHttp",
         variables=("${env:VAR}",),
@@ -231,25 +338,42 @@ HOSTS = (
     ),
     Host(
         "Kiro",
-        ("~/.kiro/settings/mcp.json", "<project>/.kiro/settings/mcp.json"),
+        tuple(
+            f"{top}/.kiro/{name}"
+            for top in ("~", "<project>")
+            for name in ("settings/mcp.json", "agents/*.json")
+        ),
         off_switches=("disabled",),
         variables=("${VAR}",),
     ),
     Host(
         "Antigravity",
-        ("~/.gemini/antigravity/mcp_config.json", "~/.gemini/config/mcp_config.json"),
+        (
+            "~/.gemini/antigravity/mcp_config.json",
+            "~/.gemini/config/mcp_config.json",
+            "<project>/.agents/mcp_config.json",
+        ),
         off_switches=("disabled",),
         urls={"serverUrl": "auto", "url": "auto"},
     ),
     Host(
         "Amazon Q",
-        ("~/.aws/amazonq/mcp.json", "~/.aws/amazonq/agents/default.json", "<project>/.amazonq/mcp.json"),
+        tuple(
+            f"{folder}/{name}"
+            for folder in ("~/.aws/amazonq", "<project>/.amazonq")
+            for name in ("mcp.json", "agents/default.json", "cli-agents/*.json")
+        ),
+        expands_home="command",
         off_switches=("disabled",),
         variables=("${env:VAR}",),
     ),
     Host(
         "Roo Code",
-        ("<project>/.roo/mcp.json",),
+        (
+            *_in_vs_code("globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json"),
+            "<project>/.roo/mcp.json",
+        ),
+        filters_environment=True,
         off_switches=("disabled",),
         http_type="streamable-http",
         variables=("${workspaceFolder}", "${env:VAR}"),
@@ -264,7 +388,7 @@ UNKNOWN = Host(
     env_file="envFile",
     urls={"url": "auto", "serverUrl": "auto", "httpUrl": "http"},
     variables=(
-        *("${workspaceFolder}", "${CLAUDE_PLUGIN_ROOT}", "${VAR}"),
+        *("${workspaceFolder}", "${CLAUDE_PLUGIN_ROOT}", "${extensionPath}", "${VAR}"),
         *("${env:VAR}", "${file:PATH}", "${input:ID}"),
     ),
 )

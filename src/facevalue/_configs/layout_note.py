@@ -1,7 +1,8 @@
-"""How a remote entry was spelled, where that is not how `unwrap` would write it.
+"""How an entry was spelled, where that is not how `unwrap` would write it.
 
-Wrapping a remote entry replaces its keys, and their order and spelling would be lost. The difference is
-kept in a variable of the entry, as `1:CHECKSUM:OFFSET,LENGTH,TEXT:...` with the text percent-encoded.
+Wrapping replaces a remote entry's keys, and splits a command that holds arguments, so their order and
+spelling would be lost. The difference is kept in a variable of the entry, as
+`1:CHECKSUM:OFFSET,LENGTH,TEXT:...` with the text percent-encoded.
 Offsets count from the start of the entry as `unwrap` would write it. This format is for ever.
 """
 

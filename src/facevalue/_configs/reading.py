@@ -1,20 +1,30 @@
 """Reading a host's config. Whatever the file holds, the only error is `Unreadable`."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from facevalue._base.errors import Unreadable
-from facevalue._configs import proxy_line, shapes
-from facevalue._configs.discovery import Machine, origin_of
-from facevalue._configs.entry import Entry, EntryProblem, Wrapped
+from facevalue._base.reveal import reveal
+from facevalue._configs import proxy_line, remote_fields, resolving, shapes
+from facevalue._configs.admin import Rules
+from facevalue._configs.discovery import Machine, Origin, origin_of, short_path
+from facevalue._configs.entry import Entry, EntryProblem
 from facevalue._configs.hosts import Host
+from facevalue._configs.launcher import launcher
+from facevalue._configs.layers import ONLY_WITH_A_URL, Layers
+from facevalue._configs.plugins import Plugin
 from facevalue._configs.shapes import Fields, Slot
 from facevalue._configs.syntax import parse
 from facevalue._configs.syntax.document import Document
 from facevalue._configs.variables import Resolver
-from facevalue._protocol.endpoint import PLACEHOLDER, Endpoint, Local, Pairs, Remote
+from facevalue._protocol.endpoint import Endpoint, Local, Remote
 from facevalue._store.files import decode, read_file
+
+_UNUSED = "its host does not run it from this file; `facevalue servers` shows the files that it does"
+_DOES_NOT_FIT = "its host has settings for it that do not fit the proxy's command; unwrap it"
 
 
 class NotAConfig(Unreadable):
@@ -23,26 +33,31 @@ class NotAConfig(Unreadable):
 
 @dataclass(frozen=True, repr=False)
 class Config:
+    """A parsed file, and where its entries are."""
+
+    path: Path
     document: Document
-    host: Host
-    slots: list[Slot]
-    # The project that the whole file belongs to, if its path says so.
-    project: Path | None
+    origin: Origin
+    slots: list[tuple[Slot, Plugin | None]]
 
 
 def open_config(path: Path, text: str, machine: Machine) -> Config:
+    """The host is told by the file's path, and failing that by its shape."""
     document = parse(text, path.suffix.lower())
     root = document.value
     if isinstance(root, dict):
         origin = origin_of(path, machine)
-        project = origin.project if origin else None
-        if origin and (found := shapes.slots(root, origin.host)):
-            return Config(document, origin.host, found, project)
-        if host := shapes.host_by_content(root):
-            return Config(document, host, shapes.slots(root, host), project)
+        if origin and origin.plugins:
+            slots = [(slot, plugin) for plugin in origin.plugins for slot in shapes.slots(root, plugin.host)]
+            return Config(path, document, origin, list(slots))
+        found = shapes.slots(root, origin.host) if origin else []
+        if not found and (host := shapes.host_by_content(root)):
+            origin, found = replace(origin, host=host) if origin else Origin(host), shapes.slots(root, host)
         # Text that happens to parse in another syntax is not a host's settings.
-        if origin and path.suffix.lower() in document.suffixes:
-            return Config(document, origin.host, [], project)
+        elif not found and path.suffix.lower() not in document.suffixes:
+            origin = None
+        if origin:
+            return Config(path, document, origin, [(slot, None) for slot in found])
     raise NotAConfig('it is not the config of an MCP host; give a file with a table such as "mcpServers"')
 
 
@@ -50,91 +65,123 @@ def read_config(path: Path, text: str | None = None, *, machine: Machine | None 
     """The entries of the config at `path`, or of `text` when that is given."""
     machine = machine or Machine.current()
     text = decode(read_file(path)) if text is None else text.removeprefix("\ufeff")
-    config = open_config(path, text, machine)
-    resolver = Resolver(config.host, machine.cwd / path, machine)
-    return [_entry(slot, config, path, resolver, machine) for slot in config.slots]
+    return entries_of(open_config(path, text, machine), machine)
 
 
-def _entry(slot: Slot, config: Config, path: Path, resolver: Resolver, machine: Machine) -> Entry:
-    line = config.document.line(slot.route)
-    entry = Entry(slot.name, config.host.name, path, line, slot.project, disabled=slot.disabled)
-    project = Path(slot.project) if slot.project and os.path.isdir(slot.project) else config.project
-    resolver.begin(project or machine.cwd)
-    try:
-        endpoint = shapes.as_written(slot.fields, config.host)
-        if endpoint is None or not isinstance(slot.fields, dict):
-            return replace(entry, built_in=True)
-        if isinstance(endpoint, Remote):
-            endpoint = _remote(endpoint, slot.fields, config.host, resolver)
+def entries_of(config: Config, machine: Machine) -> list[Entry]:
+    """One entry for each of the config's slots, in their order."""
+    reader = _Reader(config, machine)
+    return [reader.entry(slot, plugin) for slot, plugin in config.slots]
+
+
+class _Reader:
+    """Reads the entries of one file, together with what its host's other files say about them."""
+
+    def __init__(self, config: Config, machine: Machine) -> None:
+        self._config, self._machine, self._host = config, machine, config.origin.host
+        self._resolver = Resolver(self._host, machine.cwd / config.path, machine)
+        self._layers = Layers(self._host, config.path, machine)
+        self._rules = Rules(self._host, machine)
+        self._proxy = Local((*launcher(), "proxy"))
+
+    def entry(self, slot: Slot, plugin: Plugin | None) -> Entry:
+        config, resolver = self._config, self._resolver
+        fields = self._layers.merged(slot.name, slot.fields)
+        is_off = slot.disabled or shapes.is_off(fields, self._host) or bool(plugin and not plugin.enabled)
+        # Each step adds to this, so that a fault in a later one does not lose what is known by then.
+        self._entry = Entry(
+            *(slot.name, self._host.name, config.path, config.document.line(slot.route), slot.project),
+            disabled=is_off,
+            plugin=plugin.name if plugin else None,
+            managed=config.origin.managed,
+        )
+        if config.origin.unused:
+            self._note(not_run=_UNUSED, obstacle=_UNUSED)
+        resolver.begin(self._project(slot) or self._machine.cwd, plugin)
+        try:
+            self._read(slot, fields, plugin)
+        except EntryProblem as problem:
+            resolver.problem = resolver.problem or str(problem)
+        if resolver.problem:
+            self._note(endpoint=None, problem=resolver.problem)
+        return replace(self._entry, expanded=tuple(filter(None, resolver.expanded)))
+
+    def _note(self, **changes: Any) -> None:
+        self._entry = replace(self._entry, **changes)
+
+    def _project(self, slot: Slot) -> Path | None:
+        if slot.project and os.path.isdir(slot.project):
+            return Path(slot.project)
+        project, machine = self._config.origin.project, self._machine
+        # A file above the repository belongs to no one project, and its servers start where the host does.
+        return None if project in machine.cwd.parents and project not in machine.projects() else project
+
+    def _read(self, slot: Slot, fields: object, plugin: Plugin | None) -> None:
+        host, resolver = self._host, self._resolver
+        try:
+            written = shapes.as_written(fields, replace(host, splits_command=True) if slot.lone else host)
+            if isinstance(written, Local):
+                proxy_line.parse(written.argv)
+        except EntryProblem as problem:
+            self._note(obstacle=str(problem))
+            raise
+        if written is None or not isinstance(fields, dict):
+            self._note(built_in=True)
+            return
+        self._note(obstacle=self._entry.obstacle or self._obstacle(slot, fields, written))
+        if isinstance(written, Remote):
+            server: Endpoint = resolving.remote(written, fields, host, resolver)
+            self._apply_rules(slot.name, server, server)
         else:
-            # Taken first as written, so that an entry with an unset variable is still known to be wrapped.
-            if proxy := proxy_line.parse(endpoint.argv):
-                entry = replace(entry, wrapped=proxy.flags)
-            endpoint = _local(endpoint, slot.fields, config.host, resolver, project)
-            if proxy := proxy_line.parse(endpoint.argv):
-                entry = replace(entry, wrapped=_located(proxy.flags, endpoint.cwd))
-                endpoint = _behind(proxy, endpoint, resolver)
-        entry = replace(entry, endpoint=_usable(endpoint))
-    except EntryProblem as problem:
-        entry = replace(entry, problem=str(problem))
-    return replace(entry, expanded=tuple(filter(None, resolver.expanded)))
+            server = outer = resolving.local(written, fields, host, resolver, self._project(slot), plugin)
+            if line := proxy_line.parse(outer.argv):
+                self._note(
+                    wrapped=resolving.options_of(line, outer), launcher=outer._replace(argv=line.launcher)
+                )
+                if host.layered and (ONLY_WITH_A_URL & fields.keys() or self._clash(slot)):
+                    self._note(not_run=_DOES_NOT_FIT, obstacle=_DOES_NOT_FIT)
+                server = resolving.behind(line, outer, resolver)
+            self._apply_rules(slot.name, outer, server)
+        self._note(endpoint=resolving.usable(server))
+
+    def _obstacle(self, slot: Slot, fields: Fields, written: Endpoint) -> str | None:
+        if slot.lone:
+            return "its host gives it no entry that could run the proxy; make it an ordinary entry"
+        if other := self._clash(slot):
+            return f"its host merges it with the entry in {reveal(short_path(other))}; rename one of them"
+        if isinstance(written, Local):
+            return _obstacle_in_command(written, self._host)
+        return remote_fields.obstacle(fields, written, self._host, self._resolver)
+
+    def _clash(self, slot: Slot) -> Path | None:
+        is_whole = shapes.has_address(slot.fields, self._host)
+        return (
+            self._layers.clash(slot.name, slot.fields) if is_whole and isinstance(slot.fields, dict) else None
+        )
+
+    def _apply_rules(self, name: str, started: Endpoint, server: Endpoint) -> None:
+        """`started` is what the host sees, which is the proxy's command once `server` is wrapped."""
+        rules, is_wrapped = self._rules, self._entry.wrapped is not None
+        try:
+            if is_wrapped and rules.denies(name, server) and not rules.denies(name, started):
+                why = "the proxy takes it past a policy that denies it; unwrap it"
+                self._note(not_run=why, obstacle=why)
+            elif rules.denies(name, started) or not rules.allows(name, started):
+                undo = "unwrap it" if is_wrapped and rules.allows(name, server) else "remove it"
+                why = f"its host's policy does not let it run; {undo}, or ask your administrator"
+                self._note(not_run=why, obstacle=why)
+            elif not rules.allows(name, self._proxy):
+                self._note(
+                    obstacle="its host's policy allows it only as it is written; ask your administrator"
+                )
+        except Unreadable:
+            self._note(obstacle="its host's policy cannot be read; ask your administrator")
 
 
-def _local(written: Local, fields: Fields, host: Host, resolver: Resolver, project: Path | None) -> Local:
-    resolver.spend(16 * (len(written.argv) + len(written.env)))
-    expand = str if host.expands_remote_only else resolver.expand
-    env = _passed(fields, host, resolver)
-    if file := shapes.text_of(fields, host.env_file):
-        env |= resolver.env_file(file)
-    env |= {name: expand(value) for name, value in written.env}
-    cwd = resolver.path(expand(written.cwd)) if written.cwd else project
-    return Local(tuple(map(expand, written.argv)), tuple(env.items()), str(cwd) if cwd else None)
-
-
-def _passed(fields: Fields, host: Host, resolver: Resolver) -> dict[str, str]:
-    # One that is not set is left out: the host does the same, or has it in a keychain that we do not open.
-    names = shapes.passed_names(fields, host)
-    resolver.spend(64 * len(names))
-    return {name: resolver.variable(name) for name in names if resolver.lookup(name) is not None}
-
-
-def _remote(written: Remote, fields: Fields, host: Host, resolver: Resolver) -> Remote:
-    if fields.get("headersHelper"):
-        raise EntryProblem("its headers come from a command (headersHelper); check its URL with --header")
-    own = dict(shapes.pairs_of(fields, host.env)) if host.expands_remote_only else None
-    headers = [(name, resolver.expand(value, own)) for name, value in written.headers]
-    if host.header_variables:
-        named = shapes.pairs_of(fields, host.header_variables)
-        headers += [(name, resolver.variable(var)) for name, var in named if resolver.lookup(var)]
-    if variable := shapes.text_of(fields, host.bearer_variable):
-        headers.append(("Authorization", f"Bearer {resolver.variable(variable)}"))
-    return Remote(resolver.expand(written.url, own), tuple(headers), written.transport)
-
-
-def _located(flags: Wrapped, cwd: str | None) -> Wrapped:
-    lock, log = (path and Path(cwd or "", path) for path in (flags.lock, flags.log))
-    return replace(flags, lock=lock, log=log)
-
-
-def _behind(proxy: proxy_line.ProxyLine, outer: Local, resolver: Resolver) -> Endpoint:
-    url = proxy.get("--url")
-    if not url:
-        return outer._replace(argv=outer.argv[proxy.command :])
-    own = dict(outer.env)
-    filled: Pairs = tuple(
-        (name, PLACEHOLDER.sub(lambda match: resolver.variable(match[1], own), template))
-        for name, template in proxy.headers("--header-env")
-    )
-    return Remote(url, proxy.headers("--header") + filled, proxy.transport)
-
-
-def _usable(endpoint: Endpoint) -> Endpoint:
-    if isinstance(endpoint, Remote):
-        shapes.require_http(endpoint.url)
-        return endpoint
-    words = [*endpoint.argv, *(word for pair in endpoint.env for word in pair), endpoint.cwd or ""]
-    if not endpoint.argv[0] or any("\0" in word for word in words):
-        raise EntryProblem("its command is empty, or holds a NUL character; correct the entry")
-    if any(not name or "=" in name for name, _ in endpoint.env):
-        raise EntryProblem('one of its variables has no name, or "=" in its name; correct the entry')
-    return endpoint
+def _obstacle_in_command(written: Local, host: Host) -> str | None:
+    program = written.argv[0]
+    if re.match(r"[^\s/\\]+\s", program):
+        return "its command holds arguments, which the proxy would not split; list them apart"
+    if host.expands_home == "command" and re.search(r"^~|\$", program):
+        return "its host expands its command, but not an argument of the proxy; write the path out"
+    return None

@@ -1,5 +1,8 @@
 """From a parsed config to its entries as they are written, with no variable resolved."""
 
+import os
+import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +10,7 @@ from typing import Any
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import brief
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.hosts import HOSTS, UNKNOWN, Host, Keys, Transport
+from facevalue._configs.hosts import EACH_ITEM, EACH_PROJECT, HOSTS, UNKNOWN, Host, Keys, Transport
 from facevalue._configs.syntax.document import Route, at
 from facevalue._protocol.endpoint import Endpoint, Local, Pairs, Remote
 
@@ -27,25 +30,30 @@ class Slot:
     fields: object
     project: str | None
     disabled: bool
+    # It stands by itself, outside any table of servers.
+    lone: bool = False
 
 
-def _has_address(fields: object, host: Host) -> bool:
+def has_address(fields: object, host: Host) -> bool:
+    """Whether it gives a command or a URL."""
     keys = ((host.command,), ("command", "path"), *((key,) for key in host.urls))
     return any(isinstance(at(fields, key), str | list) for key in keys)
 
 
 def _is_server(fields: object, host: Host) -> bool:
-    return _has_address(fields, host) or _is_nested(fields, host) or at(fields, ("type",)) in host.built_in
+    return has_address(fields, host) or _is_nested(fields, host) or at(fields, ("type",)) in host.built_in
 
 
-def _tables(root: Fields, keys: Keys) -> Iterator[tuple[Route, str | None]]:
-    if "*" not in keys:
+def _tables(root: Fields, keys: Route) -> Iterator[tuple[Route, str | None]]:
+    """The route to each table that `keys` stands for, and the project that it belongs to."""
+    each = next((key for key in keys if key in (EACH_PROJECT, EACH_ITEM)), None)
+    if each is None:
         yield keys, None
-    elif isinstance(projects := at(root, keys[: keys.index("*")]), dict):
-        for project, _ in _members(projects):
-            route = tuple(project if key == "*" else key for key in keys)
+    elif isinstance(outer := at(root, keys[: keys.index(each)]), dict if each == EACH_PROJECT else list):
+        for member, _ in _members(outer):
+            route = tuple(member if key == each else key for key in keys)
             if at(root, route) is not None:
-                yield route, str(project)
+                yield route, member if isinstance(member, str) else None
 
 
 def _members(table: object) -> Iterator[tuple[str | int, object]]:
@@ -57,7 +65,8 @@ def _members(table: object) -> Iterator[tuple[str | int, object]]:
         yield from enumerate(table)
 
 
-def _is_off(fields: object, host: Host) -> bool:
+def is_off(fields: object, host: Host) -> bool:
+    """Whether the entry has a switch that its host obeys, and it is off."""
     return any(at(fields, (switch,)) is (switch == "disabled") for switch in host.off_switches)
 
 
@@ -67,16 +76,20 @@ def _names_off(root: Fields, table: Route, host: Host) -> set[str]:
 
 
 def slots(root: Fields, host: Host) -> list[Slot]:
+    """Every entry that the host finds in a parsed file."""
     found: list[Slot] = []
     for keys in host.tables:
         # The top level, or a table that holds another, has settings among its servers.
         mixed = not keys or any(other != keys and other[: len(keys)] == keys for other in host.tables)
         for route, project in _tables(root, keys):
             table = at(root, route)
+            # Where a list of tables is allowed, a string names a file or another server.
+            if isinstance(table, str) and (keys[-1] == EACH_ITEM or (*keys, EACH_ITEM) in host.tables):
+                continue
             if not isinstance(table, dict | list | None):
                 raise Unreadable(f'its "{keys[-1]}" is not a table of servers; correct that')
             # In opencode's `mcp`, "servers" is either the newer table or just a server's name.
-            if keys[:-1] in host.tables and _has_address(table, host):
+            if keys[:-1] in host.tables and has_address(table, host):
                 continue
             off = _names_off(root, route, host)
             for key, fields in _members(table):
@@ -88,13 +101,17 @@ def slots(root: Fields, host: Host) -> list[Slot]:
                 name = label if isinstance(label, str) else f"server {len(found) + 1}"
                 # Cline's newer form, and Continue's older one, keep the address under "transport".
                 nest = ("transport",) if _is_nested(fields, host) else ()
-                disabled = name in off or _is_off(fields, host)
+                disabled = name in off or is_off(fields, host)
                 found.append(Slot(name, (*route, key, *nest), at(fields, nest), project, disabled))
+    if host.lone and (lone := at(root, host.lone)):
+        # Gemini CLI's is a bare command line, which it calls "mcp".
+        name, fields = ("mcp", {"command": lone}) if isinstance(lone, str) else (str(root.get("name")), lone)
+        found.append(Slot(name, host.lone, fields, None, disabled=False, lone=True))
     return found
 
 
 def _is_nested(fields: object, host: Host) -> bool:
-    return not _has_address(fields, host) and _has_address(at(fields, ("transport",)), host)
+    return not has_address(fields, host) and has_address(at(fields, ("transport",)), host)
 
 
 def _is_stub(fields: object, host: Host) -> bool:
@@ -123,6 +140,8 @@ def host_by_content(root: Fields) -> Host | None:
                 typed = host.args or at(fields, ("type",)) in (host.stdio_type, host.http_type)
                 if typed and _is_server(fields, host):
                     return host
+    if at(root, ("mcp", "serverCommand")):
+        return named["Gemini CLI"]
     if root.get("servers") == {} and root.keys() <= {"servers", "inputs"}:
         return named["VS Code"]
     tables = [fields for fields in root.values() if isinstance(fields, dict)]
@@ -138,6 +157,8 @@ def server_keys(root: Fields) -> set[str]:
     """
     keys: set[str] = set()
     for host in (*HOSTS, UNKNOWN):
+        if host.lone and at(root, host.lone):
+            keys.add(host.lone[0])
         for table in host.tables:
             for route, _ in _tables(root, table):
                 members = at(root, route)
@@ -230,23 +251,48 @@ def as_written(fields: object, host: Host) -> Endpoint | None:
         raise EntryProblem("it is not a table with a command or a URL; correct the entry")
     kind = fields[key] if (key := type_key(fields)) else None
     url = url_key(fields, host)
-    command = fields.get(host.command)
-    if url and (not command or kind not in (None, "stdio", "local")):
+    # Hosts differ on which of two wins, whatever the type says, and only one would be checked or wrapped.
+    if url and fields.get(host.command):
+        raise EntryProblem("it has both a command and a URL; remove one")
+    if has_address(fields.get("transport"), host) or any(
+        fields.get(other) not in (None, "", fields[url]) for other in host.urls if url
+    ):
+        raise EntryProblem("it gives its server in two places; remove one")
+    if url:
         headers = pairs_of(fields, *header_keys(fields, host))
         return Remote(_text(fields[url], url), headers, _transport(kind, host) if kind else host.urls[url])
-    if url and kind is None:
-        # Hosts differ on which wins, and checking the other would call an unchecked server clean.
-        raise EntryProblem('it has both a command and a URL; remove one, or give it a "type"')
+    if local := command_of(fields, host):
+        return local
+    if kind in host.built_in or any(key in fields for key in host.built_in):
+        return None
+    if "uses" in fields:
+        raise EntryProblem("it is defined in another file, or by a hub; check that definition instead")
+    raise EntryProblem(f'it has no "{host.command}" and no "{next(iter(host.urls))}"; give it one')
+
+
+def command_of(fields: Fields, host: Host) -> Local | None:
+    """An entry's command, if it has one, whatever else it has."""
+    command = fields.get(host.command)
     if isinstance(command, dict):
         fields, command = {**command, "command": command.get("path")}, command.get("path")
     if not command:
-        if kind in host.built_in or any(key in fields for key in host.built_in):
-            return None
-        if "uses" in fields:
-            raise EntryProblem("it is defined in another file, or by a hub; check that definition instead")
-        raise EntryProblem(f'it has no "{host.command}" and no "{next(iter(host.urls))}"; give it one')
+        return None
     if host.args is None:
         argv = list_of(fields, host.command)
     else:
-        argv = (_text(command, host.command), *list_of(fields, host.args))
-    return Local(argv, pairs_of(fields, host.env), text_of(fields, "cwd"))
+        program = _text(command, host.command)
+        argv = (*(_split(program) if host.splits_command else [program]), *list_of(fields, host.args))
+    return Local(argv, pairs_of(fields, host.env), text_of(fields, "cwd") if host.obeys_cwd else None)
+
+
+def _split(command: str) -> list[str]:
+    # A program's own path may hold a space, as under "Program Files".
+    if not re.search(r"\s", command) or os.path.isfile(command):
+        return [command]
+    words = shlex.shlex(command, posix=True)
+    # A backslash is part of a Windows path, and "#" part of a URL.
+    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    try:
+        return list(words) or [""]
+    except ValueError:
+        raise EntryProblem("its command has a quote that is not closed; correct the entry") from None

@@ -1,5 +1,6 @@
 """Variables and env files, resolved as each host resolves them."""
 
+import contextlib
 import functools
 import io
 import os
@@ -11,9 +12,9 @@ from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import brief
 from facevalue._configs.discovery import Machine
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.hosts import Host
+from facevalue._configs.hosts import CLAUDE_CODE, Host
+from facevalue._configs.plugins import Plugin
 from facevalue._protocol.endpoint import Local
-from facevalue._secrets.secrets import Secrets
 from facevalue._store.files import decode
 
 _NAME = r"[A-Za-z_]\w{0,200}"
@@ -24,7 +25,11 @@ FORMS = {
         "folder",
         r"\$\{(workspaceFolder|workspaceRoot|workspaceFolderBasename|userHome|pathSeparator|/)\}",
     ),
-    "${CLAUDE_PLUGIN_ROOT}": ("folder", r"\$\{(CLAUDE_PLUGIN_ROOT)\}"),
+    "${CLAUDE_PLUGIN_ROOT}": (
+        "folder",
+        r"\$\{((?:CLAUDE_|COPILOT_)?PLUGIN_ROOT|CLAUDE_PLUGIN_DATA|CLAUDE_PROJECT_DIR)\}",
+    ),
+    "${extensionPath}": ("folder", r"\$\{(extensionPath|workspacePath|__dirname|pathSeparator|/)\}"),
     "${VAR}": ("variable", rf"\$\{{({_NAME}(?::-[^{{}}]*+)?)\}}"),
     "$VAR": ("variable", rf"\$({_NAME})"),
     "${env:VAR}": ("variable", r"\$\{env:([^{}:]++)\}"),
@@ -33,6 +38,7 @@ FORMS = {
     "${file:PATH}": ("file", r"\$\{file:([^{}]++)\}"),
     "{file:PATH}": ("file", r"\{file:([^{}]++)\}"),
     "${input:ID}": ("host", r"\$\{((?:input|command|config|workspaceFolder):[^{}]++)\}"),
+    "${user_config.KEY}": ("host", r"\$\{(user_config\.[^{}]++)\}"),
     "${{ inputs.NAME }}": ("host", r"\$\{\{ *+(inputs\.[^{} ]++) *+\}\}"),
 }
 
@@ -45,11 +51,22 @@ _BUDGET = 16 << 20
 
 @functools.cache
 def pattern_of(forms: tuple[str, ...]) -> re.Pattern[str]:
+    """Matches a use of any of these forms."""
     return re.compile("|".join(FORMS[form][1] for form in forms) or "(?!)", re.ASCII)
 
 
+def reference(name: str, host: Host) -> str | None:
+    """How this host writes a use of the variable `name`."""
+    form = next((form for form in host.variables if FORMS[form][0] == "variable"), None)
+    return form and re.sub("VAR|NAME", name, form)
+
+
 class Resolver:
-    """Resolves the entries of one file. They share a budget, since a variable may be used without end."""
+    """Resolves the entries of one file. They share a budget, since a variable may be used without end.
+
+    What cannot be resolved is left as written, and the first such fault is kept in `problem`. So the rest
+    of an entry can be read where its secrets are not set, as in CI.
+    """
 
     def __init__(self, host: Host, path: Path, machine: Machine) -> None:
         self._host, self._path, self._machine = host, path, machine
@@ -57,10 +74,11 @@ class Resolver:
         self._env_files: dict[Path, dict[str, str]] = {}
         self.begin(machine.cwd)
 
-    def begin(self, project: Path) -> None:
+    def begin(self, project: Path, plugin: Plugin | None = None) -> None:
         """Start on an entry that belongs to `project`."""
-        self._project = project
+        self._project, self._plugin = project, plugin
         self.expanded: dict[str, None] = {}
+        self.problem: str | None = None
 
     def spend(self, size: int) -> None:
         self._left -= size
@@ -68,25 +86,35 @@ class Resolver:
             raise Unreadable("its entries are too large once expanded; split it into several files")
 
     def expand(self, text: str, own: Mapping[str, str] | None = None) -> str:
+        """`own` holds variables that come before all others."""
+
         def value_of(match: re.Match[str]) -> str:
             index = match.lastindex or 1
-            source, name = FORMS[self._host.variables[index - 1]][0], match[index]
-            if source == "host":
-                raise EntryProblem(
-                    f"it uses {brief(name, 60)}, which only its host can fill in;"
-                    " use an environment variable, or check the server by its command or URL"
-                )
-            if source == "folder":
-                value = self._folder(name)
-            elif source == "file":
-                value = self._secret(self._read(self.path(name, self._path.parent)).strip())
-            else:
-                name, has_default, default = name.partition(":-")
-                value = default if has_default and not self.lookup(name, own) else self.variable(name, own)
+            try:
+                value = self._value(FORMS[self._host.variables[index - 1]][0], match[index], own)
+            except EntryProblem as problem:
+                self.problem = self.problem or str(problem)
+                value = match[0]
             self.spend(len(value) + 64)
             return value
 
         return pattern_of(self._host.variables).sub(value_of, text)
+
+    def _value(self, source: str, name: str, own: Mapping[str, str] | None) -> str:
+        if source == "host":
+            raise EntryProblem(
+                f"it uses {brief(name, 60)}, which only its host can fill in;"
+                " use an environment variable, or check the server by its command or URL"
+            )
+        if name == "CLAUDE_PROJECT_DIR" and self._host.name == CLAUDE_CODE.name and not self._plugin:
+            # Outside a plugin the host leaves it as written, and sets it for the server's own shell.
+            return self.lookup(name) or f"${{{name}}}"
+        if source == "folder":
+            return self.folder(name)
+        if source == "file":
+            return self._secret(self._read(self.path(name, self._path.parent)).strip())
+        name, has_default, default = name.partition(":-")
+        return default if has_default and not self.lookup(name, own) else self.variable(name, own)
 
     def lookup(self, name: str, own: Mapping[str, str] | None = None) -> str | None:
         if own and name in own:
@@ -96,10 +124,15 @@ class Resolver:
             file = self.path(place.removeprefix("<project>/"))
             if os.path.isfile(file) and name in self._env_file(file):
                 return self._env_file(file)[name]
-        try:
-            return self._machine.environ.get(name)
-        except UnicodeError:
-            return None
+        with contextlib.suppress(KeyError, UnicodeError):
+            return self._machine.environ[name]
+        return self._env_file(self._nearest_dotenv).get(name) if self._nearest_dotenv else None
+
+    @functools.cached_property
+    def _nearest_dotenv(self) -> Path | None:
+        folders = (self._project, *self._project.parents, self._machine.home)
+        files = (folder / name for folder in folders for name in self._host.nearest_dotenv)
+        return next(filter(os.path.isfile, files), None)
 
     def variable(self, name: str, own: Mapping[str, str] | None = None) -> str:
         value = self.lookup(name, own)
@@ -109,7 +142,11 @@ class Resolver:
         return value if name in _FOLDERS and not own else self._secret(value)
 
     def env_file(self, name: str) -> dict[str, str]:
-        values = self._env_file(self.path(self.expand(name)))
+        try:
+            values = self._env_file(self.path(self.expand(name)))
+        except EntryProblem as problem:
+            self.problem = self.problem or str(problem)
+            return {}
         self.spend(sum(len(value) + 64 for value in values.values()))
         return {name: self._secret(value) for name, value in values.items()}
 
@@ -122,11 +159,20 @@ class Resolver:
         self.expanded[value] = None
         return value
 
-    def _folder(self, name: str) -> str:
+    def folder(self, name: str) -> str:
+        """The value of a variable that a host fills with a path."""
+        # A plugin's own repository has the same files as the installed plugin.
+        root = self._plugin.root if self._plugin else self._path.parent
+        root = root.parent if root.name.endswith("-plugin") and root.name.startswith(".") else root
+        if name.endswith("PLUGIN_ROOT") or name in ("extensionPath", "__dirname"):
+            return str(root)
+        if name == "CLAUDE_PLUGIN_DATA":
+            own = re.sub(r"[^\w-]", "-", self._plugin.name if self._plugin else f"{root.name}@inline")
+            config = self._machine.folder("$CLAUDE_CONFIG_DIR") or self._machine.home / ".claude"
+            return str(config / "plugins/data" / own)
         folders = {
             "userHome": self._machine.home,
             "workspaceFolderBasename": self._project.name,
-            "CLAUDE_PLUGIN_ROOT": self._path.parent,
             **dict.fromkeys(("pathSeparator", "/"), "\\" if self._machine.system == "windows" else "/"),
         }
         return str(folders.get(name, self._project))
@@ -161,6 +207,8 @@ class Resolver:
         return text
 
     def _bad_file(self, file: Path, fault: str) -> EntryProblem:
+        from facevalue._secrets.secrets import Secrets
+
         whole = str(file)[:4096]
         # Part of the name may have come from a variable.
         name = Secrets.of(Local(()), [value for value in self.expanded if value in whole]).scrub(whole)

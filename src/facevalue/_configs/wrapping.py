@@ -5,90 +5,139 @@ given up unless unwrapping it yields the very text that it began with.
 """
 
 import contextlib
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from facevalue._base.errors import Unreadable
-from facevalue._configs import layout_note, proxy_line, remote_fields, shapes
+from facevalue._configs import layout_note, oauth, proxy_line, remote_fields, shapes
 from facevalue._configs.entry import EntryProblem
 from facevalue._configs.hosts import Host
+from facevalue._configs.launcher import STEER_PROXY, STEER_PYTHON
 from facevalue._configs.proxy_line import ProxyLine
 from facevalue._configs.shapes import Fields
-from facevalue._configs.syntax.document import Document, Route, at
+from facevalue._configs.syntax.document import Document, Route, at, with_value
 from facevalue._configs.syntax.editing import Editor, Source, unusual
 from facevalue._configs.variables import pattern_of
-from facevalue._protocol.endpoint import Endpoint, Local, Remote
+from facevalue._policy.proxy_flags import FOR_SERVER
+from facevalue._protocol.endpoint import Local, Remote
+from facevalue._secrets.secrets import Secrets
+
+_FOR_THE_SERVER = {name: FOR_SERVER + name for name in STEER_PYTHON | STEER_PROXY}
 
 
-def wrap(document: Document, route: Route, host: Host, written: Endpoint, words: Sequence[str]) -> Document:
+def wrap(document: Document, route: Route, host: Host, words: Sequence[str]) -> Document:
     """`words` is the proxy's command line, without the server. Raises `EntryProblem`."""
-    if any(pattern_of(host.variables).search(word) for word in words):
-        raise EntryProblem("its host would take its name, or a path, for a variable; rename that")
     try:
+        if line := proxy_of(at(document.value, route), host):
+            return _wrap_again(document, route, host, line, words)
+        written = shapes.as_written(at(document.value, route), host)
         if isinstance(written, Remote):
-            wrapped = _wrap_remote(document, route, host, written, words)
-        elif line := proxy_line.parse(written.argv):
-            count, others = line.through_policy()
-            return _replace_words(document, route, host, line.argv, count, [*words, *others])
-        elif re.match(r"[^\s/\\]+\s", written.argv[0]):
-            raise EntryProblem(
-                "its command holds arguments, which the proxy would not split; list them apart"
-            )
+            fields = _fields(document, route)
+            new = remote_fields.to_proxy(fields, written, host, words, os.environ)
+            wrapped = _rewrite(document, route, shapes.url_key(fields, host) or "", new)
         else:
-            wrapped = _replace_words(document, route, host, written.argv, 0, [*words, "--"])
+            wrapped = _replace_words(document, route, host, 0, [*words, "--"])
+            wrapped = _rename_variables(wrapped, route, host, _FOR_THE_SERVER)
+        if unwrap(wrapped, route, host).text != document.text:
+            wrapped = _with_layout_of(document, wrapped, route, host)
+            if unwrap(wrapped, route, host).text != document.text:
+                raise unusual()
     except Unreadable:
         raise unusual() from None
-    if unwrap(wrapped, route, host).text != document.text:
-        raise unusual()
     return wrapped
+
+
+def _wrap_again(
+    document: Document, route: Route, host: Host, line: ProxyLine, words: Sequence[str]
+) -> Document:
+    # An earlier release may have left a secret on the command line, or the network settings behind.
+    if not line.flags.command and not (line.flags.all("--header") or line.flags.all("--max-size")):
+        with contextlib.suppress(EntryProblem):
+            return wrap(unwrap(document, route, host), route, host, words)
+    count, others = line.through_options()
+    edited = _replace_words(document, route, host, count, [*words, *others])
+    return _rename_variables(edited, route, host, _FOR_THE_SERVER) if line.flags.command else edited
 
 
 def unwrap(document: Document, route: Route, host: Host) -> Document:
     """The document with no proxy in front of this entry. Raises `EntryProblem`."""
-    line = _proxy_of(document, route, host)
+    fields = at(document.value, route)
+    line = proxy_of(fields, host)
     if line is None:
         return document
+    if line.flags.command[:1] == ("",):
+        raise EntryProblem("the command behind its proxy is empty; correct the entry")
+    fields = cast(Fields, fields)
+    note = dict(shapes.pairs_of(fields, host.env)).get(layout_note.VARIABLE)
     try:
-        if line.get("--url"):
-            return _unwrap_remote(document, route, host, line)
-        return _replace_words(document, route, host, line.argv, line.command, [])
+        if line.flags.command:
+            usual = _replace_words(document, route, host, len(line.argv) - len(line.flags.command), [])
+            usual = _rename_variables(usual, route, host, {new: old for old, new in _FOR_THE_SERVER.items()})
+            usual = usual if note is None else _with_note(usual, route, host, None)
+        else:
+            new = remote_fields.from_proxy(fields, line.flags, host, layout_note.VARIABLE)
+            usual = _rewrite(document, route, host.command, new)
     except Unreadable:
         raise unusual() from None
+    if text := layout_note.apply(note or "", usual.text, _origin(usual, route)):
+        with contextlib.suppress(EntryProblem, Unreadable):
+            original = type(document)(text)
+            # A note is part of the file, so anyone may have written it. It may change spelling and no more.
+            if _meaning(original, route, host) == _meaning(usual, route, host):
+                return original
+    if note and document.is_excerpt:
+        raise unusual()  # The note may reach past its entry, so it has to be tried on the whole file.
+    return usual
 
 
-def _proxy_of(document: Document, route: Route, host: Host) -> ProxyLine | None:
+def proxy_of(fields: object, host: Host) -> ProxyLine | None:
+    """The proxy's command line in an entry, as it is written, whatever else the entry has."""
     try:
-        written = shapes.as_written(at(document.value, route), host)
+        written = shapes.command_of(fields, host) if isinstance(fields, dict) else None
     except EntryProblem:
         return None
-    return proxy_line.parse(written.argv) if isinstance(written, Local) else None
+    return proxy_line.parse(written.argv) if written else None
 
 
 def _fields(document: Document, route: Route) -> Fields:
     return cast(Fields, at(document.value, route))
 
 
-def _with(value: object, route: Route, new: object) -> object:
-    if not route:
-        return new
-    copy = cast(dict[str | int, object], value).copy()
-    copy[route[0]] = _with(copy[route[0]], route[1:], new)
-    return copy
-
-
 def _checked(editor: Editor, before: Document, route: Route, fields: Fields) -> Document:
-    if editor.document.value != _with(before.value, route, fields):
+    if editor.document.value != with_value(before.value, route, fields):
         raise unusual()
     return editor.document
 
 
-def _replace_words(
-    document: Document, route: Route, host: Host, argv: Sequence[str], count: int, words: list[str]
-) -> Document:
+def _rename_variables(document: Document, route: Route, host: Host, names: Mapping[str, str]) -> Document:
+    if isinstance(at(document.value, (*route, host.command)), dict):
+        route = (*route, host.command)
+    editor, route = Editor(document), (*route, host.env)
+    env = at(document.value, route)
+    if not isinstance(env, dict) or not env.keys() & names.keys():
+        return document
+    for name in env.keys() & names.keys():
+        editor.rename((*route, name), names[name])
+    return _checked(editor, document, route, {names.get(name, name): value for name, value in env.items()})
+
+
+def _replace_words(document: Document, route: Route, host: Host, count: int, words: list[str]) -> Document:
     """Put `words` in place of the first `count` words of the entry's command line."""
+    fields = _fields(document, route)
+    argv = cast(Local, shapes.command_of(fields, host)).argv
     if list(argv[:count]) == words:
         return document
+    # A command that holds arguments is first split as its host splits it.
+    if host.splits_command and isinstance(fields[host.command], str) and fields[host.command] != argv[0]:
+        in_command = argv[: len(argv) - len(shapes.list_of(fields, host.args))]
+        document = _replace_items(document, route, host, 1, list(in_command))
+    return _replace_items(document, route, host, count, words)
+
+
+def _replace_items(document: Document, route: Route, host: Host, count: int, words: list[str]) -> Document:
+    """The same, counting the command as one item and each argument as another."""
     editor, key = Editor(document), host.command
     if isinstance(at(document.value, (*route, key)), dict):
         route, key = (*route, key), "path"
@@ -149,53 +198,47 @@ def _origin(document: Document, route: Route) -> int:
     return span.key_start if span else 0
 
 
-def _wrap_remote(
-    document: Document, route: Route, host: Host, remote: Remote, words: Sequence[str]
-) -> Document:
-    fields = _fields(document, route)
-    url = shapes.url_key(fields, host) or ""
-    new = remote_fields.to_proxy(fields, remote, host, words)
-    wrapped = _rewrite(document, route, url, new)
-    if unwrap(wrapped, route, host).text == document.text:
-        return wrapped
+def _with_note(document: Document, route: Route, host: Host, note: str | None) -> Document:
+    """Add a layout note to the entry's variables, or for `None`, take it out."""
+    editor, old = Editor(document), _fields(document, route)
+    new = remote_fields.with_variables(old, host, {layout_note.VARIABLE: note or ""})
+    if note is None:
+        del new[host.env][layout_note.VARIABLE]
+        if not new[host.env]:
+            del new[host.env]
+    _update(editor, route, old, new)
+    return _checked(editor, document, route, new)
 
-    def with_note(note: str) -> Document:
-        return _rewrite(
-            document, route, url, remote_fields.with_variables(new, host, {layout_note.VARIABLE: note})
-        )
 
-    usual = unwrap(with_note(""), route, host)
-    splices = layout_note.difference(usual.text, document.text)
+def _with_layout_of(original: Document, wrapped: Document, route: Route, host: Host) -> Document:
+    """`wrapped`, with a note of how `original` differs from what `unwrap` would write."""
+    usual = unwrap(_with_note(wrapped, route, host, ""), route, host)
+    splices = layout_note.difference(usual.text, original.text)
     if not splices:
         raise unusual()
     moved = "".join(splice.text for splice in splices)
     # A comment may hold an old credential, and would drop out of sight.
     if re.search(r"(?<![:\w/])(?:#|/[/*])", moved):
         raise EntryProblem("it has a comment among its headers, which would be lost; move the comment")
-    if any(len(value) >= 8 and value in moved for _, value in shapes.pairs_of(fields, host.env)):
-        raise unusual()
-    return with_note(layout_note.write(usual.text, _origin(usual, route), splices))
+    # A copy of a secret would stay behind when the secret is changed or removed.
+    fields = _fields(original, route)
+    written = shapes.as_written(fields, host)
+    secrets = [value for _, value in shapes.pairs_of(fields, host.env) if len(value) >= 8]
+    secrets += Secrets.of(written).certain if written else ()
+    secrets.append(oauth.read(fields, host).client_secret)
+    if any(
+        secret and secret in moved and not pattern_of(host.variables).search(secret) for secret in secrets
+    ):
+        raise EntryProblem("its layout could be kept only by copying a secret; put its URL or command first")
+    return _with_note(wrapped, route, host, layout_note.write(usual.text, _origin(usual, route), splices))
 
 
 def _meaning(document: Document, route: Route, host: Host) -> object:
-    """The document, with every spelling of this remote entry made alike."""
-    fields = at(document.value, route)
-    remote = shapes.as_written(fields, host)
-    if not isinstance(remote, Remote):
-        return None
-    proxied = remote_fields.to_proxy(cast(Fields, fields), remote, host, ["facevalue"])
-    return _with(document.value, route, {key: value for key, value in proxied.items() if value != {}})
-
-
-def _unwrap_remote(document: Document, route: Route, host: Host, line: ProxyLine) -> Document:
+    """The document, with every spelling of this entry made alike."""
+    written = shapes.as_written(at(document.value, route), host)
     fields = _fields(document, route)
-    new = remote_fields.from_proxy(fields, line, host, layout_note.VARIABLE)
-    usual = _rewrite(document, route, host.command, new)
-    note = dict(shapes.pairs_of(fields, host.env)).get(layout_note.VARIABLE, "")
-    if text := layout_note.apply(note, usual.text, _origin(usual, route)):
-        with contextlib.suppress(EntryProblem, Unreadable):
-            original = type(document)(text)
-            # A note is part of the file, so anyone may have written it. It may change spelling and no more.
-            if _meaning(original, route, host) == _meaning(usual, route, host):
-                return original
-    return usual
+    if isinstance(written, Remote):
+        fields = remote_fields.to_proxy(fields, written, host, ["facevalue"])
+    elif written:
+        fields = fields | {host.command: written.argv, host.args or "": {}}
+    return with_value(document.value, route, {key: value for key, value in fields.items() if value != {}})

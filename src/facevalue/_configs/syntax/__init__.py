@@ -3,7 +3,7 @@
 import re
 
 from facevalue._base.errors import Unreadable
-from facevalue._configs.syntax.document import Document
+from facevalue._configs.syntax.document import Document, front_matter
 
 _FIRST_LINE = re.compile(r"(?:\s++|#[^\n]*+)*+([^\r\n]{0,400})")
 _TOML = re.compile(r"""\[\[?[\w "'./:\\@-]+\]\]?\s*(?:#|$)|[\w."' -]+=""")
@@ -14,6 +14,10 @@ def parse(text: str, suffix: str = "") -> Document:
     """The syntax is told by the first line that is not a comment, and failing that by the file's suffix."""
     if not text or text.isspace():
         raise Unreadable("it is empty; restore it, or leave it out")
+    if suffix == ".md" and front_matter(text):
+        from facevalue._configs.syntax.yaml import FrontMatterDocument
+
+        return FrontMatterDocument(text)
     first = match[1] if (match := _FIRST_LINE.match(text)) else ""
     if _TOML.match(first) or (
         suffix == ".toml" and not first.startswith(("{", "/")) and not _YAML.match(first)

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from facevalue._base.errors import Unreadable
 from facevalue._base.limits import DEPTH
@@ -20,12 +20,18 @@ _SLIPS = (
 )
 
 
+class Number(str):
+    """A number to write into JSON. It is a string because the parser keeps numbers as they are written."""
+
+
 class Document(ABC):
     """A parsed file. No error quotes the text, since any part of it may be a secret."""
 
     syntax: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]]
     max_size: ClassVar[int]
+    # It is one entry, cut out of a file to be edited.
+    is_excerpt = False
 
     def __init__(self, text: str) -> None:
         if len(text) > self.max_size:
@@ -65,6 +71,12 @@ class Document(ABC):
         return Unreadable(f"it is not valid {self.syntax} at line {line:,}; {advice}")
 
 
+def front_matter(text: str) -> str:
+    """The YAML at the top of a Markdown file, with its opening line, or "" if there is none."""
+    match = re.match(r"---[ \t]*\r?\n.*?^(?=---[ \t]*\r?$)", text, re.DOTALL | re.MULTILINE)
+    return match[0] if match else ""
+
+
 def too_big(limit: int, what: str) -> Unreadable:
     size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
     return Unreadable(f"it is over the limit of {size} for {what}; copy its servers to a file of their own")
@@ -88,3 +100,12 @@ def at(value: object, route: Route) -> object:
         else:
             return None
     return value
+
+
+def with_value(value: object, route: Route, new: object) -> object:
+    """A copy of a parsed value, with `new` at `route`."""
+    if not route:
+        return new
+    copy = cast(dict[str | int, object], value).copy()
+    copy[route[0]] = with_value(copy[route[0]], route[1:], new)
+    return copy

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.syntax.document import Document, Route, at
+from facevalue._configs.syntax.document import Document, Number, Route, at
 from facevalue._protocol.positions import Span
 
 _LAST_KEY = re.compile(r"""(?:[\w-]+|"[^"]*"|'[^']*')$""")
@@ -64,6 +64,12 @@ class Editor:
     def replace(self, route: Route, value: object) -> None:
         span = self._span(route)
         self._splices.append(Splice(span.start, span.end, self._write(value)))
+
+    def rename(self, route: Route, key: str) -> None:
+        """Give a member another key, in the same quotes. Both keys are plain words."""
+        span = self._span(route)
+        dotted, _, quote = self._text[span.key_start : span.key_end].rpartition(str(route[-1]))
+        self._splices.append(Splice(span.key_start, span.key_end, dotted + key + quote))
 
     def replace_member(self, route: Route, members: Mapping[str, object]) -> None:
         span = self._span(route)
@@ -195,6 +201,8 @@ class Editor:
     def _write(self, value: object) -> str:
         if isinstance(value, Source):
             return value.text
+        if isinstance(value, Number):
+            return value
         if isinstance(value, dict):
             members = ", ".join(self._pair(key, self._write(item)) for key, item in value.items())
             return f"{{ {members} }}" if self._document.syntax == "TOML" else f"{{{members}}}"

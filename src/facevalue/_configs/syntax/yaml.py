@@ -3,14 +3,14 @@
 Scalars stay text, but for true, false and null: `args: [--port, 0800]` must reach a server as written.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from facevalue._base.errors import Unreadable
 from facevalue._base.limits import DEPTH
-from facevalue._configs.syntax.document import Document, Route, too_deep, too_many
+from facevalue._configs.syntax.document import Document, Route, front_matter, too_deep, too_many
 from facevalue._protocol.positions import Span
 
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
@@ -20,11 +20,14 @@ _MAX_VALUES = 20_000
 
 class YamlDocument(Document):
     syntax = "YAML"
-    suffixes = (".yaml", ".yml")
+    suffixes: ClassVar[tuple[str, ...]] = (".yaml", ".yml")
     max_size = 128 << 10
 
+    def _yaml(self) -> str:
+        return self.text
+
     def _parse(self) -> object:
-        self._events = YAML(typ="safe", pure=True).parse(self.text)
+        self._events = YAML(typ="safe", pure=True).parse(self._yaml())
         self._anchors: dict[str, tuple[object, int]] = {}
         self._size = self._end = self._count = 0
         try:
@@ -99,3 +102,12 @@ class YamlDocument(Document):
         self._size += size
         if self._size > _MAX_EXPANDED:
             raise Unreadable("its YAML aliases expand to over 1 MiB; write the servers out without them")
+
+
+class FrontMatterDocument(YamlDocument):
+    """An agent's Markdown file, which has its settings in YAML at the top."""
+
+    suffixes = (".md",)
+
+    def _yaml(self) -> str:
+        return front_matter(self.text)
