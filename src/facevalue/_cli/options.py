@@ -1,18 +1,14 @@
 """Options that several commands share."""
 
 import math
-import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from facevalue._base import limits
-from facevalue._base.reveal import brief
-from facevalue._protocol.endpoint import PLACEHOLDER, Pairs
-from facevalue._protocol.endpoint import is_url as is_url
+from facevalue._policy.proxy_flags import AFTER_DASHES
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -20,13 +16,12 @@ DEFAULT_LOCK = Path("facevalue.lock")
 FILE = click.Path(path_type=Path, readable=False)
 # A string, since a Path would drop the final "/" that asks for a folder.
 LOCK = click.Path(readable=False)
-AFTER_DASHES = "Put a server's command last, after two dashes, as in: -- python server.py"
-_RARELY_A_SERVERS = ("--lock", "--format", "--html", "--save", "--accept-findings")
-_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~\t]*)", re.ASCII)
+# One of these after `--` was more likely meant for us than for the server.
+_EASILY_MISPLACED = ("--lock", "--format", "--html", "--save", "--accept-findings")
 
 
 class WithCommand(click.Command):
-    """Gives the words after `--` as `command`, apart from the other arguments."""
+    """Gives the words after `--` as `command`, and those after --instructions as `instruction_paths`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
@@ -41,7 +36,7 @@ class WithCommand(click.Command):
             # The words are not repeated, since a command may hold a secret.
             raise click.UsageError(AFTER_DASHES, ctx) from None
         ours = {flag for parameter in self.params for flag in parameter.opts}
-        for flag in ours.intersection(command, _RARELY_A_SERVERS):
+        for flag in ours.intersection(command, _EASILY_MISPLACED):
             click.echo(f"Note: {flag} goes to the server. Put facevalue's own options before --.", err=True)
         ctx.params["command"] = command
         if ctx.params.get("instructions"):
@@ -56,6 +51,8 @@ class WithCommand(click.Command):
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    """Several click options as one decorator."""
+
     def apply(command: _Command) -> _Command:
         for option in reversed(options):
             command = option(command)
@@ -99,22 +96,3 @@ connection_options = together(
         help="The largest message or saved listing to read.",
     ),
 )
-
-
-def headers_from(literal: Sequence[str], templates: Sequence[str]) -> tuple[Pairs, tuple[str, ...]]:
-    """The headers, and the values that were taken from the environment."""
-    taken: list[str] = []
-
-    def variable(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise click.UsageError(f"A header needs the variable {brief(match[1])}, which is not set.")
-        taken.append(os.environ[match[1]].strip())
-        return taken[-1]
-
-    texts = [re.sub(rf"\${PLACEHOLDER.pattern}", variable, text) for text in literal]
-    texts += [PLACEHOLDER.sub(variable, text) for text in templates]
-    matches = [_HEADER.fullmatch(text.strip()) for text in texts]
-    if not all(matches):
-        # It is not quoted, since it may be a secret.
-        raise click.UsageError("Write each header as 'Name: value', in ASCII and on one line.")
-    return tuple((match[1], match[2]) for match in matches if match), tuple(taken)

@@ -12,7 +12,8 @@ from facevalue._app.targets import find_targets as find_targets
 from facevalue._app.targets import targets_in
 from facevalue._base import limits
 from facevalue._base.reveal import brief
-from facevalue._cli.options import AFTER_DASHES, connection_options, headers_from, together
+from facevalue._cli.options import connection_options, together
+from facevalue._policy.proxy_flags import AFTER_DASHES, headers_from
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.endpoint import SCRIPT_SUFFIXES, is_url
 
@@ -49,7 +50,7 @@ def wanted_from(options: Mapping[str, Any], lock: str | None = None) -> app.Want
         raise click.UsageError(f'"{brief(targets[0])}" looks like a command. {AFTER_DASHES}')
     if (options["header"] or options["header_env"]) and not any(map(is_url, targets)):
         raise click.UsageError("--header is sent only to a URL that you give. Add the URL.")
-    headers, header_secrets = headers_from(options["header"], options["header_env"])
+    headers, header_secrets = headers_from(options["header"], options["header_env"], os.environ)
     return app.Wanted(
         targets=targets,
         command=options.get("command", ()),

@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from facevalue._base.reveal import reveal
@@ -23,11 +24,14 @@ _SECRET_WORD = (
     r"(?:(?<!max[-_])tokens?|secrets?|passw(?:or)?ds?|passphrase|credentials?|authorization|cookies?"
     r"|signature|keys?|(?<![a-z])(?:auth|bearer|pass|pat|pwd?|sig|jwt|dsn))"
 )
-# After one of these, even a short value is a secret. After a mere "key", it may be the name of a column.
-_PASSWORD_WORD = r"(?:token|secret|pass(?:w(?:or)?d|phrase)?|pwd?|(?:api|access|private)[-_]?key)s?"
 _SECRET_NAME = re.compile(rf"(?i){_SECRET_WORD}(?:[-_]?(?:\d+|id|value))?$")
 _SCHEME = r"(?:Bearer|Basic|Token) +"
-# It ends where a shell would begin to read code.
+# After one of these, even a short value is a secret. After a mere "key", it may be the name of a column.
+_BEFORE_PASSWORD = re.compile(
+    r"(?i)(?:(?:token|secret|pass(?:w(?:or)?d|phrase)?|pwd?|(?:api|access|private)[-_]?key)s?"
+    rf"\W{{1,8}}(?:{_SCHEME}|.*,)?|://[^/:]*:)\Z"
+)
+# A word ends where a shell would begin to read code.
 _WORD = r"""[^\s;&|<>(){}`$'"\\]+"""
 
 # In each, group 1 is the secret.
@@ -281,9 +285,10 @@ def _is_distinctive(value: str, settings: str) -> bool:
     # A password such as "postgres" or "100000" is also something that the server has honest reasons to say.
     if re.fullmatch(r"[A-Z]?[a-z]+|[A-Z]+|\d{,7}", value):
         return False
-    escaped = re.escape(value)
-    as_password = rf"(?i){_PASSWORD_WORD}\W{{1,8}}(?:{_SCHEME}|[^\n]{{0,200}},)?{escaped}|:{escaped}@"
-    return re.search(as_password, settings) is not None
+    return any(
+        _BEFORE_PASSWORD.search(settings, max(start - 100, 0), start)
+        for start, _ in islice(_occurrences(settings, [value]), 10)
+    )
 
 
 def _spellings(value: str) -> set[str]:
