@@ -3,13 +3,18 @@
 import re
 from pathlib import Path
 
+import click
 from hypothesis import given
 from hypothesis import strategies as st
 
+from facevalue._policy.review import Review
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.kinds import Item
 from facevalue._reports.layout import Row
 from facevalue._reports.passages import text_lines
+from facevalue._reports.review import review_lines
 
-from support import HI, invoke
+from support import HI, invoke, tool
 
 LINES = [f"Rule {number}." for number in range(1, 31)]
 
@@ -33,7 +38,7 @@ def test_a_file_has_line_numbers_and_a_finding_has_its_place():
         "     5 │ ⟦9 empty lines⟧",
         "    14 │ Go on.",
     ]
-    assert "file &#34;AGENTS.md&#34;, line 4" in review(lines, "--html", "-")
+    assert "file &#34;AGENTS.md&#34;, line 4, column 9" in review(lines, "--html", "-")
 
 
 def test_a_change_is_a_line_diff_with_context():
@@ -74,6 +79,22 @@ def test_every_line_that_a_diff_does_not_mark_was_approved(old, new):
     assert len(left) - len(kept) == sum(line.sign == "~" for line in lines)
     remaining = iter(left)
     assert all(text in remaining for text in kept)
+
+
+def test_a_skill_is_followed_by_its_files_and_shares_their_errors():
+    uri = "skill://pdf/SKILL.md"
+    body = Item("file", uri, {"uri": uri, "text": f"# PDF\r\nReads.{HI}"}, pinnable=False)
+    snapshot = Snapshot("s", [{"tools": [tool()], "skills": [{"uri": uri}]}], files={("skill", uri): [body]})
+    shown = click.unstyle("\n".join(review_lines(Review(snapshot, None), 100)))
+    assert f'--> s: file "{uri}", line 2, column 7' in shown
+    assert shown[shown.index(f"\nskill {uri}") :].splitlines()[2:8] == [
+        "  It has an error, or one of its files has.",
+        "",
+        f"file {uri}",
+        "    1 │ # PDF",
+        "    2 │ Reads.⟦hidden: hi⟧",
+        "  ⟦Its lines end in CRLF.⟧",
+    ]
 
 
 def test_a_file_that_is_not_text_is_said_to_be_not_reviewed():

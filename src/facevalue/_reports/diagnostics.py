@@ -91,7 +91,8 @@ def place_of(finding: ItemFinding) -> str:
     """The item, and the field or the line within it."""
     if finding.item.kind == "file" and finding.path == ("text",) and finding.text:
         line = finding.text.count("\n", 0, finding.start) + 1
-        return f"{finding.item.label}, line {line:,}"
+        column = finding.start - finding.text.rfind("\n", 0, finding.start)
+        return f"{finding.item.label}, line {line}, column {column}"
     where, cut = short_pointer(finding.path, 200)
     field = f"{', in the key' if finding.in_key else ' at'} {reveal(where)}{'... (cut)' * cut}"
     return finding.item.label + (field if where else "")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from facevalue._base.reveal import counted
 from facevalue._reports.diagnostics import contents_of
-from facevalue._reports.layout import fits_heading
+from facevalue._reports.layout import Row, fits_heading
 from facevalue._reports.repeats import Line
 from facevalue._reports.view import Card, View, listed
 
@@ -106,7 +106,13 @@ def _how_many(cards: list[Card]) -> str:
 
 
 def _words(lines: Iterable[Line]) -> int:
-    return sum(len(_WORD.findall(line.row.text)) for line in lines if line.row.text)
+    return sum(len(_WORD.findall(text)) for line in lines for text in _to_read(line.row))
+
+
+def _to_read(row: Row) -> list[str]:
+    """A row's text. Of a document that changed, only the lines that are new."""
+    approved = set(row.was.split("\n")) if row.numbered and row.was else set()
+    return [line for line in (row.text or "").split("\n") if line not in approved]
 
 
 def _how_much(view: View) -> str:

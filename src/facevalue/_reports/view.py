@@ -189,7 +189,7 @@ def _title_and_name(entry: ReviewItem, number: int) -> tuple[str, str]:
     if entry.kind != "server":
         name = entry.name if fits_heading(entry.name) else f"(item {number})"
         title = f"{entry.kind} {name}"
-        return title, name if entry.kind == "tool" else title
+        return title, name if entry.kind in ("tool", "file") else title
     if entry.item.pinnable:
         return _SERVER_PARTS[entry.name], f"the {_SERVER_PARTS[entry.name]}"
     # A review connects in both eras, so it may have two handshakes to tell apart.
