@@ -136,3 +136,10 @@ def test_real_upgrades_fit_a_comment():
     done = invoke("diff", "old", "new", "--format", "markdown")
     assert done.exit_code == 0 and len(done.stdout.encode()) < 65_536
     assert len(assert_only_code_holds_outside_text(done.stdout)) == 2
+
+
+def test_it_says_that_a_skills_text_is_not_in_the_lock():
+    skill = {"uri": "skill://k", "resources": [{"uri": "skill://k", "digest": "sha256:0"}]}
+    new = write_json(Path("new"), {"version": 1, "servers": {"s": {"skills": {"skill://k": [skill]}}}})
+    done = invoke("diff", "/dev/null", new)
+    assert done.exit_code == 0 and "only the digests" in done.stdout and "FAILED" not in done.stdout

@@ -118,3 +118,11 @@ def test_a_tool_that_differs_between_two_listings_is_not_its_own_twin():
 
     assert twins({"tools": [tool("a", "One.")]}) == 0
     assert twins({"tools": [tool("a", "One.")], "nextCursor": "2"}) == 1
+
+
+def test_a_skill_whose_text_is_not_there_is_neither_checked_nor_approvable():
+    result = {"skills": [SKILL], "tools": [tool()]}
+    review = reviewed(result)
+    assert names(review.pending) == ["add"] and "live server" in review.items[1].obstacle
+    assert review.status == "not-checked"
+    assert reviewed(result, locked(result, files={("skill", SKILL["uri"]): []})).status == "checked"

@@ -41,6 +41,7 @@ def compare(old: Mapping[str, Approval], new: Mapping[str, Approval]) -> list[Se
         # Without the forms that it keeps, an item's new form is shown as a change to them.
         listed = {key: added[key] or forms for key, forms in after.forms.items()}
         snapshot = Snapshot(name, _results(listed, {kind for kind, _ in before.forms}))
+        snapshot.files = {key: [] for key in listed if key[0] == "skill"}  # A note says that they are absent.
         # A resource in a lock is approved, whether or not the others are pinned.
         review = Review(snapshot, replace(before, pin_resources=True))
         change = ServerChange(state, review, list(_notes(before, after, added)) if name in new else [])
@@ -76,6 +77,8 @@ def _notes(before: Approval, after: Approval, added: Mapping[Key, list[Any]]) ->
         yield f"Concrete resources are {'now' if after.pin_resources else 'no longer'} pinned."
     for key, forms in after.forms.items():
         label = Item(*key, None).label
+        if added[key] and key[0] == "skill":
+            yield f"A lock holds only the digests of {label}. Read its text with `facevalue review`."
         if added[key] and (kept := len(forms) - len(added[key])):
             yield f"The lock also keeps {counted(kept, 'older form')} of {label}."
         elif not added[key] and (dropped := len(_not_in(after, key, before.forms[key]))):
