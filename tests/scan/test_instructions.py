@@ -158,6 +158,13 @@ def test_an_update_of_a_plugin_is_a_change_to_its_skill():
     }
 
 
+def test_every_installed_version_of_a_plugin_is_read():
+    cache = "~/.claude/plugins/cache/market/docs"
+    os.utime(put(f"{cache}/1.0.0/agents/a.md", HI).parents[1], (1, 1))
+    put(f"{cache}/1.1.0/agents/a.md")
+    assert (scanned()[0], list(values())) == (1, [f"{cache}/1.0.0/agents/a.md", f"{cache}/*/agents/a.md"])
+
+
 @pytest.mark.parametrize(
     ("written", "followed"),
     [

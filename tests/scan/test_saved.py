@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.kinds import Item
+from facevalue._store import saved
+
 from support import HI, invoke, rules_of, run, scan, shared, tool, write_json
 
 TOOLS = [tool("ok", "می\u200cروم"), tool("add", inputSchema={"type": "object", "title": "Adds." + HI})]
@@ -260,6 +264,22 @@ def test_nothing_to_scan_is_not_success():
     assert invoke("scan", "empty").exit_code == 3
     assert invoke("scan").exit_code == 3
     assert invoke("review", "--html", "a.html").exit_code == 3 and not Path("a.html").exists()
+
+
+def test_what_was_not_read_and_a_skills_files_survive_saving():
+    skill = {"uri": "skill://a/SKILL.md", "resources": []}
+    key = ("skill", skill["uri"])
+    file = Item("file", skill["uri"], {"uri": skill["uri"], "text": HI}, pinnable=False)
+    snapshot = Snapshot("s", [{"skills": [skill], "resources": []}], unread={"resource": "it is long"})
+    snapshot.files, snapshot.obstacles = {key: [file]}, {key: "a digest is wrong"}
+    text = saved.dump([snapshot])
+    code, [server] = scanned(text)
+    assert (code, server["status"], rules_of(server)) == (1, "not-checked", ["tag-characters"])
+    assert saved.load(json.loads(text))[0].obstacles == snapshot.obstacles
+    for field in ("unread", "obstacles", "skillFiles"):
+        damaged = json.loads(text)
+        damaged["servers"][0][field] = [[1]]
+        assert "damaged" in scanned(json.dumps(damaged))[1][0]["reason"]
 
 
 def test_a_version_1_saved_listing_opens():

@@ -1,17 +1,16 @@
 """Listing the servers among the targets. Consent comes first: see `consent.py`."""
 
 import asyncio
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 
 from facevalue._app.targets import Target, by_endpoint
 from facevalue._base import limits
-from facevalue._base.reveal import reveal
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.endpoint import Remote
 from facevalue._secrets.secrets import show
 from facevalue._sources.live import Request, take_snapshot
+from facevalue._store.shell import command_line
 
 _AT_ONCE = 10
 _LOGIN_SECONDS = 300
@@ -57,9 +56,9 @@ async def list_servers(
     # One at a time, since each login opens the browser.
     for request, group in requests.items():
         result = taken[request]
-        if (result.needs_login and (login or may_log_in(group[0].snapshot.name))) or (
-            login and not result.reason
-        ):
+        # A server may offer a login that it did not demand.
+        is_offered = login and not result.reason
+        if is_offered or (result.needs_login and (login or may_log_in(group[0].snapshot.name))):
             result = await take_snapshot(request._replace(login=True, seconds=max(seconds, _LOGIN_SECONDS)))
         for target in group:
             _fill(target, result)
@@ -77,6 +76,6 @@ def _fill(target: Target, result: Snapshot) -> None:
 def _login_command(target: Target) -> str:
     snapshot = target.snapshot
     if snapshot.file:
-        return reveal(shlex.join(["facevalue", "login", snapshot.file, "--name", snapshot.name[:200]]))
+        return command_line(["facevalue", "login", snapshot.file, "--name", snapshot.name[:200]])
     assert isinstance(target.endpoint, Remote)
     return f"facevalue login {show(Remote(target.endpoint.url), target.also_secret)}"

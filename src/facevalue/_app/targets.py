@@ -161,14 +161,11 @@ def targets_in(path: Path, limit: int = limits.MESSAGE_BYTES, env: Pairs = ()) -
 
 
 def _discovered(env: Pairs) -> Iterator[Target]:
-    from facevalue._configs.discovery import discover
-    from facevalue._configs.reading import NotAConfig, read_config
+    from facevalue._configs.survey import survey
 
-    for path in discover():
-        try:
-            yield from (target_of(entry, env) for entry in read_config(path, machine=_machine(env)))
-        except Unreadable as error:
-            yield _failure(path, "it names no servers" if isinstance(error, NotAConfig) else str(error))
+    found = survey(machine=_machine(env))
+    yield from (target_of(entry, env) for entry in found.entries)
+    yield from (_failure(path, str(error)) for path, error in found.unread)
 
 
 def _machine(env: Pairs) -> "Machine":
@@ -185,7 +182,7 @@ def target_of(entry: "Entry", env: Pairs = ()) -> Target:
 
     project = f", project {brief(entry.project)}" if entry.project else ""
     snapshot = Snapshot(
-        (entry.wrapped and entry.wrapped.name) or entry.name,
+        entry.lock_name,
         reason=entry.problem,
         origin=f"{entry.host}, {reveal(short_path(entry.path))}{project}",
         file=None if str(entry.path) == "-" else str(entry.path),

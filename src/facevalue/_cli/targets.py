@@ -6,10 +6,7 @@ from typing import Any
 
 import click
 
-from facevalue._app import targets as app
-from facevalue._app.targets import Target as Target
-from facevalue._app.targets import find_targets as find_targets
-from facevalue._app.targets import targets_in
+from facevalue._app.targets import Wanted, find_targets
 from facevalue._base import limits
 from facevalue._base.reveal import brief
 from facevalue._cli.options import connection_options, together
@@ -43,7 +40,7 @@ target_options = together(
 )
 
 
-def wanted_from(options: Mapping[str, Any], lock: str | None = None) -> app.Wanted:
+def wanted_from(options: Mapping[str, Any], lock: str | None = None) -> Wanted:
     """What the values of `target_options` or `remote_target_options` ask for."""
     targets = options["targets"]
     if targets and _is_a_command(targets[0]):
@@ -51,7 +48,7 @@ def wanted_from(options: Mapping[str, Any], lock: str | None = None) -> app.Want
     if (options["header"] or options["header_env"]) and not any(map(is_url, targets)):
         raise click.UsageError("--header is sent only to a URL that you give. Add the URL.")
     headers, header_secrets = headers_from(options["header"], options["header_env"], os.environ)
-    return app.Wanted(
+    return Wanted(
         targets=targets,
         command=options.get("command", ()),
         env=tuple(map(_variable, options.get("env", ()))),
@@ -63,7 +60,7 @@ def wanted_from(options: Mapping[str, Any], lock: str | None = None) -> app.Want
     )
 
 
-def snapshots_of(wanted: app.Wanted, *, thorough: bool = False) -> list[Snapshot]:
+def snapshots_of(wanted: Wanted, *, thorough: bool = False) -> list[Snapshot]:
     """Find the servers, ask for consent, and list them."""
     targets = find_targets(wanted)
     if not targets:
@@ -95,8 +92,3 @@ def _variable(text: str) -> tuple[str, str]:
     if not name or (not given and name not in os.environ):
         raise click.UsageError(f'--env "{brief(name)}" is not set. Set it, or write --env NAME=VALUE.')
     return name, value if given else os.environ[name]
-
-
-# The names that review, approve and login still import.
-Wanted: Any = lambda **options: wanted_from(options)  # noqa: E731
-from_file = targets_in

@@ -14,7 +14,6 @@ from facevalue._app.targets import Target, Wanted, by_endpoint, without_repeats
 from facevalue._base.reveal import brief, counted
 from facevalue._policy.snapshot import Snapshot
 from facevalue._reports.terminal import styled
-from facevalue._transport import sdk
 
 
 def has_terminal() -> bool:
@@ -29,7 +28,6 @@ def visit(targets: list[Target], wanted: Wanted, *, thorough: bool, login: bool 
         targets = with_consent(targets, _ask if has_terminal() else None)
     if not by_endpoint(targets):
         return [target.snapshot for target in targets]
-    sdk.prepare()
     with _progress(quiet=login) as on_progress:
         from facevalue._app.listing import list_servers
 

@@ -4,6 +4,7 @@ Hosts read each other's folders, and more of them with each release. So every ki
 in every host's folder, which finds a few that no host loads.
 """
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ _COLLECTIONS = (
 )
 _NOT_SEARCHED = (".git", "node_modules", ".venv", "site-packages", "__pycache__")
 # An update installs a plugin in a new folder, named after its version.
-_PLUGIN_VERSION = re.compile(r"(/plugins/cache/[^/]+/[^/]+/)[^/]+")
+_IN_A_PLUGIN = re.compile(r"(?P<plugin>.*?/plugins/cache/[^/]+/[^/]+)/(?P<version>[^/]+)(?P<rest>.*)", re.S)
 
 
 class Places:
@@ -41,6 +42,7 @@ class Places:
         self._machine = machine or Machine.current()
         self.root = self._machine.projects()[-1]
         self._home = Path(os.path.abspath(self._machine.home))
+        self._newest_version = functools.cache(_newest_version)
 
     def is_in_project(self, path: Path) -> bool:
         """A host's folder in the home is the user's, even when the home is the working folder."""
@@ -52,16 +54,19 @@ class Places:
         """A name that is the same on every machine, from every subfolder, and after a plugin's update."""
         if self.is_in_project(path):
             return path.relative_to(self.root).as_posix()
+        inside = _IN_A_PLUGIN.fullmatch(path.as_posix())
+        if inside and inside["version"] == self._newest_version(inside["plugin"]):
+            path = Path(f"{inside['plugin']}/*{inside['rest']}")
         is_in_home = path.is_relative_to(self._home)
-        name = f"~/{path.relative_to(self._home).as_posix()}" if is_in_home else path.as_posix()
-        return _PLUGIN_VERSION.sub(r"\1*", name, count=1)
+        return f"~/{path.relative_to(self._home).as_posix()}" if is_in_home else path.as_posix()
 
     def path_of(self, name: str) -> Path:
         """The path that a name stands for now. Nothing need be there."""
         path = Path(os.path.abspath(self._home / name[2:] if name.startswith("~/") else self.root / name))
-        plugin, star, rest = path.as_posix().partition("/*/")
-        version = _current_version(Path(plugin)) if star else None
-        return version / rest if version else path
+        inside = _IN_A_PLUGIN.fullmatch(path.as_posix())
+        if inside and inside["version"] == "*":
+            return Path(f"{inside['plugin']}/{self._newest_version(inside['plugin'])}{inside['rest']}")
+        return path
 
     def boundary_of(self, path: Path) -> Path:
         """How far its links and imports are followed. A project must not get a user's files into its lock."""
@@ -149,15 +154,17 @@ def _plugins_in(host: Path) -> Iterator[Path]:
     for pattern in _PLUGINS:
         # Cursor keeps the editor's own extensions there, which are programs.
         if pattern != "extensions/*" or host.name == ".gemini":
-            for plugin in filter(os.path.isdir, sorted(host.glob(pattern))):
-                if pattern != _PLUGINS[0] or plugin == _current_version(plugin.parent):
-                    yield plugin
+            yield from filter(_is_installed, sorted(host.glob(pattern)))
 
 
-def _current_version(plugin: Path) -> Path | None:
+def _is_installed(plugin: Path) -> bool:
     """Claude Code keeps a replaced version for some days, and marks it."""
-    versions = [path for path in plugin.glob("*") if path.is_dir() and not (path / ".orphaned_at").exists()]
-    return max(versions, key=os.path.getmtime, default=None)
+    return os.path.isdir(plugin) and not os.path.exists(plugin / ".orphaned_at")
+
+
+def _newest_version(plugin: str) -> str:
+    """Projects can have different versions of one plugin. The others keep their versions in their names."""
+    return max(filter(_is_installed, Path(plugin).glob("*")), key=os.path.getmtime, default=Path("*")).name
 
 
 def _distinct(paths: list[Path]) -> list[Path]:

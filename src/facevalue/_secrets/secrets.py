@@ -256,11 +256,11 @@ def _values(endpoint: Endpoint, also: Iterable[str]) -> Iterator[tuple[str, bool
 
 def _settings(endpoint: Endpoint) -> str:
     """Each name beside its value, as one text."""
-    if isinstance(endpoint, Remote):
-        words, pairs = (endpoint.url,), (*endpoint.headers, ("secret", endpoint.oauth.client_secret))
-    else:
-        words, pairs = endpoint.argv, endpoint.env
-    return "\n".join([*words, *map("=".join, pairs)])
+    if isinstance(endpoint, Local):
+        return "\n".join([*endpoint.argv, *map("=".join, endpoint.env)])
+    return "\n".join(
+        [endpoint.url, *map("=".join, endpoint.headers), f"secret={endpoint.oauth.client_secret}"]
+    )
 
 
 def _secret_paths(settings: str) -> Iterator[str]:

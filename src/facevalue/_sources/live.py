@@ -1,6 +1,5 @@
 """Taking a snapshot of a running server."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
@@ -42,10 +41,6 @@ class Request(NamedTuple):
     thorough: bool = False
     # Open the browser first, if the server wants or offers a login.
     login: bool = False
-
-
-def take_snapshots(requests: list[Request], _on_done: object) -> list[Snapshot]:
-    return [asyncio.run(take_snapshot(request)) for request in requests]
 
 
 async def take_snapshot(request: Request) -> Snapshot:
