@@ -196,7 +196,7 @@ def test_too_many_resources_do_not_stop_the_approval_of_a_tool():
     server = Scripted(tools=[tool()], resources=[{"uri": f"a://{n}"} for n in range(1_200)], page_size=1)
     done = invoke("approve", "--name", "s", "--yes", "--", *server.argv)
     assert (done.exit_code, list(approved())) == (0, ["add"])
-    assert "resources was not read to the end" in " ".join(done.stdout.split())
+    assert "was not read to the end" in " ".join(done.stdout.split())
 
 
 def test_a_server_that_repeats_its_secret_cannot_be_approved():

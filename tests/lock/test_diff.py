@@ -75,11 +75,7 @@ def test_a_second_form_is_shown_as_a_change_and_dropping_one_is_said():
 
     [item] = servers_in("one", "two")["s"]["items"]
 
-    assert (item["state"], item["changes"][0]["new"], item["findings"][0]["rule"]) == (
-        "changed",
-        "In Tokyo.",
-        "changed",
-    )
+    assert (item["state"], item["changes"][0]["new"], item["findings"]) == ("changed", "In Tokyo.", [])
     assert "also keeps 1 older form" in invoke("diff", "one", "two").stdout
     assert "drops 1 form" in invoke("diff", "two", "one").stdout
 

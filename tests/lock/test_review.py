@@ -126,3 +126,10 @@ def test_a_skill_whose_text_is_not_there_is_neither_checked_nor_approvable():
     assert names(review.pending) == ["add"] and "live server" in review.items[1].obstacle
     assert review.status == "not-checked"
     assert reviewed(result, locked(result, files={("skill", SKILL["uri"]): []})).status == "checked"
+
+
+def test_a_crowd_of_resources_that_are_not_pinned_does_not_bury_an_approval():
+    resources = [{"uri": f"a://{number}"} for number in range(60)] + [{"uri": "a://bad", "name": HI}]
+    review = reviewed({"resources": resources, "tools": [tool()]})
+    assert (names(review.shown), review.unpinned, review.status) == (["add", "a://bad"], 60, "checked")
+    assert len(Review(review.snapshot, None).shown) == 62

@@ -38,6 +38,7 @@ class ReviewItem:
 
     `name`, `value` and `changes` are exactly what the server sent, so `reveal` their text before you
     show it. A change has `pointer`, `action`, `old` and `new`. A removed item has its approved `value`.
+    `findings` are about its text, and leave out what `state` and `changes` say.
     """
 
     kind: str
@@ -161,10 +162,12 @@ def _public(
     made = core.Review(replace(snapshot, name="server" if name is None else name), approval)
     items = {}
     for each in listed(made):
+        if each.kind == "server" and not (each.item.pinnable or each.findings):
+            continue  # The rest of a result is never pinned, so there is nothing to ask about it.
         # The caller gets copies, so that nothing it does to them can change what is approved.
         record = _copy(item_record(made, each))
         changes = tuple(Change(**change) for change in record["changes"])
-        found = tuple(map(as_finding, each.findings))
+        found = tuple(map(as_finding, each.own_findings))
         items[ReviewItem(each.kind, each.name, record["state"], record["value"], changes, found)] = each
     findings = made.findings.public()
     if made.reason:

@@ -1,7 +1,6 @@
 """`facevalue approve`."""
 
 import os
-import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,6 +21,7 @@ from facevalue._policy.snapshot import Snapshot
 from facevalue._reports.terminal import styled
 from facevalue._store import waiting
 from facevalue._store.lock import LockPath, find_lock, read_lock
+from facevalue._store.shell import command_line
 
 _OBSTACLES_NAMED = 10
 
@@ -128,7 +128,7 @@ def _warn_of_lock_above(lock: str) -> None:
     """A proxy takes the nearest lock, so a new one in a subfolder would hide the repository's."""
     if not os.path.lexists(lock) and (above := find_lock(lock)).exists():
         warn("This makes a second lock, which hides the one in a folder above.")
-        click.echo(f"To approve in that one, use --lock {_quoted(os.path.relpath(above))}\n")
+        click.echo(f"To approve in that one, use --lock {command_line([os.path.relpath(above)])}\n")
 
 
 def _name_other_locks(snapshots: Sequence[Snapshot], lock: str) -> None:
@@ -137,8 +137,4 @@ def _name_other_locks(snapshots: Sequence[Snapshot], lock: str) -> None:
         for other in dict.fromkeys(snapshot.proxy_locks):
             if os.path.realpath(find_lock(other)) != os.path.realpath(lock):
                 warn(f'The proxy for "{brief(snapshot.name, 60)}" reads another lock.')
-                click.echo(f"To approve there, use --lock {_quoted(other)}")
-
-
-def _quoted(path: str) -> str:
-    return reveal(shlex.quote(path))
+                click.echo(f"To approve there, use --lock {command_line([other])}")

@@ -28,6 +28,8 @@ from facevalue._secrets.masking import MASK_SIGN
 
 # Each removed item is compared with each new one, to find a renaming.
 _MOST_PAIRINGS = 400
+# Past this many, resources that are not pinned would bury what a person is asked to approve.
+_MOST_UNPINNED_RESOURCES = 50
 _MASKS_IN_JSON = (MASK_SIGN, to_json(as_tags(MASK_SIGN)).strip('"'))
 
 
@@ -64,6 +66,11 @@ class ReviewItem:
     @property
     def value(self) -> Any:
         return self.item.value
+
+    @property
+    def own_findings(self) -> list[ItemFinding]:
+        """Its findings, less those that only repeat `state` and `changes`."""
+        return [finding for finding in self.findings if finding.rule not in (*DRIFT, "removed")]
 
     @property
     def needs_approval(self) -> bool:
@@ -172,6 +179,14 @@ class Review:
         return sum(each.too_large for each in self.items)
 
     @property
+    def unpinned(self) -> int:
+        """How many resources were checked, and are left out because the lock does not pin them."""
+        return sum(
+            each.kind == "resource" and not (each.shown or each.too_large) and each.state == "unapproved"
+            for each in self.items
+        )
+
+    @cached_property
     def counts(self) -> dict[str, int]:
         """How many items there are of each kind that was listed."""
         counts = Counter(item.kind for item in self.snapshot.items)
@@ -283,6 +298,8 @@ class Review:
         """For an item that is not held to a lock and has no finding. A first review shows it."""
         if item.kind == "file":
             return True
+        if item.kind == "resource" and self.approval and self.counts["resource"] > _MOST_UNPINNED_RESOURCES:
+            return False
         is_first = self.approval is None or not self.approval.forms
         return is_first and (item.pinnable or not is_bookkeeping(item.value))
 

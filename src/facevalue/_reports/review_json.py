@@ -42,7 +42,7 @@ def item_record(review: Review, each: ReviewItem) -> dict[str, Any]:
         "obstacle": each.obstacle,
         "value": None if each.too_large else each.value,
         "changes": [change_record(change) for change in each.changes if each.state == "changed"],
-        "findings": [as_record(finding) for finding in each.findings],
+        "findings": [as_record(finding) for finding in each.own_findings],
     }
 
 
