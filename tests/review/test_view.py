@@ -297,7 +297,7 @@ def test_near_twins_render_differently():
         [{}],
         True,
     ]
-    twins += ["a\nb", "a b", "a\r\nb", "a\tb", {"a": "b"}, {"a": 'b" c="d'}, {"a": "b", "c": "d"}]
+    twins += ["a\nb", "a b", "a\r\nb", "a\r\r\nb", "a\tb", {"a": "b"}, {"a": 'b" c="d'}, {"a": "b", "c": "d"}]
     items = [tool(x=value) for value in twins]
     for required in ([], ["a"], ["a", "a"], ["a", "b"], ["a", "c"], ["c"], None):
         properties = {"a": {}, "b": {}}

@@ -27,7 +27,7 @@ class TextLine(NamedTuple):
 def text_lines(row: Row, *, quiet: bool) -> Iterator[TextLine]:
     """With `quiet`, a note on the item tells of CRLF and tabs, so they are not marked."""
     text, was = row.text or "", row.was
-    if quiet:
+    if quiet and row.numbered:
         text, was = text.replace("\r\n", "\n"), was and was.replace("\r\n", "\n")
     if not row.numbered:
         spans = marked(text, quiet=quiet) if was is None else word_diff(was, text, quiet=quiet)

@@ -9,7 +9,7 @@ from facevalue._policy.review import Review, ReviewItem
 from facevalue._reports.changes import change_rows
 from facevalue._reports.layout import Row, fits_heading, item_rows
 from facevalue._reports.marks import TAB
-from facevalue._reports.repeats import Repeat, Repeats, unfolded
+from facevalue._reports.repeats import Line, Repeat, Repeats, unfolded
 from facevalue._rules.findings import ItemFinding
 
 _STATES = {"unapproved": "new", "changed": "changed", "removed": "removed"}
@@ -33,19 +33,7 @@ class Card:
         self.shared: dict[Repeat, tuple[Row, ...]] = {}  # Its changes that an earlier card shows.
         self.change_lines = list(unfolded(self.changes))
         self.whole_lines = list(unfolded(self.whole))
-        texts = [
-            text
-            for line in (*self.change_lines, *self.whole_lines)
-            for text in (line.row.text, line.row.was)
-            if text
-        ]
-        # One note stands for the marks of CRLF and tabs, unless line ends are mixed: that could be a pattern.
-        ends = sum(text.count("\n") for text in texts)
-        crlfs = sum(text.count("\r\n") for text in texts)
-        self.quiet = crlfs in (0, ends)
-        has_tabs = any("\t" in text for text in texts)
-        notes = ["Its lines end in CRLF."] * bool(crlfs) + [f"{TAB} is a tab."] * has_tabs
-        self.note = " ".join(notes) if self.quiet else ""
+        self.quiet, self.note = _blanks_in([*self.change_lines, *self.whole_lines])
 
     @property
     def state(self) -> str:
@@ -61,7 +49,7 @@ class Card:
     @property
     def shows_both(self) -> bool:
         """Whether the whole item follows a list of its changes."""
-        return bool(self.whole) and len(self.changes) > bool(self.entry.successor_of)
+        return bool(self.whole) and any(row.look.startswith("is-") for row in self.changes)
 
     @property
     def warnings(self) -> list[str]:
@@ -104,25 +92,12 @@ class View:
         return [finding for entry in self.review.items if entry.too_large for finding in entry.findings]
 
     def _fold(self, cards: list[Card]) -> None:
-        having: dict[Row, list[Card]] = defaultdict(list)
-        for card in cards:
-            for row in card.changes if card.state == "changed" else ():
-                having[row].append(card)
-        # Changes that the same items have are one group.
-        groups: dict[tuple[Card, ...], list[Row]] = defaultdict(list)
-        for row, owners in having.items():
-            if len(owners) > 1:
-                groups[tuple(owners)].append(row)
-        groups_of: dict[Card, list[tuple[Row, ...]]] = defaultdict(list)
-        for sharers, rows in groups.items():
-            for card in sharers:
-                groups_of[card].append(tuple(rows))
+        groups_of = _shared_changes(cards)
         repeats = Repeats()
         for card in cards:
             shared = {row for group in groups_of[card] for row in group}
-            card.change_lines = list(
-                repeats.folded((row for row in card.changes if row not in shared), card.name)
-            )
+            own = [row for row in card.changes if row not in shared]
+            card.change_lines = list(repeats.folded(own, card.name))
             for group in groups_of[card]:
                 drawn = repeats.folded_together(group, card.name)
                 if isinstance(drawn, Repeat):
@@ -149,6 +124,33 @@ def listed(names: list[str], most: int) -> str:
     """Names with commas, and a count in place of those past `most`."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def _blanks_in(lines: list[Line]) -> tuple[bool, str]:
+    """Whether one note may stand for the marks of CRLF and tabs, and that note."""
+    texts = [text for line in lines for text in (line.row.text, line.row.was) if text]
+    crlfs = sum(text.count("\r\n") for text in texts)
+    if 0 < crlfs < sum(text.count("\n") for text in texts):
+        return False, ""  # Mixed line ends could be a pattern, so each is marked.
+    has_tabs = any("\t" in text for text in texts)
+    return True, " ".join(["Its lines end in CRLF."] * bool(crlfs) + [f"{TAB} is a tab."] * has_tabs)
+
+
+def _shared_changes(cards: list[Card]) -> dict[Card, list[tuple[Row, ...]]]:
+    """Each card's changes that other cards have too. Those that the same cards have are one group."""
+    having: dict[Row, list[Card]] = defaultdict(list)
+    for card in cards:
+        for row in card.changes if card.state == "changed" else ():
+            having[row].append(card)
+    groups: dict[tuple[Card, ...], list[Row]] = defaultdict(list)
+    for row, owners in having.items():
+        if len(owners) > 1:
+            groups[tuple(owners)].append(row)
+    groups_of: dict[Card, list[tuple[Row, ...]]] = defaultdict(list)
+    for sharers, rows in groups.items():
+        for card in sharers:
+            groups_of[card].append(tuple(rows))
+    return groups_of
 
 
 def _reminder(rows: tuple[Row, ...]) -> str:
