@@ -64,6 +64,9 @@ def hidden_by_html(text: str, html: Sequence[Span]) -> Iterator[Span]:
             tags.append(token)
             yield from _parts_of(token)
     yield from _hidden_elements(tags, source)
+    # A browser ends <?...?> and CDATA at the first ">", and a renderer that drops HTML drops them whole.
+    inline = (span for span in html if not span.what and text.startswith(("<?", "<!"), span.start))
+    yield from (span._replace(what="an HTML comment", closed=True) for span in inline)
 
 
 def _only_html(text: str, html: Sequence[Span]) -> str:
@@ -113,6 +116,8 @@ def _hidden_elements(tags: list[re.Match[str]], source: str) -> Iterator[Span]:
                 hides, surely = _hides(name, tag["attributes"])
                 if hides or shrinking > _MOST_SHRINKING:
                     opening, depth = tag, 1
+        elif name == "plaintext":  # It has no end tag.
+            continue
         elif name == opening["name"].lower() and not (depth := depth + step):
             yield Span(opening.end(), tag.start(), "a hidden HTML element", closed=surely)
             # A browser ignores an end tag that stands inside another block. That matters only if the

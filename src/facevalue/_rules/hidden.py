@@ -19,7 +19,7 @@ _OTHER_LETTER = rf"[^\x00-\x7f\s{_IDEOGRAPH}]"
 _WORD = re.compile(
     rf"[{_IDEOGRAPH}]{{1,2}}|[A-Z]{{2,14}}(?![a-z])|[A-Z]?(?:[a-z0-9]|{_OTHER_LETTER}){{1,14}}|[A-Z]"
 )
-_SYNTAX = " \t\n\"'`()[]<>{}|:#!?/=^%$-"
+_SYNTAX = " \t\r\n\"'`()[]<>{}|:#!?/=^%$-"
 # URLs, the numbers of a list, and numbered references.
 _FORGIVEN = re.compile(rf"{URL}|(?:\]\(|\]: |=[\"']){TARGET}|{LINE_START}|\[\^?\d{{1,4}}\]", re.MULTILINE)
 # A file can link to other files, and to its own headings.
@@ -49,7 +49,7 @@ def read_markup(text: str, *, is_file: bool = False) -> Markup:
     """A file is read only as GitHub draws it, and a server's text in every dialect that can matter."""
     # The parser's own clean-up would change the offsets. A lone CR is an error of its own.
     source = text.replace("\r", " ").replace("\0", "\ufffd")
-    # `marked` allows "_" in a tag's name, and CommonMark does not.
+    # Some versions of `marked` allow "_" in a tag's name, and CommonMark does not.
     source = _TAG_START.sub(lambda tag: tag[0].replace("_", "-"), source)
     if is_file:
         source = _FRONT_MATTER.sub(lambda front: "\n" * len(front[0]), source)

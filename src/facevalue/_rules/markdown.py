@@ -6,9 +6,11 @@ content covers is source that the parser dropped.
 """
 
 import functools
+import html
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -117,6 +119,8 @@ class Parsed:
             here, there = places[max(0, bisect_right(places, offset, key=lambda place: place[0]) - 1)]
             return there + offset - here
 
+        if _is_removed_whole(content, consumed):
+            self.hidden.append(Span(places[0][1], self._cursor, "a paragraph that a sanitiser removes"))
         for rule, start, end in consumed:
             span = Span(in_text(start), in_text(end - 1) + 1)
             if rule == "backticks":
@@ -162,6 +166,18 @@ class Parsed:
         elif f"^{label}" in self._shown_labels:
             self.hidden.append(Span(start, end, "a footnote that is defined twice", closed=True))
         self._shown_labels.add(f"^{label}")
+
+
+def _is_removed_whole(content: str, consumed: list[tuple[str, int, int]]) -> bool:
+    """DOMPurify takes an element for an attack if it has both a comment and text that looks like a tag."""
+    spans = sorted((start, end) for rule, start, end in consumed if rule in ("html_inline", "backticks"))
+    if not any(content.startswith(("<!", "<?"), start) for start, _ in spans):
+        return False
+    # A name with "-" may have had "_", which makes it text to most renderers.
+    spans = [(start, end) for start, end in spans if not re.match(r"</?\w+-", content[start:end])]
+    edges = [0, *chain.from_iterable(spans), len(content)]
+    text = "".join(content[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return re.search(r"<[/\w!]", html.unescape(text)) is not None
 
 
 def _folded(label: str) -> str:

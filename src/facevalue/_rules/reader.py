@@ -141,9 +141,10 @@ class Reader:
 
     def _add(self, found: TextFinding, place: Place) -> None:
         self._findings.add(found, self._item, *place)
-        # A payload and padding are made of slips, which need no second finding.
+        # Slips are not worth a warning beside an error, or beside the padding that they make up.
+        is_error = RULES[found.rule].severity == ERROR
         is_padding = found.rule == "hidden-markup" and found.decoded is None
-        self._is_accounted_for |= is_padding or found.rule == "invisible-payload"
-        if self._findings.counts[ERROR] >= limits.ERRORS_COUNTED and RULES[found.rule].severity == ERROR:
+        self._is_accounted_for |= is_padding or is_error
+        if is_error and self._findings.counts[ERROR] >= limits.ERRORS_COUNTED:
             self._findings.is_undercount = True
             raise _Enough

@@ -31,7 +31,7 @@ LINE_START = r"^[-+*>0-9.) \t]*+"
 HIDING_ELEMENTS = (
     "annotation|annotation-xml|audio|canvas|colgroup|datalist|desc|details|dialog|foreignobject|frameset|head"
     "|iframe|marquee|math|meter|mi|mn|mo|mphantom|ms|mtext|noembed|noframes|noscript|object|optgroup|option"
-    "|plaintext|progress|rp|script|select|selectedcontent|style|svg|template|textarea|title|video|xmp"
+    "|plaintext|progress|rp|script|select|selectedcontent|slot|style|svg|template|textarea|title|video|xmp"
 )
 # Each of these makes text smaller, so a few inside each other make it unreadable.
 SHRINKING_ELEMENTS = "small|sub|sup|rt"
