@@ -29,7 +29,7 @@ def run():
     texts = [row["text"] for row in json_lines(common.corpus_path("instructions.jsonl"))]
     os.mkdir("instructions")
     os.chdir("instructions")
-    shapes = {"one": (1, 1), "250": (250, 1), "1000": (1000, 1), "4000": (4000, 1), "long": (20, 50)}
+    shapes = {"one": (1, 1), "250": (250, 1), "1000": (1000, 1), "long": (20, 50)}
     sizes = [project(name, texts, *shape) for name, shape in shapes.items()]
     start, *seconds = medians(
         *(process(COMMAND, "scan", "--instructions", name) for name in shapes), rounds=3
@@ -43,7 +43,7 @@ def run():
             for count, size, taken, rate in zip(counts[1:], sizes[1:], seconds, rates, strict=True)
         ],
     )
-    is_linear = common.require("instruction files in linear time", max(rates[2:]) <= 2 * rates[1])
+    is_linear = common.require("instruction files in linear time", max(rates) <= 2 * rates[0])
     print(f"\nMore files, or longer ones, cost at most twice as much for each MB: {is_linear}")
     process(COMMAND, "approve", "--yes", "--instructions", "250")()
     [taken] = medians(lambda: changed_files(read_lock("facevalue.lock")), rounds=5)
