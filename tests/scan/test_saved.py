@@ -146,8 +146,9 @@ def test_duplicate_keys_are_an_error_and_survive_saving(text):
     assert scanned(Path("again.json").read_text()) == (code, [server])
 
 
-def test_a_file_cannot_hide_a_listing_behind_a_config_or_the_reverse():
-    code, servers = scanned(json.dumps(RESULT | {"mcpServers": {"x": {"command": "never-run"}}}))
+@pytest.mark.parametrize("key", ["tools", "Tools"])
+def test_a_file_cannot_hide_a_listing_behind_a_config_or_the_reverse(key):
+    code, servers = scanned(json.dumps({key: TOOLS} | {"mcpServers": {"x": {"command": "never-run"}}}))
     assert (code, [server["status"] for server in servers]) == (1, ["checked", "not-checked"])
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from facevalue._configs.shapes import server_keys
 from facevalue._policy.snapshot import Snapshot
-from facevalue._protocol.kinds import LISTINGS
+from facevalue._protocol.kinds import kinds_in
 from facevalue._sources.listings import read_listings
 from facevalue._store.saved import is_saved
 
@@ -35,5 +35,5 @@ def classify(text: str) -> Contents:
 
 def has_items(snapshot: Snapshot) -> bool:
     """More than the empty lists and lists of names that some configs have under a listing's keys."""
-    lists = (result.get(listing.key) for result in snapshot.results for listing in LISTINGS)
-    return any(isinstance(item, dict) for items in lists if isinstance(items, list) for item in items)
+    lists = (part for result in snapshot.results for key, part in result.items() if kinds_in({key: part}))
+    return any(isinstance(item, dict) for part in lists if isinstance(part, list) for item in part)

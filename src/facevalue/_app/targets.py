@@ -133,12 +133,17 @@ def targets_in(path: Path, limit: int = limits.MESSAGE_BYTES, env: Pairs = ()) -
         elif str(path) == path.stem and not piped and not path.exists():
             advice = ", or pick a server from your configs with --name"
         return [_failure(path, f"{error}{advice}")]
+    return _targets_in_text(path, text, env)
+
+
+def _targets_in_text(path: Path, text: str, env: Pairs) -> list[Target]:
+    piped, is_markdown = str(path) == "-", path.suffix.lower() in (".md", ".mdc")
     snapshots, may_be_config, problem = classify(text)
     targets = [Target(snapshot, is_named_after_file=not snapshot.name) for snapshot in snapshots]
     for snapshot in snapshots:
         snapshot.name = snapshot.name or ("stdin" if piped else path.stem)
         snapshot.origin, snapshot.file = ("", None) if piped else (reveal(str(path)), str(path))
-    if path.suffix.lower() in (".md", ".mdc") and not snapshots:
+    if is_markdown and not snapshots:
         problem = f"{problem}. If it is a skill or an instruction file, put --instructions before it"
     if not may_be_config:
         return targets or [_failure(path, str(problem))]
@@ -150,9 +155,9 @@ def targets_in(path: Path, limit: int = limits.MESSAGE_BYTES, env: Pairs = ()) -
         return targets or [_failure(path, problem or "it names no servers")]
     except Unreadable as error:
         if targets and not any(map(has_items, snapshots)):
-            return targets
+            return targets  # An empty listing with no sign of a server.
         # Neither reader could follow it, so give the words of the one that it was meant for.
-        is_listing = path.suffix.lower() in (".md", ".mdc") or ('"tools"' in text and '"command"' not in text)
+        is_listing = is_markdown or ('"tools"' in text and '"command"' not in text)
         return [*targets, _failure(path, problem if problem and is_listing else str(error))]
     if entries:
         listings = [target for target in targets if has_items(target.snapshot)]
