@@ -227,6 +227,13 @@ def test_crlf_and_tabs_get_one_note_unless_line_ends_are_mixed():
     assert (html.count("Its lines end in CRLF."), html.count("U+000D")) == (1, 1)
 
 
+def test_many_resources_that_are_not_pinned_are_counted():
+    listed = {"tools": [tool()], "resources": [{"uri": f"note:{number}"} for number in range(60)]}
+    shown = invoke("approve", write_json(Path("s.json"), listed), "--yes").stdout
+    assert "Not shown: 60 resources, checked but not pinned." in shown and "note:59" not in shown
+    assert "note:59" in review(listed)
+
+
 def test_a_payload_is_decoded_in_place():
     assert "a<U+E0158><U+E0159>⟦decodes to: hi⟧ b" in review({"instructions": "a" + selectors("hi") + " b"})
 

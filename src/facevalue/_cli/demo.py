@@ -32,7 +32,8 @@ def demo(ctx: click.Context) -> None:
     if listed:
         click.echo(styled("1. What an approval dialog shows you", bold=True) + "\n")
         for item in listed:
-            shown = reveal(as_drawn(item.value["description"]))
+            # The text is our own, and a dialog would not mark its joiners.
+            shown = as_drawn(item.value["description"])
             echo_lines(paragraph(shown, width, f"   {reveal(item.name):9}", " " * 12))
         click.echo("\n" + styled("2. What facevalue finds in the same listing", bold=True) + "\n")
     echo_lines(diagnostics.report([review], width))

@@ -19,6 +19,7 @@ _UNDRAWN = ("tag-characters", "invisible-payload", "stray-invisible")
 _MOST_GROUPS = 40
 _CONTEXT = 60
 _EXCERPT = 400
+_FEW_BLANKS = 8
 _GAP = Span("ours", "[...]")
 
 
@@ -132,9 +133,13 @@ def _excerpts(group: list[ItemFinding], width: int | None) -> Iterator[str]:
         sees += [text[done : finding.start], "" if first.rule in _MARKUP else inside[: 20 * _EXCERPT]]
         done = max(done, finding.end)
     gets.append(Span("text", reveal(text[done:end])))
-    # What follows padding is out of sight.
-    is_padding = first.rule == "hidden-markup" and first.decoded is None
-    seen = re.sub(r"\s+", " ", as_drawn(sees[0] if is_padding else "".join([*sees, text[done:end]])))
+    if first.rule == "hidden-markup" and first.decoded is None:
+        drawn = sees[0]  # It is padding, and what follows is out of sight.
+    elif start == 0 and end == len(text) <= 20 * _EXCERPT:
+        drawn = text
+    else:
+        drawn = "".join([*sees, text[done:end]])  # Markup that is cut short would be drawn wrongly.
+    seen = re.sub(r"\s+", " ", as_drawn(drawn))
     rows = [("the model gets", gets)]
     if first.rule in (*_MARKUP, *_UNDRAWN):
         rows.insert(0, ("a person sees", [Span("text", brief(seen, _EXCERPT))]))
@@ -148,6 +153,8 @@ def _hidden_part(inside: str, finding: ItemFinding) -> list[Span]:
     from facevalue._reports.marks import as_drawn, inline, ours
 
     decoded = finding.decoded
+    if decoded is None and len(inside) > _FEW_BLANKS and inside.isspace():
+        return [ours(counted(len(inside), "blank character"), "mark")]
     if decoded is None:
         return [Span("mark", brief(inside, _EXCERPT if inside.isprintable() else 24))]
     if finding.rule in _MARKUP:

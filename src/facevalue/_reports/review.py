@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from facevalue._base.reveal import counted
 from facevalue._policy.review import Review, ReviewItem
 from facevalue._reports.diagnostics import diagnostics, is_of_files, status_lines
 from facevalue._reports.layout import Row
@@ -44,12 +43,13 @@ def review_lines(review: Review, width: int, *, full: bool = False, approving: b
         # An item that has only shared changes is named beside those.
         if card.change_lines or card.whole_lines or card.warnings or not card.shared:
             yield from _card(card, width, view)
-    if review.unchanged:
-        yield from paragraph(f"Not shown: {counted(review.unchanged, 'item')}, exactly as approved.", width)
+    for sentence in view.left_out:
+        yield from paragraph(sentence, width)
     # A difference from the lock is what `approve` is for, and is no failure there.
-    if not approving or review.reason:
-        yield from status_lines(review, width)
-        yield ""
+    if not approving or review.obstacle:
+        yield from (*status_lines(review, width), "")
+    elif review.reason:
+        yield from (*paragraph(f"Not checked: {review.reason}.", width), "")
 
 
 def item_lines(review: Review, item: ReviewItem, width: int) -> Iterator[str]:

@@ -91,6 +91,16 @@ class View:
         """Those of items that are too large to show."""
         return [finding for entry in self.review.items if entry.too_large for finding in entry.findings]
 
+    @property
+    def left_out(self) -> list[str]:
+        """Sentences on the items that need no reading."""
+        unchanged, unpinned = self.review.unchanged, self.review.unpinned
+        sentences = [f"Not shown: {counted(unchanged, 'item')}, exactly as approved."] if unchanged else []
+        if unpinned:
+            what = counted(unpinned, "resource")
+            sentences.append(f"Not shown: {what}, checked but not pinned. A review with no lock shows them.")
+        return sentences
+
     def _fold(self, cards: list[Card]) -> None:
         groups_of = _shared_changes(cards)
         repeats = Repeats()
