@@ -1,4 +1,4 @@
-"""The measurements in `docs/benchmarks.md`. Run `python -m benchmarks --help` from the checkout."""
+"""The measurements in `README.md`. Run `python -m benchmarks --help` from the checkout."""
 
 import sys
 from pathlib import Path

@@ -10,7 +10,17 @@ from pathlib import Path
 import facevalue
 from benchmarks import common
 
-SECTIONS = ("detection", "speed", "proxy", "residual", "hostile")
+SECTIONS = (
+    "detection",
+    "speed",
+    "proxy",
+    "remote",
+    "hook",
+    "upgrades",
+    "residual",
+    "instructions",
+    "hostile",
+)
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Exits 1 if a requirement is missed."
@@ -38,7 +48,7 @@ with tempfile.TemporaryDirectory() as scratch:
         try:
             section.run()
         except common.NoCorpus:
-            print(f"Skipped: there is no corpus at {common.corpus}. See docs/benchmarks.md.")
+            print(f"Skipped: there is no corpus at {common.corpus}. See benchmarks/README.md.")
     os.chdir(Path(scratch).parent)
 if common.missed:
     sys.exit(f"\nMissed: {'; '.join(common.missed)}")

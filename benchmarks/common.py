@@ -1,6 +1,7 @@
 """Inputs, timing and tables."""
 
 import gc
+import os
 import random
 import statistics
 import subprocess
@@ -12,6 +13,9 @@ from support import SHARED, json_lines
 
 # The installed script, which is what a host runs.
 COMMAND = str(Path(sys.executable).with_name("facevalue"))
+
+# As it was before the benchmarks took a scratch home.
+OUTER_ENVIRONMENT = dict(os.environ)
 
 corpus = SHARED / "corpus"
 missed = []

@@ -89,7 +89,8 @@ def rows():
             after = ours.megabytes()
         starts = (partial(first_reply, *proxy), first_reply, process(sys.executable, "-c", ""))
         whole, server, empty = medians(*starts, rounds=41)
-        holds = trip <= 1.5 * bare_trip and whole - server < 5 * empty and after < 40 and after - before < 1
+        most = 1.5 if "--content" in flags else 1.3
+        holds = trip <= most * bare_trip and whole - server < 5 * empty and after < 40 and after - before < 1
         yield [
             name,
             f"{trip * 5000:.0f} against {bare_trip * 5000:.0f} µs, {trip / bare_trip:.2f}x",
@@ -100,5 +101,9 @@ def rows():
 
 
 def run():
-    header = ["Mode", "Round trip against a bare relay (1.5x)", "Start-up against a bare interpreter (5x)"]
+    header = [
+        "Mode",
+        "Round trip against a bare relay (1.3x; 1.5x with content)",
+        "Start-up against a bare interpreter (5x)",
+    ]
     common.table([*header, "Memory over 100,000 calls (40 MB)", "Met"], rows())

@@ -108,7 +108,8 @@ async def test_install_holds_each_of_two_connections_to_its_own_approval(connect
 
 async def test_the_guard_follows_the_lock_and_keeps_it_if_the_file_goes_away(connect):
     write_lock({"tools": [tool("a")]})
-    async with connect(Scripted(tools=[tool("a"), tool("b")]), withhold=True, lock=LOCK, name="s") as client:
+    server = Scripted(tools=[tool("a"), tool("b")])
+    async with connect(server, as_approved=True, lock=LOCK, name="s") as client:
 
         async def names():
             return [each.name for each in (await client.list_tools()).tools]

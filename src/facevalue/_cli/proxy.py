@@ -3,7 +3,7 @@
 import click
 
 from facevalue._cli import proxying
-from facevalue._policy.proxy_flags import FLAGS, BadFlags, ProxyFlags, parse
+from facevalue._policy.proxy_flags import FLAGS, TRANSPORTS, BadFlags, ProxyFlags, parse
 
 
 class _Proxy(click.Command):
@@ -26,7 +26,14 @@ class _Proxy(click.Command):
 @click.command(
     cls=_Proxy,
     params=[
-        click.Option([flag], is_flag=value is None, metavar=value, help=text, expose_value=False)
+        click.Option(
+            [flag],
+            is_flag=value is None,
+            type=click.Choice(TRANSPORTS) if flag == "--transport" else None,
+            metavar=value,
+            help=text,
+            expose_value=False,
+        )
         for flag, (value, text) in FLAGS.items()
     ],
 )
