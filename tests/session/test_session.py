@@ -170,3 +170,17 @@ def test_which_uris_fit_a_template(uri, template, fits):
 def test_only_an_array_that_json_schema_treats_as_a_set_may_change_its_order(holder, is_set):
     old, new, other = (tool(inputSchema=holder(list(order))) for order in ("ab", "ba", "bb"))
     assert (same(old, new), same(old, other)) == (is_set, False)
+
+
+def test_a_listing_that_was_left_unfinished_does_not_count_against_the_next():
+    session = Session(Options(withhold=True))
+    session.result(session.request("tools/list"), {"tools": [tool("a", HI)], "nextCursor": "1"})
+    session.result(session.request("tools/list"), {"tools": [tool("a")]})
+    assert session.decide(session.request("tools/call", {"name": "a"})).action is Action.FORWARD
+
+
+def test_after_a_new_handshake_a_call_waits_for_a_new_listing():
+    session = Session(Options(strict=True), lock(s=NOTES))
+    delivered(session, tools=[tool("read")])
+    session.request("initialize")
+    assert session.decide(session.request("tools/call", {"name": "read"})).action is Action.LIST_FIRST

@@ -88,9 +88,14 @@ class Session:
     def request(self, method: str, params: object = None, *, is_own: bool = False) -> Request:
         """Note a request that is about to be decided on, or sent."""
         given = params if isinstance(params, dict) else {}
-        if method in _KIND_LISTED_BY and not is_own and given.get("cursor") is None:
-            # A call that follows this request must be judged by what the server lists from now on.
-            self._standing.may_have_changed([_KIND_LISTED_BY[method]])
+        if method in HANDSHAKES:
+            # A client that connects again may find another version of the server.
+            self.lost_track()
+        elif method in _KIND_LISTED_BY and given.get("cursor") is None:
+            self._standing.begin(_KIND_LISTED_BY[method])
+            if not is_own:
+                # A call that follows this request must be judged by what the server lists from now on.
+                self._standing.may_have_changed([_KIND_LISTED_BY[method]])
         return Request(method, given, self._standing.now, is_own)
 
     def decide(self, request: Request) -> Decision:

@@ -23,6 +23,10 @@ class Standing:
         # The errors on the earlier pages of a listing that has more pages to come.
         self._unfinished: dict[str, dict[str, ItemFinding]] = {}
 
+    def begin(self, kind: str) -> None:
+        """A list is asked for from its first page, so an earlier reading that was left unfinished is over."""
+        self._unfinished.pop(kind, None)
+
     def record(
         self, kind: str, items: Iterable[Item], errors: Mapping[Item, ItemFinding], *, more: bool
     ) -> None:
