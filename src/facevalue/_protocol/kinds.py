@@ -56,6 +56,7 @@ _BY_KEY = {listing.key.casefold(): listing for listing in LISTINGS}
 _HANDSHAKE_KEYS = frozenset(["instructions", "serverinfo", "protocolversion", "supportedversions"])
 # The keys that hold the answer to a call, a prompt, a read or a completion.
 _ANSWER_KEYS = frozenset(["content", "contents", "messages", "completion"])
+_USUAL_IN_A_CALL = frozenset(["content", "structuredContent", "isError", "resultType", "_meta"])
 _STAMP = "io.modelcontextprotocol/serverInfo"
 _PINNED_INFO = ("name", "title", "description")
 
@@ -121,6 +122,8 @@ def is_metadata(result: object, answers: str | None = None) -> bool:
         return False
     if answers in METADATA_METHODS:
         return True
+    if _USUAL_IN_A_CALL.issuperset(result):
+        return False
     lists = [value for key, value in _entries(result) if key in _BY_KEY or key == "skill"]
     if _ANSWER_KEYS.isdisjoint(result) and not (answers or "").startswith("events/"):
         return bool(lists) or is_handshake(result)

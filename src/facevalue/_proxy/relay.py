@@ -15,7 +15,7 @@ from typing import Any
 
 from facevalue._base import limits
 from facevalue._base.errors import Unreadable
-from facevalue._policy.decision import FORWARD, Action, Decision
+from facevalue._policy.decision import FORWARD, LIST_FIRST, Action, Decision
 from facevalue._policy.session import Request
 from facevalue._protocol import messages
 from facevalue._protocol.kinds import LIST_CHANGED, METADATA_METHODS
@@ -70,7 +70,9 @@ class Relay:
         assert isinstance(line, bytes)
         asked = [(member, self._open(member)) for member in (value if isinstance(value, list) else [value])]
         decisions = [self._decide(request) for _, request in asked]
-        if any(decision.action is Action.LIST_FIRST for decision in decisions):
+        if decisions == [FORWARD]:
+            self._to_server((line,))
+        elif LIST_FIRST in decisions:
             # The host may have to answer the server before the listing comes, so this thread must go on.
             held = threading.Thread(
                 target=self._list_first, args=(line, value, asked, decisions), daemon=True
