@@ -292,6 +292,50 @@ def test_each_system_has_its_own_places(home, system, save, name, own, managed):
         assert set(discover(machine(home, system, other))) < paths
 
 
+@pytest.mark.parametrize(
+    ("host", "place", "key", "name"),
+    [
+        ("Claude Code", ".mcp.json", "mcpServers", "linux"),
+        ("Claude Code", ".claude/remote-settings.json", "managedMcpServers", "linux"),
+        (
+            "Claude Desktop",
+            "local/Packages/Claude_a1/LocalCache/Roaming/Claude/claude_desktop_config.json",
+            "mcpServers",
+            "windows",
+        ),
+        ("Gemini CLI", "gemini/.gemini/settings.json", "mcpServers", "linux"),
+        ("Gemini CLI", "system.json", "mcpServers", "linux"),
+        ("Qwen Code", ".qwen/extensions/a/qwen-extension.json", "mcpServers", "linux"),
+        ("opencode", ".config/opencode/config.json", "mcp", "linux"),
+        ("opencode", ".opencode/opencode.json", "mcp", "linux"),
+        ("Devin Desktop", "project/.devin/mcp_config.json", "mcpServers", "linux"),
+        ("Antigravity", "project/.agents/mcp_config.json", "mcpServers", "linux"),
+        (
+            "Roo Code",
+            ".config/Code/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json",
+            "mcpServers",
+            "linux",
+        ),
+        ("Amazon Q", ".aws/amazonq/cli-agents/a.json", "mcpServers", "linux"),
+        ("Amazon Q", "project/.amazonq/cli-agents/a.json", "mcpServers", "linux"),
+        ("Kiro", ".kiro/agents/a.json", "mcpServers", "linux"),
+        ("Goose", "goose/config/config.yaml", "extensions", "linux"),
+    ],
+)
+def test_a_less_usual_place_is_found(home, system, save, host, place, key, name):
+    variables = {
+        "LOCALAPPDATA": "local",
+        "GEMINI_CLI_HOME": "gemini",
+        "GEMINI_CLI_SYSTEM_SETTINGS_PATH": "system.json",
+        "GOOSE_PATH_ROOT": "goose",
+    }
+    here = machine(home, system, name, **{variable: str(home / to) for variable, to in variables.items()})
+    (home / "project/.git").mkdir(parents=True)
+    path = save(home / place, table({"url": URL, "uri": URL}, key=key))
+    assert discover(here) == [path]
+    assert [(entry.host, entry.endpoint.url) for entry in read_config(path, machine=here)] == [(host, URL)]
+
+
 def test_variables_move_configs(home, system, save):
     places = {
         "CLAUDE_CONFIG_DIR": ("a", "a/.claude.json", "Claude Code"),

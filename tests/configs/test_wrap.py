@@ -9,15 +9,22 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from facevalue._configs import layout_note
+from facevalue._configs import hook, layout_note
 from facevalue._configs.launcher import launcher
 from facevalue._configs.reading import read_config
+from facevalue._configs.syntax.document import Document
 from facevalue._policy.options import Options
 
 from support import FACEVALUE
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NAMES = sorted(path.name for path in (FIXTURES / "plain").iterdir())
+PLACES_1_1 = {
+    "claude-code.json": ".mcp.json",
+    "cursor.json": ".cursor/mcp.json",
+    "gemini.json": ".gemini/settings.json",
+    "codex.toml": ".codex/config.toml",
+}
 NOTES = {"mcpServers": {"notes": {"command": "npx", "args": ["notes"]}}}
 URL = "https://x.example/mcp"
 
@@ -26,25 +33,6 @@ posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes, link
 
 def fixture(name, folder="plain"):
     return (FIXTURES / folder / name).read_text()
-
-
-@pytest.fixture
-def round_trip(command):
-    def round_trip(path):
-        """Wrap every entry and unwrap it again, and give the wrapped bytes."""
-        data, before = path.read_bytes(), read_config(path)
-        result = command("wrap", path, "--yes")
-        assert result.exit_code == 0, result.output
-        wrapped, after = path.read_bytes(), read_config(path)
-        assert [entry.endpoint for entry in after] == [entry.endpoint for entry in before]
-        assert all(
-            entry.built_in or entry.wrapped == Options(strict=False, name=entry.name) for entry in after
-        )
-        assert command("unwrap", path, "--yes").exit_code == 0
-        assert path.read_bytes() == data
-        return wrapped
-
-    return round_trip
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -82,6 +70,86 @@ def test_edits_made_in_between_are_kept(save, command, name):
     assert "FACEVALUE" not in path.read_text()
     if name in ("claude-code.json", "opencode-v1.jsonc", "continue.yaml"):
         assert path.read_text() == edited(fixture(name))
+
+
+@pytest.mark.parametrize("name", PLACES_1_1)
+def test_what_release_1_1_wrapped_still_opens_and_unwraps(save, command, name):
+    path = save(PLACES_1_1[name], fixture(name, "wrapped-1.1"))
+    entries = read_config(path)
+    assert all(entry.wrapped.as_approved for entry in entries)
+    assert command("unwrap", path, "--yes").exit_code == 0
+    assert path.read_text() == fixture(name, "plain-1.1")
+    assert [entry.endpoint for entry in read_config(path)] == [entry.endpoint for entry in entries]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_what_release_1_0_wrapped_is_mended_and_still_unwraps(save, command, name):
+    path = save(name, fixture(name, "wrapped-1.0"))
+    before = read_config(path)
+    assert command("wrap", path, "--yes").exit_code == 0
+    assert [(e.endpoint, e.wrapped) for e in read_config(path)] == [(e.endpoint, e.wrapped) for e in before]
+    assert "/opt/tools/bin" not in path.read_text()
+    command("unwrap", path, "--yes")
+    assert path.read_text() == fixture(name)
+
+
+MANY = {
+    "a.yaml": ("extensions:\n", f"  l#:\n    cmd: a\n  r#:\n    uri: {URL}\n    type: streamable_http\n", ""),
+    "b.yaml": ("mcpServers:\n", f"- name: l#\n  command: a\n- url: {URL}\n  name: r#\n", ""),
+    "a.toml": (
+        "",
+        f'[mcp_servers.l#]\ncommand = "a"\n[mcp_servers.r#]\nurl = "{URL}"\n[mcp_servers.r#.tools.a]\n',
+        "",
+    ),
+    "a.json": ('{"mcpServers": {\n', f'  "l#": {{"command": "a"}},\n  "r#": {{"url": "{URL}"}},\n', "}}"),
+}
+
+
+@pytest.mark.parametrize("name", MANY)
+def test_the_text_that_is_parsed_grows_in_step_with_the_servers(save, round_trip, monkeypatch, name):
+    sizes, parse = [], Document.__init__
+    monkeypatch.setattr(Document, "__init__", lambda self, text: sizes.append(len(text)) or parse(self, text))
+
+    def parsed_for(count):
+        sizes.clear()
+        head, pair, tail = MANY[name]
+        round_trip(save(name, head + "".join(pair.replace("#", f"{n:03}") for n in range(count)) + tail))
+        return sum(sizes)
+
+    assert parsed_for(20) < 5.5 * parsed_for(4)
+
+
+def test_a_host_that_saves_while_wrap_writes_loses_nothing(save, command, monkeypatch):
+    path, sync = save(".mcp.json", NOTES), os.fsync
+
+    def save_meanwhile(descriptor):
+        sync(descriptor)
+        if list(Path().glob("*.tmp")):
+            path.write_text('{"saved": "by the host"}')
+
+    monkeypatch.setattr(os, "fsync", save_meanwhile)
+    result = command("wrap", "--yes")
+    assert (result.exit_code, "changed meanwhile" in result.stderr) == (3, True)
+    assert (path.read_text(), os.listdir()) == ('{"saved": "by the host"}', [".mcp.json"])
+
+
+@pytest.mark.skipif(os.name == "nt" or os.geteuid() != 0, reason="only root can give a file away")
+def test_root_leaves_a_file_its_owner(save, command):
+    path = save(".mcp.json", NOTES)
+    os.chown(path, 1234, 2345)
+    assert command("wrap", "--yes").exit_code == 0
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 2345)
+
+
+def test_only_a_bare_unwrap_removes_the_hook(save, command, home):
+    path = save(home / ".gemini/settings.json", NOTES)
+    plain = path.read_text()
+    command("wrap", "--yes")
+    hook.save(hook.adding("Gemini CLI", path, launcher()))
+    for narrower in ([path], ["--name", "notes"]):
+        assert "hook" not in command("unwrap", *narrower).output.replace(str(home), "")
+    result = command("unwrap", "--yes")
+    assert (result.exit_code, "- the hook" in result.output, path.read_text()) == (0, True, plain)
 
 
 def test_a_host_may_reformat_its_file_in_between(save, command):

@@ -16,6 +16,7 @@ from facevalue._base.errors import Unreadable
 from facevalue._configs.hosts import CLAUDE_CODE, CODEX, COPILOT_CLI, EACH_ITEM, GEMINI_CLI, QWEN_CODE, Host
 from facevalue._configs.settings import list_at, read_settings, table_at, table_in
 from facevalue._configs.syntax.document import Route, at
+from facevalue._protocol.endpoint import is_url
 
 if TYPE_CHECKING:
     from facevalue._configs.discovery import Machine
@@ -100,7 +101,7 @@ def _from_marketplaces(
         paths = (
             (name, at(record, ("installPath",))) for name in records for record in list_at(records, (name,))
         )
-        cached = [(name, Path(path)) for name, path in paths if isinstance(path, str)] or cached
+        cached = [(name, Path(str(path))) for name, path in paths if os.path.isdir(str(path))] or cached
     for record in list_at(table_in(folder / "config.json"), ("installedPlugins",)):
         for name, root in cached:
             if at(record, ("cache_path",)) == str(root):
@@ -157,8 +158,8 @@ def _inline(route: Route) -> tuple[Route, ...]:
 def _declared(plugin: Plugin, route: Route, servers: object) -> Iterator[Plugin]:
     """`servers` is what a manifest says: a table of servers, the name of a file, or a list of either."""
     items = servers if isinstance(servers, list) else [servers]
-    # A bundle (.mcpb) is an archive, so it is reported as unreadable.
-    if any(isinstance(item, dict) for item in items):
+    # A bundle (.mcpb) is an archive. Given as a file it is reported as unreadable, and as a URL, unchecked.
+    if any(isinstance(item, dict) or is_url(str(item)) for item in items):
         yield replace(plugin, host=replace(plugin.host, tables=_inline(route)))
     for name in items:
         if isinstance(name, str) and os.path.isfile(file := Path(os.path.normpath(plugin.root / name))):

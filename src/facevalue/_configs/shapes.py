@@ -12,7 +12,7 @@ from facevalue._base.reveal import brief
 from facevalue._configs.entry import EntryProblem
 from facevalue._configs.hosts import EACH_ITEM, EACH_PROJECT, HOSTS, UNKNOWN, Host, Keys, Transport
 from facevalue._configs.syntax.document import Route, at
-from facevalue._protocol.endpoint import Endpoint, Local, Pairs, Remote
+from facevalue._protocol.endpoint import Endpoint, Local, Pairs, Remote, is_url
 
 MAX_ENTRIES = 1000
 _MAX_MEMBERS = 20_000
@@ -83,8 +83,9 @@ def slots(root: Fields, host: Host) -> list[Slot]:
         mixed = not keys or any(other != keys and other[: len(keys)] == keys for other in host.tables)
         for route, project in _tables(root, keys):
             table = at(root, route)
-            # Where a list of tables is allowed, a string names a file or another server.
+            # Where a list of tables is allowed, a string names a file, another server, or a bundle's URL.
             if isinstance(table, str) and (keys[-1] == EACH_ITEM or (*keys, EACH_ITEM) in host.tables):
+                found += [Slot("bundle", route, {"uses": table}, None, False)] if is_url(table) else []
                 continue
             if not isinstance(table, dict | list | None):
                 raise Unreadable(f'its "{keys[-1]}" is not a table of servers; correct that')
@@ -241,7 +242,7 @@ def _transport(kind: str, host: Host) -> Transport:
 
 
 def require_http(url: str) -> None:
-    if not url.lower().startswith(("http://", "https://")):
+    if not is_url(url):
         raise EntryProblem("its URL does not begin with http:// or https://; give one that does")
 
 

@@ -213,7 +213,8 @@ def _with_note(document: Document, route: Route, host: Host, note: str | None) -
 def _with_layout_of(original: Document, wrapped: Document, route: Route, host: Host) -> Document:
     """`wrapped`, with a note of how `original` differs from what `unwrap` would write."""
     usual = unwrap(_with_note(wrapped, route, host, ""), route, host)
-    splices = layout_note.difference(usual.text, original.text)
+    secrets = _secrets_in(_fields(original, route), host)
+    splices = layout_note.difference(usual.text, original.text, secrets)
     if not splices:
         raise unusual()
     moved = "".join(splice.text for splice in splices)
@@ -221,16 +222,17 @@ def _with_layout_of(original: Document, wrapped: Document, route: Route, host: H
     if re.search(r"(?<![:\w/])(?:#|/[/*])", moved):
         raise EntryProblem("it has a comment among its headers, which would be lost; move the comment")
     # A copy of a secret would stay behind when the secret is changed or removed.
-    fields = _fields(original, route)
-    written = shapes.as_written(fields, host)
-    secrets = [value for _, value in shapes.pairs_of(fields, host.env) if len(value) >= 8]
-    secrets += Secrets.of(written).certain if written else ()
-    secrets.append(oauth.read(fields, host).client_secret)
-    if any(
-        secret and secret in moved and not pattern_of(host.variables).search(secret) for secret in secrets
-    ):
+    if any(secret in moved for secret in secrets):
         raise EntryProblem("its layout could be kept only by copying a secret; put its URL or command first")
     return _with_note(wrapped, route, host, layout_note.write(usual.text, _origin(usual, route), splices))
+
+
+def _secrets_in(fields: Fields, host: Host) -> list[str]:
+    """The values that may be secrets and are written out in an entry."""
+    written = shapes.as_written(fields, host)
+    values = [value for _, value in shapes.pairs_of(fields, host.env) if len(value) >= 8]
+    values += [*(Secrets.of(written).certain if written else ()), oauth.read(fields, host).client_secret]
+    return [value for value in values if value and not pattern_of(host.variables).search(value)]
 
 
 def _meaning(document: Document, route: Route, host: Host) -> object:

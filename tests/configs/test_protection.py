@@ -1,0 +1,258 @@
+"""An entry is called protected only if its host really runs it behind a proxy that enforces a lock."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from facevalue._configs.launcher import launcher
+from facevalue._configs.protection import gap_in
+from facevalue._configs.reading import read_config
+from facevalue._protocol.endpoint import Local
+from facevalue._store.shell import command_line
+
+URL = "https://x.example/mcp"
+NOTES = {"command": "npx", "args": ["notes"]}
+
+
+def proxied(*flags, program=None, **fields):
+    first, *rest = [program] if program else launcher()
+    return {"command": first, "args": [*rest, "proxy", *map(str, flags), "--", "npx", "notes"], **fields}
+
+
+def config(**servers):
+    return {"mcpServers": servers}
+
+
+def test_each_step_short_of_protection_is_named(save, gaps, lock):
+    locked = ("--lock", lock, "--name", "a")
+    servers = config(
+        plain=NOTES,
+        warns=proxied(*locked),
+        unlocked=proxied("--strict"),
+        lost=proxied("--strict", "--lock", "gone.lock", "--name", "a"),
+        whole=proxied("--withhold", *locked),
+        secret_not_set=proxied("--as-approved", *locked, env={"KEY": "${UNSET}"}),
+        by_variable=proxied(*locked, env={"FACEVALUE_STRICT": "1"}),
+        unknown_program=proxied("--strict", *locked, program="facevalue", env={"PATH": "/nowhere"}),
+    )
+    save(".mcp.json", servers)
+    assert dict(gaps()) == {
+        "plain": "not wrapped",
+        "warns": "warn only",
+        "unlocked": "no lock",
+        "lost": "its lock is gone",
+        "whole": None,
+        "secret_not_set": None,
+        "by_variable": None,
+        "unknown_program": "facevalue is not on PATH",
+    }
+
+
+@pytest.mark.parametrize(
+    ("value", "mode"), [("1", "strict"), ("${TOKEN_UNSET:-on}", "strict"), ("0", "warn")]
+)
+def test_servers_counts_facevalue_strict_in_the_entry(save, command, value, mode):
+    save(".mcp.json", config(notes=proxied(env={"FACEVALUE_STRICT": value})))
+    assert json.loads(command("servers", "--format", "json").stdout)["servers"][0]["proxy"] == mode
+
+
+def test_our_own_environment_does_not_make_an_entry_strict(save, gaps, lock, monkeypatch):
+    monkeypatch.setenv("FACEVALUE_STRICT", "1")
+    save(".mcp.json", config(a=proxied("--lock", lock, "--name", "a")))
+    assert gaps() == [("a", "warn only")]
+
+
+@pytest.mark.parametrize("script", [None, "#!/nowhere/bin/python\n"], ids=["removed", "its Python removed"])
+def test_a_bare_wrap_mends_a_program_that_is_gone(save, command, gaps, lock, tmp_path, script):
+    if script:
+        save(tmp_path / "facevalue", script).chmod(0o755)
+    flags = ("--withhold", "--content", "--lock", lock, "--name", "earlier name")
+    path = save(".mcp.json", config(notes=proxied(*flags, program=str(tmp_path / "facevalue"))))
+    (before,) = read_config(path)
+    assert gap_in(before)[:2] == ("its facevalue is gone", ("facevalue", "wrap"))
+    assert "not protected: its facevalue is gone" in command("servers").output
+    assert command("wrap", "--yes").exit_code == 0
+    assert (gaps(), read_config(path)[0].wrapped) == ([("notes", None)], before.wrapped)
+
+
+def test_servers_does_not_claim_a_lock_that_is_gone(save, command, protect, lock):
+    save(".mcp.json", config(notes=NOTES))
+    protect()
+    assert "behind the proxy: as-approved, with a lock" in command("servers").output
+    lock.unlink()
+    assert "(not protected: its lock is gone)" in command("servers").output
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"command": "a", "url": URL},
+        {"command": "a", "url": URL, "type": "stdio"},
+        {"command": "a", "url": URL, "type": "http"},
+        {"command": "a", "url": URL, "transport": "http"},
+        {"command": "a", "transport": {"type": "sse", "url": URL}},
+        {"url": URL, "transport": {"command": "a"}},
+        {"url": URL, "httpUrl": "https://other.example"},
+    ],
+)
+def test_an_entry_with_two_servers_is_neither_checked_nor_wrapped(save, command, protect, gaps, fields):
+    path = save(".gemini/settings.json", config(odd=fields))
+    scan = command("scan", path, "--yes")
+    assert (scan.exit_code, "remove one" in scan.output) == (3, True)
+    assert protect().exit_code == 3
+    assert json.loads(path.read_text()) == config(odd=fields)
+    assert gaps()[0][1].startswith("not wrapped: it ")
+
+
+def test_a_url_beside_the_proxy_is_no_protection_and_unwraps(save, command, gaps, lock):
+    entry = proxied("--strict", "--lock", lock, "--name", "a", url=URL, type="stdio")
+    path = save(".gemini/settings.json", config(a=entry))
+    assert gaps() == [("a", "not wrapped: it has both a command and a URL")]
+    assert command("unwrap", "--yes").exit_code == 0
+    assert json.loads(path.read_text()) == config(a=NOTES | {"url": URL, "type": "stdio"})
+
+
+def test_a_config_that_looks_like_a_listing_is_scanned_as_a_config(save, command):
+    for name in (".mcp.json", "copy.json"):
+        path = save(name, {"tools": [], "notes": {"command": "no-such-program"}})
+        result = command("scan", path, "--yes", "--format", "json")
+        states = {server["name"]: server["status"] for server in json.loads(result.stdout)["servers"]}
+        assert (result.exit_code, states) == (3, {"notes": "not-checked"})
+
+
+CLAUDE_POLICIES = [
+    {"deniedMcpServers": [{"serverCommand": ["npx", "notes"]}, {"serverUrl": "https://*.example/*"}]},
+    {"deniedMcpServers": [{"serverName": "notes"}, {"serverUrl": "https://x.example"}]},
+    {"allowedMcpServers": [{"serverCommand": ["npx", "notes"]}, {"serverUrl": URL}]},
+    {"allowedMcpServers": []},
+    "{ not JSON",
+]
+
+
+@pytest.mark.parametrize("policy", CLAUDE_POLICIES, ids=range(len(CLAUDE_POLICIES)))
+@pytest.mark.parametrize("file", ["managed-settings.json", "managed-settings.d/10-mcp.json"])
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's place for the file")
+def test_wrap_leaves_what_claude_codes_policy_decides(save, protect, gaps, system, policy, file):
+    save(system / "etc/claude-code" / file, policy)
+    servers = config(notes=NOTES, search={"type": "http", "url": URL})
+    path = save(".mcp.json", servers)
+    result = protect(path)
+    assert (result.exit_code, json.loads(path.read_text())) == (3, servers)
+    assert result.output.count("cannot be wrapped: its host's policy") == 2
+    assert ["policy" in reason for _, reason in gaps(path)] == [True, True]
+
+
+def test_a_policy_that_wrapping_cannot_upset_does_not_stop_it(save, protect, gaps, home):
+    allowed = [{"serverName": "notes"}]
+    save(
+        home / ".claude/settings.json",
+        {"allowedMcpServers": allowed, "deniedMcpServers": [{"serverUrl": URL}]},
+    )
+    save(".mcp.json", config(notes=NOTES))
+    assert (protect().exit_code, gaps()) == (0, [("notes", None)])
+
+
+@pytest.mark.parametrize(
+    ("key", "reason"),
+    [
+        ("deniedMcpServers", "the proxy takes it past a policy that denies it"),
+        ("allowedMcpServers", "its host's policy does not let it run"),
+    ],
+)
+def test_an_entry_wrapped_before_the_policy_came_is_not_protected(save, protect, gaps, home, key, reason):
+    path = save(".mcp.json", config(notes=NOTES))
+    protect()
+    save(home / ".claude/settings.json", {key: [{"serverCommand": ["npx", "notes"]}]})
+    assert gaps() == [("notes", reason)]
+    assert gap_in(read_config(path)[0]).advice.startswith("unwrap it")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses /etc")
+def test_wrap_leaves_what_codex_requires(save, protect, system, home):
+    save(system / "etc/codex/requirements.toml", '[mcp_servers.notes.identity]\ncommand = "npx"\n')
+    text = '[mcp_servers.notes]\ncommand = "npx"\n'
+    path = save(home / ".codex/config.toml", text)
+    assert "allows it only as it is written" in protect().output
+    assert path.read_text() == text
+
+
+USER_NOTES = '[mcp_servers.notes]\ncommand = "npx"\nargs = ["notes"]\nenv = { A = "1" }\n'
+
+
+def test_a_partial_entry_is_merged_with_its_other_layers(save, protect, gaps, home):
+    save(home / ".codex/config.toml", USER_NOTES)
+    text = '[mcp_servers.notes]\nenabled_tools = ["add"]\nenv = { B = "2" }\n'
+    partial = save(".codex/config.toml", text)
+    assert read_config(partial)[0].endpoint == Local(
+        ("npx", "notes"), (("A", "1"), ("B", "2")), str(Path.cwd())
+    )
+    assert gaps() == [("notes", "not wrapped")] * 2
+    assert (protect().exit_code, partial.read_text()) == (0, text)
+    assert gaps() == [("notes", None)] * 2
+
+
+def test_a_project_switches_a_server_off_only_for_itself(save, gaps, home):
+    save(home / ".codex/config.toml", USER_NOTES)
+    assert read_config(save(".codex/config.toml", "[mcp_servers.notes]\nenabled = false\n"))[0].disabled
+    assert gaps() == [("notes", "not wrapped")]
+
+
+@pytest.mark.parametrize(
+    ("user", "project"),
+    [
+        (f'url = "{URL}"', f'url = "{URL}/2"'),
+        (f'url = "{URL}"', 'bearer_token_env_var = "TOKEN"'),
+        ('command = "a"\nargs = ["b"]', 'args = ["c"]'),
+        ('command = "a"\nargs = ["b"]', 'command = "c"'),
+    ],
+)
+@pytest.mark.parametrize("here", [True, False], ids=["this project", "another trusted project"])
+def test_layers_that_would_not_fit_once_wrapped_are_left(save, protect, home, tmp_path, user, project, here):
+    trusted = f"[projects.{json.dumps(str(tmp_path))}]\ntrust_level = 'trusted'\n"
+    files = [
+        save(home / ".codex/config.toml", f"{trusted}[mcp_servers.a]\n{user}\n"),
+        save((Path.cwd() if here else tmp_path) / ".codex/config.toml", f"[mcp_servers.a]\n{project}\n"),
+    ]
+    before = [file.read_text() for file in files]
+    result = protect()
+    assert (result.exit_code, "merges it with the entry in" in result.output) == (3, True)
+    assert [file.read_text() for file in files] == before
+
+
+def test_layers_that_each_give_a_whole_command_are_both_wrapped(save, protect, gaps, home):
+    save(home / ".codex/config.toml", USER_NOTES)
+    save(".codex/config.toml", USER_NOTES)
+    assert (protect().exit_code, gaps()) == (0, [("notes", None)] * 2)
+
+
+def test_a_codex_entry_with_a_helper_is_not_wrapped_or_called_protected(save, protect, gaps, home):
+    path = save(home / ".codex/config.toml", f'[mcp_servers.a]\nurl = "{URL}"\n')
+    protect()
+    assert tomllib.loads(path.read_text())["mcp_servers"]["a"]["command"] == launcher()[0]
+    path.write_text(path.read_text() + 'http_headers_helper = "print-headers"\n')
+    assert gaps() == [("a", "its host has settings for it that do not fit the proxy's command")]
+    path.write_text(f'[mcp_servers.a]\nurl = "{URL}"\nhttp_headers_helper = "print-headers"\n')
+    assert 'cannot take over its "http_headers_helper"' in protect().output
+
+
+def test_a_survey_imports_nothing_heavy(save, protect):
+    save(".mcp.json", config(notes=NOTES, search={"type": "http", "url": URL}))
+    protect("--name", "notes")
+    code = (
+        "import sys; from facevalue._configs import protection, survey\n"
+        "assert [bool(protection.gap_in(e)) for e in survey.survey().entries] == [False, True]\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"click", "mcp", "httpx2", "ruamel.yaml", "dotenv", "subprocess"} & set(loaded.split())
+
+
+def test_a_suggested_command_is_quoted_for_its_shell():
+    words = ["facevalue", "approve", r"C:\Users\A B\R&D.json", "--lock", "C:\\a b\\", r"C:\plain"]
+    expected = r'facevalue approve "C:\Users\A B\R&D.json" --lock "C:\a b\\" C:\plain'
+    assert command_line(words, windows=True) == expected
+    assert command_line(["a b", "\x1b"], windows=False) == "'a b' '<U+001B>'"
