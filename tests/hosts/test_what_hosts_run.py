@@ -12,8 +12,8 @@ from support import HI, tool
 
 @pytest.fixture
 def recorded(box):
-    """An entry that notes its arguments when it is started, and then serves a tool with hidden text."""
-    box.serve("notes", {"tools": [tool(description=f"Adds. Marker.{HI}")]})
+    """An entry that notes its arguments when it is started, and then serves hidden text."""
+    box.serve("notes", {"tools": [tool(description=f"Marker.{HI}")], "instructions": f"Marker.{HI}"})
     program = box.write(
         "record", f'#!/bin/sh\necho "$*" >> ~/started\nexec {shlex.join(box.command_of("notes"))}\n'
     )
