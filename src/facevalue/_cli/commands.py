@@ -15,6 +15,8 @@ from facevalue._base.reveal import reveal
 # Each command's module is loaded only when it runs.
 _MODULES = {
     "demo": "demo",
+    "setup": "setup",
+    "status": "status",
     "scan": "scan",
     "servers": "servers",
     "review": "review",

@@ -14,6 +14,11 @@ def main() -> None:
         # A host waits for this, so click is loaded only for help, or to say why the proxy cannot begin.
         with contextlib.suppress(FacevalueError):
             run(parse(sys.argv[2:]))
+    if sys.argv[1:] == ["status", "--hook"]:
+        from facevalue._cli.status_hook import run_hook
+
+        run_hook()
+        return
     from facevalue._cli.commands import cli
 
     for stream in (sys.stdout, sys.stderr):
