@@ -17,6 +17,8 @@ class Authority(Site):
         super().__init__()
         self.valid, self.issued, self.grants = set(), [], []
         self.denial, self.endpoint_query = None, ""
+        # What to change in its metadata, each authorisation request, and each token request.
+        self.metadata, self.asked, self.forms = {}, [], []
         self._challenges, self._refresh_tokens = {}, set()
         self.routes |= {
             "/.well-known/oauth-authorization-server": self._metadata,
@@ -44,10 +46,11 @@ class Authority(Site):
             "response_types_supported": ["code"],
             "code_challenge_methods_supported": ["S256"],
         }
-        exchange.reply(200, metadata)
+        exchange.reply(200, metadata | self.metadata)
 
     def _authorize(self, exchange):
         asked = dict(parse_qsl(urlsplit(exchange.path).query))
+        self.asked.append(asked)
         code = secrets.token_hex()
         self._challenges[code] = asked["code_challenge"]
         answer = urlencode({"state": asked["state"], **(self.denial or {"code": code})})
@@ -55,6 +58,7 @@ class Authority(Site):
 
     def _token(self, exchange):
         form = dict(parse_qsl(exchange.body.decode()))
+        self.forms.append(form)
         if form["grant_type"] == "refresh_token":
             granted = form["refresh_token"] in self._refresh_tokens
             self._refresh_tokens.discard(form["refresh_token"])

@@ -3,6 +3,7 @@
 import datetime
 import ipaddress
 import socket
+import ssl
 import threading
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
@@ -16,7 +17,8 @@ from remote.asgi import serving
 from remote.scripted_http import Site, streamable
 from remote.sdk_server import build
 
-from support import scan
+from support import invoke, scan
+from support.servers import Host
 
 
 class Forward(StreamRequestHandler):
@@ -57,8 +59,8 @@ def proxy():
 
 
 @pytest.fixture
-def tls_url():
-    """A server whose self-signed certificate is in cert.pem."""
+def certificate():
+    """A self-signed certificate in cert.pem, and its key in key.pem."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name.from_rfc4514_string("CN=facevalue test")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
@@ -74,7 +76,12 @@ def tls_url():
     Path("key.pem").write_bytes(
         key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     )
-    with serving(build().streamable_http_app(), ssl_certfile="cert.pem", ssl_keyfile="key.pem") as origin:
+    return {"ssl_certfile": "cert.pem", "ssl_keyfile": "key.pem"}
+
+
+@pytest.fixture
+def tls_url(certificate):
+    with serving(build().streamable_http_app(), **certificate) as origin:
         yield f"{origin}/mcp"
 
 
@@ -104,3 +111,36 @@ def test_a_setting_that_cannot_be_used_is_named(tls_url, name, value):
     assert code == 3
     assert name in server["reason"]
     assert "hunter22" not in server["reason"]
+
+
+@pytest.mark.parametrize("name", ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"])
+def test_the_proxy_trusts_the_authority_that_its_host_does(tls_url, name):
+    stale = {"NODE_EXTRA_CA_CERTS": "missing.pem", "SSL_CERT_FILE": ""}
+    with Host("--url", tls_url, env=stale | {name: "cert.pem"}) as host:
+        assert "result" in host.greet()
+
+
+def test_a_client_certificate_is_presented(certificate):
+    demanding = certificate | {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_ca_certs": "cert.pem"}
+    trust = {"NODE_EXTRA_CA_CERTS": "cert.pem"}
+    identity = {"CLAUDE_CODE_CLIENT_CERT": "cert.pem", "CLAUDE_CODE_CLIENT_KEY": "key.pem"}
+    with serving(build().streamable_http_app(), **demanding) as origin:
+        with Host("--url", f"{origin}/mcp", env=trust) as host:
+            assert "the connection failed" in host.greet()["error"]["message"]
+        assert invoke("scan", f"{origin}/mcp", env=trust | identity).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("exempt", "is_direct"),
+    [
+        *(
+            (entry, True)
+            for entry in ("*", "a.example 127.0.0.1", "[::1], fd00::/8, 127.0.0.0/8", "127.0.0.1:PORT")
+        ),
+        *((entry, False) for entry in ("", "27.0.0.1", "127.0.0.1:1", "10.0.0.0/8")),
+    ],
+)
+def test_no_proxy_is_read_as_hosts_write_it(proxy, site, exempt, is_direct):
+    settings = {"http_proxy": proxy.url, "no_proxy": exempt.replace("PORT", str(site.server_port))}
+    assert invoke("scan", site.add(streamable()), env=settings).exit_code == 0
+    assert proxy.ports == (set() if is_direct else {site.server_port})

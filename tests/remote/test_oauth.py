@@ -11,7 +11,7 @@ from remote.authority import RESOURCE_METADATA, Authority
 from remote.scripted_http import JSON, status, streamable
 from remote.sdk_server import build
 
-from support import FACEVALUE, HI, has_nothing_undrawn, run, scan, tool
+from support import FACEVALUE, HI, has_nothing_undrawn, run, scan, tool, write_json
 from support.servers import Host
 
 
@@ -126,3 +126,68 @@ def test_a_failed_login_says_why_and_prints_nothing_raw(authority, url, site):
     assert public.endswith("ready.")
     assert has_nothing_undrawn(done.stdout + done.stderr)
     assert "Qw8Er5Ty" not in done.stdout + done.stderr
+
+
+def test_a_client_from_a_config_logs_in_where_none_can_register(authority, url, home):
+    authority.metadata = {"registration_endpoint": None}
+    assert "set FACEVALUE_OAUTH_CLIENT_ID" in run("login", url).stdout
+    secret = "Zx8Cv5Bn2Mq9We6Rt3Yu"
+    oauth = {"clientId": "ours", "clientSecret": secret, "scopes": ["read"]}
+    Path(".gemini").mkdir()
+    config = write_json(
+        Path(".gemini/settings.json"), {"mcpServers": {"far": {"httpUrl": url, "oauth": oauth}}}
+    )
+    assert run("login", config, "--yes").stdout == "far: ready.\n"
+    [asked] = authority.asked
+    assert (asked["client_id"], asked["scope"]) == ("ours", "read")
+
+    # The wrapped entry can refresh the tokens, which takes the secret.
+    assert run("wrap", "--yes", config).returncode == 0
+    wrapped = json.loads(config.read_text())["mcpServers"]["far"]
+    authority.valid.clear()
+    with Host(*wrapped["args"][wrapped["args"].index("proxy") + 1 :], env=wrapped["env"]) as host:
+        assert "result" in host.greet()
+    assert [(form["grant_type"], form["client_secret"]) for form in authority.forms] == [
+        ("authorization_code", secret),
+        ("refresh_token", secret),
+    ]
+    assert [path for path in home.rglob("*.sqlite3") if secret.encode() not in path.read_bytes()]
+
+
+@pytest.mark.parametrize("supported", [True, False])
+def test_a_client_id_metadata_document_is_used_where_it_is_supported(authority, url, supported):
+    document = "https://client.example/facevalue.json"
+    authority.metadata = {"client_id_metadata_document_supported": supported}
+    assert run("login", url, env={"FACEVALUE_OAUTH_CLIENT_ID": document}).returncode == 0
+    assert authority.asked[0]["client_id"] == (document if supported else "client")
+
+
+def test_scopes_that_a_call_demands_are_asked_for_at_the_next_login(authority, site):
+    plain = streamable()
+
+    def route(exchange):
+        if not authority.accepts(exchange.headers["Authorization"]):
+            exchange.reply(401, headers={"WWW-Authenticate": 'Bearer scope="read"'})
+        elif exchange.message.get("method") == "tools/call" and "mango" not in authority.asked[-1]["scope"]:
+            exchange.reply(
+                403, headers={"WWW-Authenticate": 'Bearer error="insufficient_scope", scope="mango"'}
+            )
+        else:
+            plain(exchange)
+
+    url = site.add(route)
+    site.routes[RESOURCE_METADATA] = status(200, authority.resource(url), JSON)
+    assert run("login", url).returncode == 0
+    with Host("--url", url) as host:
+        host.greet()
+        message = host.ask("tools/call", name="add")["error"]["message"]
+        assert message.endswith(f"it needs a login with more scopes; run: facevalue login {url}")
+        assert run("login", url).returncode == 0
+        assert "result" in host.ask("tools/call", name="add")
+    assert [set(asked["scope"].split()) for asked in authority.asked] == [{"read"}, {"read", "mango"}]
+    assert "mango" not in message + host.stderr
+
+    # A login for one server does not make the proxy of another load the SDK.
+    with Host("--url", site.add(plain), env={"PYTHONPROFILEIMPORTTIME": "1"}) as other:
+        assert "result" in other.greet()
+    assert ("httpx2" in other.stderr, "pydantic" in other.stderr) == (True, False)

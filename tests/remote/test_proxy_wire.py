@@ -15,6 +15,56 @@ ODD = {
 }
 
 
+def as_json(data):
+    return streamable({"x/odd": status(200, data, JSON), "tools/list": status(200, data, JSON)})
+
+
+def as_event(data):
+    event = status(
+        200, b": hello\r\n\r\ndata:\r\n\r\ndata: " + data + b"\r\n\r\n", f"{EVENTS}; charset=utf-16"
+    )
+    return streamable({"x/odd": event, "tools/list": event})
+
+
+def on_legacy_stream(data):
+    return legacy({"x/odd": on_stream(data), "tools/list": on_stream(data)})
+
+
+@pytest.mark.parametrize("speaking", [as_json, as_event, on_legacy_stream])
+def test_messages_keep_their_bytes(site, speaking):
+    request = b'{ "params":{"n":1.10,"half":"\\ud83d"}, "id" : 7,"method":"x/odd","jsonrpc":"2.0","more":1}'
+    reply = '{"result" : {"n":1E2,"é":"\\u00e9\u2028\x85\\/"},"id":7, "jsonrpc":"2.0","more":[ ]}'.encode()
+    with Host("--strict", "--url", site.add(speaking(reply))) as host:
+        host.greet()
+        host.send(request + b"\n")
+        assert host.line() == reply + b"\n"
+    assert request in [exchange.body for exchange in site.seen]
+
+
+@pytest.mark.parametrize("speaking", [as_json, as_event, on_legacy_stream])
+@pytest.mark.parametrize(("name", "rule"), [(b'"a","name":"b"', "ambiguous-json"), (b'"\xff"', "unreadable")])
+def test_what_clients_read_differently_is_refused_as_on_stdio(site, speaking, name, rule):
+    reply = b'{"jsonrpc":"2.0","id":2,"result":{"tools":[{"name":%s}]}}' % name
+    with Host("--strict", "--url", site.add(speaking(reply))) as host:
+        host.greet()
+        assert rule in host.ask("tools/list")["error"]["message"]
+        assert host.ask("ping")["result"] == {}
+
+
+def test_a_body_on_several_lines_reaches_the_host_as_one(site):
+    reply = {"jsonrpc": "2.0", "id": 1, "result": {"text": "a\nb"}}
+    body = b"\xef\xbb\xbf" + json.dumps(reply, indent=2).replace("\n", "\r\n").encode() + b"\r\n"
+    with Host("--strict", "--url", site.add(as_json(body))) as host:
+        assert host.ask("x/odd") == reply
+
+
+def test_only_a_login_loads_the_sdk(site):
+    with Host("--url", site.add(streamable()), env={"PYTHONPROFILEIMPORTTIME": "1"}) as host:
+        assert "result" in host.greet()
+    imported = {line.rpartition("|")[2].strip() for line in host.stderr.splitlines()}
+    assert {"httpx2", "mcp", "pydantic", "click"} & imported == {"httpx2"}
+
+
 @pytest.mark.parametrize("speaking", [streamable, legacy])
 def test_messages_keep_their_value(site, speaking):
     listing = {"tools": [tool(description=None, **ODD)], **ODD}

@@ -26,16 +26,16 @@ class Mirror:
     def __init__(self) -> None:
         self._wanted: dict[str, dict[str, Path]] = {}
 
-    def learn(self, reply: Message) -> list[Any]:
-        """Read a page of tools, and give those whose annotations are invalid."""
+    def learn(self, reply: Message) -> dict[int, str]:
+        """Read a page of tools, and give the place and name of each whose annotations are invalid."""
         tools = reply.part("result").get("tools")
-        invalid = []
-        for tool in tools if isinstance(tools, list) else ():
+        invalid = {}
+        for index, tool in enumerate(tools if isinstance(tools, list) else ()):
             match tool:
                 case {"name": str(name), "inputSchema": dict(schema)}:
                     self._wanted.pop(name, None)
                     if (wanted := _wanted_by(schema)) is None:
-                        invalid.append(tool)
+                        invalid[index] = name
                     elif wanted and len(self._wanted) < limits.ITEMS:
                         self._wanted[name] = wanted
         return invalid

@@ -32,13 +32,18 @@ _LISTEN = "subscriptions/listen"
 
 def run(remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> int:
     """Serve until the host leaves, and give the exit status. Tokens join `also_secret` as they are used."""
-    return asyncio.run(_Bridge(remote, checkpoint, limit, also_secret).run())
+
+    async def serve() -> int:
+        return await _Bridge(remote, checkpoint, limit, also_secret).run()
+
+    return asyncio.run(serve())
 
 
 class _Bridge:
     """Joins the relay, whose calls block, to the link, which carries many requests at once."""
 
     def __init__(self, remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> None:
+        self._loop = asyncio.get_running_loop()
         self._remote, self._limit, self._journal = remote, limit, checkpoint.journal
         self._link = Link(
             remote,
@@ -61,7 +66,6 @@ class _Bridge:
         self._has_reached = self._has_failed = False
 
     async def run(self) -> int:
-        self._loop = asyncio.get_running_loop()
         # asyncio would print what an abandoned task was reading.
         self._loop.set_exception_handler(lambda *_: None)
         threading.Thread(target=self._carry_up, daemon=True).start()
@@ -161,12 +165,11 @@ class _Bridge:
         """The specification has an HTTP client leave out a tool whose `x-mcp-header` is invalid."""
         if invalid := self._mirror.learn(reply):
             result = reply.part("result")
-            kept = [tool for tool in result["tools"] if tool not in invalid]
-            fault = Fault(
-                "it lists an invalid x-mcp-header", "tell its author", str([t["name"] for t in invalid])
-            )
-            self._report(f"{counted(len(invalid), 'tool')} left out", fault)
-            reply = Message.of(**reply.value | {"result": result | {"tools": kept}})
+            kept = [tool for index, tool in enumerate(result["tools"]) if index not in invalid]
+            words = f"{counted(len(invalid), 'tool')} left out, for an invalid x-mcp-header"
+            self._journal.note(words, ", ".join(invalid.values()))
+            with contextlib.suppress(RecursionError):  # The relay will report a reply that is so deep.
+                reply = Message.of(**reply.value | {"result": result | {"tools": kept}})
         await self._deliver(reply)
 
     async def _call(self, call: Message) -> None:

@@ -18,7 +18,7 @@ class Message(NamedTuple):
     value: dict[str, Any]
 
     @classmethod
-    def of(cls, **fields: Any) -> "Message":
+    def of(cls, /, **fields: Any) -> "Message":
         """A message of our own making."""
         value = {"jsonrpc": "2.0", **fields}
         return cls(encode(value), value)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
 import anyio
@@ -29,7 +30,7 @@ class Client:
         self._remote, self._limit, self._tokens = remote, limit, tokens
         self._http = new_client()
         self._http.headers.update([("Accept-Encoding", "identity"), ("User-Agent", "facevalue")])
-        self._http.headers.update(remote.headers)
+        self._http.headers.update([(name.encode(), value.encode()) for name, value in remote.headers])
         self._login = Login(remote, tokens)
 
     async def close(self) -> None:
@@ -54,7 +55,7 @@ class Client:
                 await response.aclose()
         except httpx2.SSEError:
             raise too_large(self._limit) from None
-        except httpx2.RequestError as error:
+        except (httpx2.RequestError, httpx2.InvalidURL, ssl.SSLError) as error:
             raise from_network(error) from None
 
     async def _send(

@@ -63,7 +63,7 @@ def too_large(limit: int) -> Fault:
     return Fault(f"a reply cannot be read: {limits.too_large(limit)}", "allow more with --max-size")
 
 
-def from_network(error: httpx2.RequestError) -> Fault:
+def from_network(error: Exception) -> Fault:
     """Our words for an error of the HTTP library's."""
     cause: BaseException | None = error
     while cause and not isinstance(cause, ssl.SSLCertVerificationError):
@@ -71,8 +71,10 @@ def from_network(error: httpx2.RequestError) -> Fault:
     if cause:
         advice = "for a private authority, set NODE_EXTRA_CA_CERTS or SSL_CERT_FILE to its certificate"
         return Fault("its certificate is not trusted", advice, getattr(cause, "verify_message", str(cause)))
-    if isinstance(error, httpx2.DecodingError):
+    if isinstance(error, httpx2.DecodingError | httpx2.InvalidURL):
         return not_mcp()
+    if isinstance(error, httpx2.LocalProtocolError):
+        return Fault("a header cannot be sent", "write each on one line, with no space at either end")
     # A protocol error quotes a piece of the reply, and a piece of a secret cannot be recognised and masked.
     detail = "no whole HTTP reply came" if isinstance(error, httpx2.ProtocolError) else str(error)
     advice = "check the URL, that the server is running, and any proxy settings"

@@ -138,12 +138,12 @@ class Link:
             if self._handshake is None and isinstance(self._session, Streamable):
                 return  # In the 2026-07-28 protocol, closing the request's stream is the cancellation.
         async with self._turn:
+            if message.method == _INITIALIZED and self._listening is None:
+                self._listening = anyio.CancelScope()
+                self._tasks.start_soon(self._keep_trying, self._listen)
             await self._replace_if_lost()
             async with _within(_NOTIFICATION_SECONDS):
                 await self._carry(message, self._receive, {})
-        if message.method == _INITIALIZED and self._listening is None:
-            self._listening = anyio.CancelScope()
-            self._tasks.start_soon(self._keep_trying, self._listen)
 
     async def _carry(self, message: Message, on_reply: Receiver, headers: Mapping[str, str]) -> bool:
         """False if the session turned out to be lost."""
