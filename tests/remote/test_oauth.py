@@ -129,7 +129,10 @@ def test_a_failed_login_says_why_and_prints_nothing_raw(authority, url, site):
 
 
 def test_a_client_from_a_config_logs_in_where_none_can_register(authority, url, home):
-    authority.metadata = {"registration_endpoint": None}
+    authority.metadata = {
+        "registration_endpoint": None,
+        "token_endpoint_auth_methods_supported": ["client_secret_post"],
+    }
     assert "set FACEVALUE_OAUTH_CLIENT_ID" in run("login", url).stdout
     secret = "Zx8Cv5Bn2Mq9We6Rt3Yu"
     oauth = {"clientId": "ours", "clientSecret": secret, "scopes": ["read"]}

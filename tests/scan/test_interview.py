@@ -106,10 +106,11 @@ def test_resources_past_the_limit_stop_no_approval_and_are_said_to_be_unread():
         for request in map(json.loads, sys.stdin):
             page = int(request.get("params", {}).get("cursor", 0))
             resources = [{"uri": f"note://{page}/{n}", "name": "n"} for n in range(10)]
+            offers, cursor = {"tools": {}, "resources": {}}, str(page + 1) if page < 1199 else None
             result = {
-                "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}, "resources": {}}},
+                "initialize": {"protocolVersion": "2025-11-25", "capabilities": offers},
                 "tools/list": {"tools": [{"name": "only"}]},
-                "resources/list": {"resources": resources, "nextCursor": str(page + 1) if page < 1199 else None},
+                "resources/list": {"resources": resources, "nextCursor": cursor},
             }.get(request["method"])
             answer = {"result": result} if result else {"error": {"code": -32601, "message": ""}}
             if "id" in request:

@@ -113,6 +113,7 @@ class Interview:
 
     async def read_lists(self, ask: Ask, handshake: dict[str, Any]) -> None:
         """A host may ask for what is not advertised, so we do too. One failure hides no other list."""
+        readings: dict[str, list[set[str]]] = {}
         for pager in self._session.survey():
             kind = pager.listing.kind
             self.step = pager.listing.method
@@ -121,6 +122,7 @@ class Interview:
             try:
                 with anyio.fail_after(left / 2 if kind == "resource" else None):
                     listed = await _read(ask, pager, is_advertised(pager.listing, handshake))
+                readings.setdefault(kind, []).append({repr(item) for item in listed})
                 if kind == "skill":
                     self.step = "the reading of its skills"
                     await self._skills.read(ask, listed)
@@ -129,7 +131,10 @@ class Interview:
             except (ServerError, Ended, Fault, Unreadable, TimeoutError) as error:
                 self._unread.setdefault(kind, error)
         for kind in self._session.unsettled:
-            self._unread.setdefault(kind, Unreadable(f"its list of {kind}s kept changing while it was read"))
+            # Some servers announce a change at every listing, and then list the same again.
+            last = readings.get(kind, [])[-2:]
+            if kind not in self._unread and (len(last) < 2 or last[0] != last[1]):
+                self._unread[kind] = Unreadable(f"its list of {kind}s kept changing while it was read")
 
 
 async def _read(ask: Ask, pager: Pager, advertised: bool) -> list[Any]:
