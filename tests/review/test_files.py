@@ -20,7 +20,7 @@ LINES = [f"Rule {number}." for number in range(1, 31)]
 
 
 def review(lines, *options):
-    Path("AGENTS.md").write_text("\n".join(lines), encoding="utf-8")
+    Path("AGENTS.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
     return invoke("review", *options, "--instructions", "AGENTS.md").stdout
 
 
@@ -31,7 +31,7 @@ def body(shown):
 def test_a_file_has_line_numbers_and_a_finding_has_its_place():
     lines = ["---", "name: a", "---", "Be kind." + HI, *[""] * 9, "Go on."]
     shown = review(lines)
-    assert "  --> AGENTS.md:4:9\n" in shown and "Server" not in shown
+    assert "  --> AGENTS.md:4:9\n" in shown and shown.startswith("File AGENTS.md")
     assert body(shown)[2:] == [
         "     3 │ ---",
         "     4 │ Be kind.⟦hidden: hi⟧",
@@ -87,12 +87,13 @@ def test_a_skill_is_followed_by_its_files_and_shares_their_errors():
     snapshot = Snapshot("s", [{"tools": [tool()], "skills": [{"uri": uri}]}], files={("skill", uri): [body]})
     shown = click.unstyle("\n".join(review_lines(Review(snapshot, None), 100)))
     assert f'--> s: file "{uri}", line 2, column 7' in shown
-    assert shown[shown.index(f"\nskill {uri}") :].splitlines()[2:8] == [
+    assert shown[shown.index(f"\nskill {uri}") :].splitlines()[2:9] == [
         "  It has an error, or one of its files has.",
         "",
         f"file {uri}",
         "    1 │ # PDF",
         "    2 │ Reads.⟦hidden: hi⟧",
+        "      │ ⟦no line break at the end⟧",
         "  ⟦Its lines end in CRLF.⟧",
     ]
 

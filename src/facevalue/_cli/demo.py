@@ -10,8 +10,8 @@ from facevalue._demo import tools
 from facevalue._policy.review import Review
 from facevalue._protocol.endpoint import Local
 from facevalue._reports import diagnostics
-from facevalue._reports.marks import as_drawn
 from facevalue._reports.terminal import paragraph, styled, terminal_width
+from facevalue._rules.dialog import as_drawn
 
 
 @click.command()

@@ -53,7 +53,7 @@ def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -
         # One remedy serves a run of findings under the same rule.
         if not in_review and (index + 1 == len(groups) or groups[index + 1][0].rule != first.rule):
             rule = RULES[first.rule]
-            remedy = rule.remedy.replace("server", "file") if is_of_files(review) else rule.remedy
+            remedy = rule.remedy.replace("server", noun_of(review))
             yield from paragraph(f"{rule.summary} {remedy}", width, _blue("   = "), " " * 5)
         yield ""
     counts = review.findings.by_rule
@@ -115,7 +115,7 @@ def _blue(text: str) -> str:
 
 def _excerpts(group: list[ItemFinding], width: int | None) -> Iterator[str]:
     """The text round a group of findings, as a person sees it and as the model gets it."""
-    from facevalue._reports.marks import as_drawn
+    from facevalue._rules.dialog import as_drawn
 
     first, text = group[0], group[0].text
     shown = [finding for finding in group if finding.start < first.start + _EXCERPT][:40]
@@ -150,7 +150,8 @@ def _excerpts(group: list[ItemFinding], width: int | None) -> Iterator[str]:
 
 
 def _hidden_part(inside: str, finding: ItemFinding) -> list[Span]:
-    from facevalue._reports.marks import as_drawn, inline, ours
+    from facevalue._reports.marks import inline, ours
+    from facevalue._rules.dialog import as_drawn
 
     decoded = finding.decoded
     if decoded is None and len(inside) > _FEW_BLANKS and inside.isspace():
@@ -178,9 +179,11 @@ def _tally(counts: dict[str, int]) -> str:
     return ", ".join(counted(counts[severity], severity) for severity in SEVERITIES if counts[severity])
 
 
-def is_of_files(review: Review) -> bool:
-    """Whether it is of files on disk, and not of a server."""
-    return set(review.counts) == {"file"}
+def noun_of(review: Review) -> str:
+    """What is reviewed: a "server", or on disk a "file" or the folder of a "skill"."""
+    if set(review.counts) != {"file"}:
+        return "server"
+    return "skill" if review.name.endswith("/") else "file"
 
 
 def contents_of(review: Review) -> str:
@@ -219,10 +222,7 @@ def status_lines(review: Review, width: int | None) -> Iterator[str]:
 
 
 def _totals(reviews: Sequence[Review]) -> str:
-    nouns = Counter(
-        "server" if not is_of_files(review) else "skill" if review.name.endswith("/") else "file"
-        for review in reviews
-    )
+    nouns = Counter(map(noun_of, reviews))
     what = " and ".join(counted(number, noun) for noun, number in nouns.items()) or "0 servers"
     statuses = Counter(review.status for review in reviews)
     states = ", ".join(f"{number:,} {state.replace('-', ' ')}" for state, number in sorted(statuses.items()))

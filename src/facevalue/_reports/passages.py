@@ -33,9 +33,13 @@ def text_lines(row: Row, *, quiet: bool) -> Iterator[TextLine]:
         spans = marked(text, quiet=quiet) if was is None else word_diff(was, text, quiet=quiet)
         yield from map(TextLine, split_lines(spans))
     elif was is None:
-        lines = text.split("\n")
+        lines = text.removesuffix("\n").split("\n")
         yield from _numbered(lines, 0, len(lines))
+        if not text.endswith("\n"):
+            yield TextLine([ours("no line break at the end")])
     else:
+        if was.endswith("\n") and text.endswith("\n"):
+            was, text = was[:-1], text[:-1]
         yield from _line_diff(was.split("\n"), text.split("\n"))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from facevalue._policy.review import Review, ReviewItem
-from facevalue._reports.diagnostics import diagnostics, is_of_files, status_lines
+from facevalue._reports.diagnostics import diagnostics, noun_of, status_lines
 from facevalue._reports.layout import Row
 from facevalue._reports.marks import CLOSE, OPEN, inline
 from facevalue._reports.passages import text_lines
@@ -60,7 +60,7 @@ def item_lines(review: Review, item: ReviewItem, width: int) -> Iterator[str]:
 def _opening(view: View, width: int) -> Iterator[str]:
     snapshot = view.review.snapshot
     origin = f" ({snapshot.origin})" if snapshot.origin else ""
-    heading = "Files of" if is_of_files(view.review) else "Server"
+    heading = noun_of(view.review).capitalize()
     for line in paragraph(f"{heading} {inline(snapshot.name[:80])}{origin}", width, "", "  "):
         yield styled(line, bold=True)
     yield styled("=" * min(width, 100), dim=True)
@@ -72,7 +72,7 @@ def _opening(view: View, width: int) -> Iterator[str]:
         yield ""
     yield from diagnostics(view.review, width, in_review=True)
     # A file needs no legend, and there may be hundreds of them.
-    if view.cards and not is_of_files(view.review):
+    if view.cards and noun_of(view.review) == "server":
         repeats = (
             " What repeats is shown once; `review --full` prints every copy." if view.copies_left_out else ""
         )
