@@ -1,7 +1,7 @@
 """A mock model, in the four APIs that the hosts speak. It keeps every request: all that a model gets.
 
 It plays the steps in `script.json`, and then says "finished". A step calls the `tool` of a `server`, and is
-left out if the host does not offer that tool. With `after`, it first waits for that file to appear.
+left out if the host does not offer that tool. It may have `arguments`, and `after`: a file to wait for.
 """
 
 import json
@@ -18,6 +18,7 @@ class Call(NamedTuple):
     name: str
     # Only the Responses API groups tools.
     namespace: str | None
+    arguments: dict
 
 
 def nodes(value):
@@ -45,9 +46,9 @@ def next_call(request, folder):
         if number <= max(taken, default=-1):
             continue
         for name, namespace in offered(request):
-            if name.endswith(step["tool"]) and step["server"] in f"{namespace}{name}":
+            if name.endswith(step["tool"]) and step.get("server", "") in f"{namespace}{name}":
                 _wait_for(folder / step["after"] if step.get("after") else folder)
-                return Call(f"step{number}x", name, namespace)
+                return Call(f"step{number}x", name, namespace, step.get("arguments", {}))
     return None
 
 
@@ -71,7 +72,7 @@ def _messages(request, call):
         return {**message, "content": [text], "stop_reason": "end_turn"}
     if call:
         opening = {"type": "tool_use", "id": f"toolu_{call.id}", "name": call.name, "input": {}}
-        piece = {"type": "input_json_delta", "partial_json": "{}"}
+        piece = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}
     else:
         opening, piece = {**text, "text": ""}, {**text, "type": "text_delta"}
     ending = {"stop_reason": "tool_use" if call else "end_turn"}
@@ -88,8 +89,8 @@ def _messages(request, call):
 def _responses(request, call):
     """OpenAI's Responses API."""
     if call:
-        item = {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": "{}"}
-        item["namespace"] = call.namespace
+        item = {"type": "function_call", "call_id": call.id, "name": call.name}
+        item |= {"namespace": call.namespace, "arguments": json.dumps(call.arguments)}
     else:
         item = {
             "type": "message",
@@ -108,7 +109,7 @@ def _chat(request, call):
     """OpenAI's Chat Completions API."""
     said = {"role": "assistant", "content": None if call else LAST_WORD}
     if call:
-        function = {"name": call.name, "arguments": "{}"}
+        function = {"name": call.name, "arguments": json.dumps(call.arguments)}
         said["tool_calls"] = [{"index": 0, "id": call.id, "type": "function", "function": function}]
     streamed = request.get("stream")
     choice = {
@@ -128,7 +129,11 @@ def _chat(request, call):
 
 
 def _gemini(request, call):
-    part = {"functionCall": {"id": call.id, "name": call.name, "args": {}}} if call else {"text": LAST_WORD}
+    part = (
+        {"functionCall": {"id": call.id, "name": call.name, "args": call.arguments}}
+        if call
+        else {"text": LAST_WORD}
+    )
     return {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
 
 

@@ -14,6 +14,10 @@ class Host:
     title: str
     program: str  # A pattern, under PACKAGES.
     variables: tuple = ()
+    # What it does with no facevalue. The tests' controls hold it to these.
+    passes_instructions = True
+    lists_again = True  # On `list_changed`.
+    passes_handshake_errors_of: tuple = ()
 
     def __init__(self, box):
         self.box, self.servers = box, []
@@ -57,6 +61,7 @@ class Host:
 
 class ClaudeCode(Host):
     title = "Claude Code"
+    passes_handshake_errors_of = ("local",)
     program = "@anthropic-ai/claude-code-linux-*/claude"
     variables = (
         ("ANTHROPIC_API_KEY", MADE_UP_KEY),
@@ -83,6 +88,8 @@ class ClaudeCode(Host):
 
 class Codex(Host):
     title = "Codex"
+    lists_again = False
+    passes_handshake_errors_of = ("local", "remote")
     program = "@openai/codex-linux-*/vendor/*/bin/codex"
     variables = (("MOCK_KEY", MADE_UP_KEY),)
 
@@ -93,6 +100,8 @@ class Codex(Host):
             "check_for_update_on_startup = false",
             # By default it begins a turn without a server that has not started within a second.
             "mcp_optional_startup_grace_ms = 60000",
+            "[analytics]",
+            "enabled = false",
             "[model_providers.mock]",
             'name = "mock"',
             f'base_url = "{MODEL_URL}/v1"',
@@ -104,6 +113,18 @@ class Codex(Host):
 
     def remote(self, name, url):
         return [name, "--url", url]
+
+    def open(self):
+        """Codex asks before it runs a new hook, and starts a session only with the first prompt."""
+        super().open()
+        self.box.wait_for_screen("Trust all and continue")
+        self.box.tmux("send-keys", "Down")
+        self.box.wait_for_screen("\u203a 2. Trust all")
+        self.box.tmux("send-keys", "Enter")
+        self.box.wait_for_screen("mock default")
+        self.box.tmux("send-keys", "Hello")
+        self.box.wait_for_screen("Hello")
+        self.box.tmux("send-keys", "Enter")
 
     def headless(self, prompt):
         allowed = [f'-cmcp_servers.{name}.default_tools_approval_mode="approve"' for name in self.servers]
@@ -169,6 +190,8 @@ class Opencode(Host):
 
 class CopilotCli(Host):
     title = "Copilot CLI"
+    passes_instructions = False
+    passes_handshake_errors_of = ("local",)
     program = "@github/copilot-linux-*/copilot"
     variables = (
         ("COPILOT_AUTO_UPDATE", "false"),

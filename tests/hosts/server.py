@@ -3,10 +3,12 @@
 `NAME.json` has `tools`, and may have `instructions` and an `error` for the handshake. A call is answered
 with "NAME ran TOOL". If the file has `next`, a call of the tool `update` puts that in the file's place and
 sends `list_changed`. The empty file `NAME.relisted` appears once the tools have been listed after that.
+If it has `slow`, nothing is answered until the model has had its first request.
 """
 
 import json
 import sys
+import time
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
@@ -19,6 +21,8 @@ def answer(path, message):
         return []
     state, method = json.loads(path.read_text()), message["method"]
     reply = {"jsonrpc": "2.0", "id": message["id"]}
+    while state.get("slow") and not any((path.parent.parent / "requests").iterdir()):
+        time.sleep(0.05)
     if method == "initialize" and "error" in state:
         return [{**reply, "error": {"code": -32000, "message": state["error"]}}]
     if method == "initialize":
