@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from facevalue._configs.instructions import Places
 from facevalue._configs.protection import gap_in
 from facevalue._configs.survey import survey
 
@@ -91,6 +92,8 @@ def test_a_plugin_from_a_local_folder_runs_from_there(save, home, tmp_path, prot
     assert found()["a"].endpoint.argv == (str(tmp_path / "notes"),)
     assert gaps(cached) == [("a", "its host does not run it from this file")]
     assert protect(cached).exit_code == 3
+    skill = save(tmp_path / "notes/skills/tidy/SKILL.md", "Tidy up.")
+    assert skill.parent in Places().loaded()
 
 
 def test_only_the_user_can_switch_a_plugin_off(save, home):

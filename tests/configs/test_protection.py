@@ -202,6 +202,31 @@ def test_a_project_switches_a_server_off_only_for_itself(save, gaps, home):
 
 
 @pytest.mark.parametrize(
+    ("user", "off", "project", "on"),
+    [
+        (
+            ".codex/config.toml",
+            f"{USER_NOTES}enabled = false",
+            ".codex/config.toml",
+            "mcp_servers.notes.enabled = true",
+        ),
+        (
+            ".config/opencode/opencode.json",
+            {"mcp": {"notes": {"type": "local", "command": ["notes"], "enabled": False}}},
+            "opencode.json",
+            {"mcp": {"notes": {"enabled": True}}},
+        ),
+    ],
+)
+def test_a_server_that_a_project_switches_on_again_counts(save, protect, gaps, home, user, off, project, on):
+    save(home / user, off)
+    assert gaps() == []
+    save(project, on)
+    assert gaps() == [("notes", "not wrapped")] * 2
+    assert (protect().exit_code, gaps()) == (0, [("notes", None)] * 2)
+
+
+@pytest.mark.parametrize(
     ("user", "project"),
     [
         (f'url = "{URL}"', f'url = "{URL}/2"'),

@@ -122,6 +122,7 @@ def test_a_value_from_a_file_counts_as_a_secret(save):
 
 def test_continue_reads_its_env_file(save, home):
     save(home / ".continue/.env", "KEY=from-dotenv")
+    save(".env", "KEY=from-the-project\n")
     text = "mcpServers:\n- name: a\n  command: ${{ secrets.KEY }}\n- uses: team/search\n"
     first, second = read_config(save(home / ".continue/config.yaml", text))
     assert first.endpoint.argv == ("from-dotenv",)

@@ -10,7 +10,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from facevalue._configs.discovery import Machine
-from facevalue._configs.hosts import CLAUDE_CODE, CLAUDE_CODE_SETTINGS, CODEX, CODEX_REQUIREMENTS, Host
+from facevalue._configs.host import Host
+from facevalue._configs.hosts import CLAUDE_CODE, CLAUDE_CODE_SETTINGS, CODEX, CODEX_REQUIREMENTS
 from facevalue._configs.settings import list_at, read_settings, table_in
 from facevalue._configs.syntax.document import at
 from facevalue._protocol.endpoint import Endpoint, Local

@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from facevalue._base.errors import Unreadable
-from facevalue._configs.hosts import HOSTS, Host
-from facevalue._configs.plugins import Plugin, in_a_cache, installed
+from facevalue._configs.host import Host
+from facevalue._configs.hosts import HOSTS
+from facevalue._configs.plugins import Plugin, in_a_cache, installed, server_files
 from facevalue._configs.syntax.document import front_matter
 from facevalue._store.files import decode, read_file
 
@@ -74,11 +75,12 @@ class Machine:
                 yield from filter(os.path.isfile, (folder / name for name in names))
 
     @cached_property
-    def plugins(self) -> dict[str, list[Plugin]]:
-        """The installed plugins, by the real path of each file from which a host takes their servers."""
-        found: dict[str, list[Plugin]] = {}
-        for plugin in installed(self):
-            found.setdefault(os.path.realpath(plugin.file), []).append(plugin)
+    def plugin_files(self) -> dict[Path, list[Plugin]]:
+        """The real path of each file from which a host takes plugins' servers, and those plugins."""
+        found: dict[Path, list[Plugin]] = {}
+        for installed_plugin in installed(self):
+            for file, plugin in server_files(installed_plugin):
+                found.setdefault(Path(os.path.realpath(file)), []).append(plugin)
         return found
 
 
@@ -121,7 +123,7 @@ def discover(machine: Machine | None = None) -> list[Path]:
     machine = machine or Machine.current()
     paths = [path for host in HOSTS for path in machine.files_at(host.places) if _may_hold_servers(path)]
     found: dict[str, Path] = {}
-    for path in (*paths, *(plugins[0].file for plugins in machine.plugins.values())):
+    for path in (*paths, *machine.plugin_files):
         found.setdefault(os.path.realpath(path), path)
     return list(found.values())
 
@@ -143,7 +145,7 @@ def origin_of(path: Path, machine: Machine) -> Origin | None:
         folder = None if base in _PROJECT_FOLDERS else machine.folder(base)
         if folder and fnmatchcase(path.as_posix(), Path(glob.escape(str(folder)), rest).as_posix()):
             return Origin(host, managed=bool(_MANAGED.match(f"{base}/{rest}")))
-    if plugins := machine.plugins.get(os.path.realpath(path)):
+    if plugins := machine.plugin_files.get(Path(os.path.realpath(path))):
         # A plugin that is installed from the working folder is also this project's own config.
         if path.parent not in machine.projects():
             return Origin(plugins[0].host, managed=True, plugins=tuple(plugins))

@@ -5,86 +5,9 @@ A place is a path that begins with a folder that `discovery` knows (`~`, `<app>`
 those systems.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import replace
 
-Keys = tuple[str, ...]
-Transport = Literal["auto", "http", "sse"]
-
-# In the keys of a table: each project of a file that holds several, and each item of a list.
-EACH_PROJECT, EACH_ITEM = "*", "[]"
-
-
-def _oauth(table: str, **keys: str) -> dict[str, Keys]:
-    return {setting: (table, key) for setting, key in keys.items()}
-
-
-_USUAL_OAUTH = _oauth(
-    "oauth", client_id="clientId", client_secret="clientSecret", redirect_uri="redirectUri", scopes="scopes"
-)
-
-
-@dataclass(frozen=True)
-class Host:
-    """How one host reads one kind of file. The defaults are those that most hosts share."""
-
-    name: str
-    places: tuple[str, ...] = ()
-    # Where the servers are.
-    tables: tuple[tuple[str | int, ...], ...] = (("mcpServers",),)
-    # Where one server stands by itself, in a form that cannot be wrapped.
-    lone: Keys | None = None
-    # Whether entries of one name in the host's files are merged, key by key.
-    layered: bool = False
-    # Whether a table may be a list, in which each entry has a `name`.
-    lists_servers: bool = False
-    # Lists of the names that are switched off, each beside a table.
-    off_lists: tuple[Keys, ...] = ()
-    # Whether `enabled: false` or `disabled: true` counts. A host that ignores one still runs the server.
-    off_switches: tuple[str, ...] = ()
-
-    command: str = "command"
-    # `None` where the command and its arguments are one list.
-    args: str | None = "args"
-    env: str = "env"
-    env_file: str | None = None
-    # A list of the variables that the host passes on from its own environment or store.
-    passed: str | None = None
-    # Whether a server gets only part of the host's environment.
-    filters_environment: bool = False
-    obeys_cwd: bool = True
-    # Whether the command may hold arguments too.
-    splits_command: bool = False
-    # Where `~` is expanded. In "command", so is `$VAR`.
-    expands_home: Literal["command", "command and arguments"] | None = None
-
-    # Each key that may hold the URL, with the transport that it means when no type is given.
-    urls: Mapping[str, Transport] = field(default_factory=lambda: {"url": "auto"})
-    headers: Keys = ("headers",)
-    # Keys that name the variables which hold headers, and a bearer token.
-    header_variables: str | None = None
-    bearer_variable: str | None = None
-    # The keys for each setting of `oauth.py`.
-    oauth: Mapping[str, Keys] = field(default_factory=lambda: _USUAL_OAUTH)
-
-    # The host's words for the types of entry.
-    stdio_type: str = "stdio"
-    http_type: str = "http"
-    sse_type: str = "sse"
-    # "auto" where the host falls back to SSE when Streamable HTTP is refused.
-    http_means: Transport = "http"
-    # An entry that has no command or URL is built in if it has one of these as its type, or as a key.
-    built_in: tuple[str, ...] = ()
-
-    # The forms in `variables.FORMS` that the host expands.
-    variables: tuple[str, ...] = ()
-    # Where it expands them only in a URL and its headers, and looks in the entry's own variables first.
-    expands_remote_only: bool = False
-    # Files of variables that it prefers to its environment. The last that has a variable wins.
-    dotenv: tuple[str, ...] = ()
-    # Files of variables that add to its environment. It reads the first that it finds, going upwards.
-    nearest_dotenv: tuple[str, ...] = ()
+from facevalue._configs.host import EACH_ITEM, EACH_PROJECT, USUAL_OAUTH, Host, oauth_keys
 
 
 def _managed(macos: str, linux: str, windows: str, *names: str) -> tuple[str, ...]:
@@ -130,7 +53,7 @@ CLAUDE_CODE = Host(
     tables=(("mcpServers",), ("projects", EACH_PROJECT, "mcpServers")),
     off_lists=(("disabledMcpServers",),),
     obeys_cwd=False,
-    oauth=_oauth("oauth", client_id="clientId", port="callbackPort", scope="scopes"),
+    oauth=oauth_keys("oauth", client_id="clientId", port="callbackPort", scope="scopes"),
     built_in=("sdk",),
     variables=("${CLAUDE_PLUGIN_ROOT}", "${VAR}"),
 )
@@ -154,7 +77,7 @@ GEMINI_CLI = Host(
     off_lists=(("mcp", "excluded"),),
     filters_environment=True,
     urls={"httpUrl": "http", "url": "auto"},
-    oauth=_oauth("oauth", enabled="enabled") | _USUAL_OAUTH,
+    oauth=oauth_keys("oauth", enabled="enabled") | USUAL_OAUTH,
     variables=("${VAR}", "$VAR"),
     nearest_dotenv=(".gemini/.env", ".env"),
 )
@@ -176,6 +99,12 @@ CODEX = Host(
     ),
     tables=(("mcp_servers",),),
     layered=True,
+    only_with_a_url=frozenset(
+        [
+            *("url", "http_headers", "env_http_headers", "http_headers_helper"),
+            *("bearer_token_env_var", "auth", "oauth", "oauth_resource"),
+        ]
+    ),
     off_switches=("enabled",),
     passed="env_vars",
     filters_environment=True,
@@ -183,7 +112,9 @@ CODEX = Host(
     headers=("http_headers",),
     header_variables="env_http_headers",
     bearer_variable="bearer_token_env_var",
-    oauth=_oauth("oauth", client_id="client_id", client_secret="client_secret", redirect_uri="callback_url")
+    oauth=oauth_keys(
+        "oauth", client_id="client_id", client_secret="client_secret", redirect_uri="callback_url"
+    )
     | {"scopes": ("scopes",)},
 )
 _WINDSURF = Host(
@@ -222,7 +153,7 @@ HOSTS = (
         ("~/.cursor/mcp.json", "<project>/.cursor/mcp.json"),
         env_file="envFile",
         splits_command=True,
-        oauth=_oauth("auth", client_id="CLIENT_ID", client_secret="CLIENT_SECRET", scopes="scopes"),
+        oauth=oauth_keys("auth", client_id="CLIENT_ID", client_secret="CLIENT_SECRET", scopes="scopes"),
         variables=("${workspaceFolder}", "${env:VAR}"),
     ),
     Host(
@@ -291,10 +222,11 @@ HOSTS = (
             *_managed("opencode", "opencode", "$ProgramData/opencode", *_OPENCODE_FILES),
         ),
         tables=(("mcp", "servers"), ("mcp",)),
+        layered=True,
         off_switches=("enabled", "disabled"),
         args=None,
         env="environment",
-        oauth=_oauth(
+        oauth=oauth_keys(
             "oauth",
             client_id="clientId",
             client_secret="clientSecret",

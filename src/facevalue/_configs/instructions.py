@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from facevalue._configs.discovery import Machine
+from facevalue._configs.plugins import in_a_cache, installed
 
 SKILL = "SKILL.md"
 # These apply to the folder that they are in, wherever in a project that is.
@@ -90,6 +91,10 @@ class Places:
             found += self._in_host_folder(host)
             for plugin in _plugins_in(host):
                 found += [plugin] if is_skill(plugin) else self._in_host_folder(plugin)
+        # A plugin from a local folder, or a linked extension, is loaded from where it lies.
+        for root in (plugin.root for plugin in installed(self._machine) if plugin.enabled):
+            if not in_a_cache(root / SKILL, self._machine):
+                found += [root] if is_skill(root) else self._in_host_folder(root)
         return _distinct([path for path in found if os.path.lexists(path)])
 
     def named(self, path: Path) -> list[Path]:

@@ -1,22 +1,14 @@
-"""Entries that a host merges from several files, as Codex does with those of one name."""
+"""Entries that a host merges from several files, as Codex and opencode do with those of one name."""
 
 import os
 from functools import cached_property
 from pathlib import Path
 
 from facevalue._configs import shapes
-from facevalue._configs.discovery import Machine, origin_of
-from facevalue._configs.hosts import Host
+from facevalue._configs.discovery import Machine, Origin, origin_of
+from facevalue._configs.host import Host
 from facevalue._configs.settings import table_at, table_in
 from facevalue._configs.shapes import Fields
-
-# Codex refuses its whole config if one of these ends up in an entry that has a command.
-ONLY_WITH_A_URL = frozenset(
-    [
-        *("url", "http_headers", "env_http_headers", "http_headers_helper"),
-        *("bearer_token_env_var", "auth", "oauth", "oauth_resource"),
-    ]
-)
 
 
 class Layers:
@@ -26,44 +18,41 @@ class Layers:
         self._host, self._path, self._machine = host, Path(os.path.abspath(machine.cwd / path)), machine
 
     @cached_property
-    def _files(self) -> dict[Path, Fields]:
-        """Each other layer's content, the lowest first. A copy of a config has no other layers."""
+    def _files(self) -> dict[Path, tuple[Fields, bool]]:
+        """Each other layer's content and whether it is below this one, the lowest first."""
         host, machine = self._host, self._machine
-        if not host.layered or not origin_of(self._path, machine):
+        # A copy of a config has no other layers.
+        if not host.layered or not (this := origin_of(self._path, machine)):
             return {}
-        *own, in_project = host.places
-        files = {path: table_in(path) for path in machine.files_at(own)}
-        # The user's file names the projects that it trusts, and its entries are merged with theirs as well.
-        trusted = [
-            Path(project) for content in files.values() for project in table_at(content, ("projects",))
-        ]
-        for project in sorted({*machine.projects(), *trusted}, key=lambda folder: len(folder.parts)):
-            path = project / in_project.partition("/")[2]
-            files.setdefault(path, table_in(path))
-        return {path: content for path, content in files.items() if content}
-
-    def _others(self, name: str) -> dict[Path, Fields]:
-        entries = {
-            path: table_at(content, (*self._host.tables[0], name)) for path, content in self._files.items()
+        paths = [*machine.files_at(host.places)]
+        # Codex's own file names the projects that it trusts, and its entries are merged with theirs as well.
+        trusted = [project for path in paths for project in table_in(path, "projects")]
+        paths += [Path(project, host.places[-1].removeprefix("<project>/")) for project in trusted]
+        origins = {path: origin for path in paths if (origin := origin_of(path, machine))}
+        ordered = sorted(origins, key=lambda path: len(path.parts) if origins[path].project else 0)
+        return {
+            path: (table_in(path), _is_below(path, origins[path], self._path, this))
+            for path in ordered
+            if os.path.realpath(path) != os.path.realpath(self._path)
         }
-        this = os.path.realpath(self._path)
-        return {path: fields for path, fields in entries.items() if fields and os.path.realpath(path) != this}
 
-    def _is_below(self, path: Path) -> bool:
-        this, other = (origin_of(file, self._machine) for file in (self._path, path))
-        if not (this and other):
-            return False
-        if other.project:
-            return this.project is not None and this.project.is_relative_to(other.project)
-        # A profile applies only when it is chosen, so it is below nothing.
-        is_base = path.name == "config.toml"
-        return is_base and (other.managed or this.project is not None or self._path.name != path.name)
+    def _others(self, name: str, *, only_below: bool = False) -> dict[Path, Fields]:
+        return {
+            path: fields
+            for path, (content, is_below) in self._files.items()
+            for table in self._host.tables
+            if (is_below or not only_below) and (fields := table_at(content, (*table, name)))
+        }
+
+    def switch_on(self, name: str) -> bool:
+        """Whether another file switches the entry of this name on."""
+        return any(other.get("enabled") is True for other in self._others(name).values())
 
     def merged(self, name: str, fields: object) -> object:
         """The entry as its host sees it where this file applies."""
         if not isinstance(fields, dict) or not (others := self._others(name)):
             return fields
-        merged = _merge([*(other for path, other in others.items() if self._is_below(path)), fields])
+        merged = _merge([*self._others(name, only_below=True).values(), fields])
         # A partial entry may also be completed from above.
         return merged if shapes.has_address(merged, self._host) else _merge([*others.values(), merged])
 
@@ -71,11 +60,20 @@ class Layers:
         """Another file whose entry of this name would no longer fit this one, once either is wrapped."""
         host = self._host
         of_a_command = {host.command, host.args}
-        for path, other in self._others(name).items():
+        for path, other in self._others(name).items() if host.only_with_a_url else ():
             replaces_whole = all(of_a_command <= entry.keys() for entry in (fields, other))
-            if other.keys() & ONLY_WITH_A_URL or (other.keys() & of_a_command and not replaces_whole):
+            if other.keys() & host.only_with_a_url or (other.keys() & of_a_command and not replaces_whole):
                 return path
         return None
+
+
+def _is_below(path: Path, origin: Origin, this_path: Path, this: Origin) -> bool:
+    if origin.project:
+        return this.project is not None and this.project.is_relative_to(origin.project)
+    # A profile of Codex's applies only when it is chosen, so it is below nothing.
+    if path.name.endswith(".config.toml"):
+        return False
+    return this.project is not None or origin.managed or this_path.name.endswith(".config.toml")
 
 
 def _merge(layers: list[Fields]) -> Fields:

@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from facevalue._configs import shapes
-from facevalue._configs.hosts import Host
+from facevalue._configs.host import Host
 from facevalue._configs.shapes import Fields
 from facevalue._configs.syntax.document import Number, at
 from facevalue._protocol.endpoint import OAuth

@@ -13,7 +13,7 @@ from facevalue._base.reveal import brief
 from facevalue._configs import shapes, wrapping
 from facevalue._configs.discovery import Machine
 from facevalue._configs.entry import Entry, EntryProblem
-from facevalue._configs.hosts import Host
+from facevalue._configs.host import Host
 from facevalue._configs.launcher import STEER_PYTHON, is_bare, launcher, repository_for
 from facevalue._configs.reading import entries_of, open_config
 from facevalue._configs.shapes import Fields, Slot

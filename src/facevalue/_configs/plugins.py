@@ -5,15 +5,17 @@ that it really runs from are given here. When a host's record of its plugins can
 in its cache counts as installed and switched on.
 """
 
+import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from facevalue._base.errors import Unreadable
-from facevalue._configs.hosts import CLAUDE_CODE, CODEX, COPILOT_CLI, EACH_ITEM, GEMINI_CLI, QWEN_CODE, Host
+from facevalue._configs.host import EACH_ITEM, Host
+from facevalue._configs.hosts import CLAUDE_CODE, CODEX, COPILOT_CLI, GEMINI_CLI, QWEN_CODE
 from facevalue._configs.settings import list_at, read_settings, table_at, table_in
 from facevalue._configs.syntax.document import Route, at
 from facevalue._protocol.endpoint import is_url
@@ -21,11 +23,7 @@ from facevalue._protocol.endpoint import is_url
 if TYPE_CHECKING:
     from facevalue._configs.discovery import Machine
 
-_MANIFESTS = tuple(
-    f"{folder}/plugin.json"
-    for folder in (".claude-plugin", ".codex-plugin", ".github/plugin", ".plugin", ".")
-)
-_MARKETPLACES = tuple(manifest.replace("plugin.json", "marketplace.json") for manifest in _MANIFESTS)
+_MANIFEST_FOLDERS = (".claude-plugin", ".codex-plugin", ".github/plugin", ".plugin", ".")
 _WHOLE_FILE: tuple[Route, ...] = (("mcpServers",), ())
 
 _CLAUDE_CODE = replace(CLAUDE_CODE, variables=("${user_config.KEY}", *CLAUDE_CODE.variables), off_lists=())
@@ -40,31 +38,50 @@ _CACHES = (
 
 @dataclass(frozen=True)
 class Plugin:
-    """The servers that one plugin has in one file. `host.tables` says where they are in it."""
+    """An installed plugin or extension. `root` is the folder that its host runs it from."""
 
     name: str
     host: Host
     root: Path
-    file: Path
     enabled: bool = True
+    manifests: tuple[str, ...] = tuple(f"{folder}/plugin.json" for folder in _MANIFEST_FOLDERS)
+    # Its marketplace may give it servers too: that file, its place in it, and what it says there.
+    listed: tuple[Path, Route, object] | None = None
+
+    def with_tables(self, tables: tuple[Route, ...]) -> "Plugin":
+        """The plugin, as it is read in a file that has its servers in these tables."""
+        return replace(self, host=replace(self.host, tables=tables))
 
 
 def installed(machine: "Machine") -> Iterator[Plugin]:
-    """Every installed plugin, once for each file that may give it servers."""
+    """Every installed plugin, switched on or not."""
     for host, folder, pattern in _caches(machine):
-        # A cache is laid out by marketplace, then by plugin.
-        cached = [(_name_of(root, folder, pattern), root) for root in sorted(folder.glob(pattern))]
+        cached = [
+            Plugin(_name_of(root, folder, pattern), host, root) for root in sorted(folder.glob(pattern))
+        ]
         if host is _CODEX:
             switches = table_in(folder / "config.toml", "plugins")
-            for name, root in cached:
-                yield from _files_of(
-                    Plugin(name, host, root, root, at(switches, (name, "enabled")) is not False)
-                )
+            for plugin in cached:
+                yield replace(plugin, enabled=at(switches, (plugin.name, "enabled")) is not False)
         else:
             yield from _from_marketplaces(host, folder, cached, machine)
     for home in dict.fromkeys(filter(None, (machine.home, machine.folder("$GEMINI_CLI_HOME")))):
-        yield from _extensions(GEMINI_CLI, home / ".gemini/extensions", "gemini-extension.json", machine)
-    yield from _extensions(QWEN_CODE, machine.home / ".qwen/extensions", "qwen-extension.json", machine)
+        yield from _extensions(GEMINI_CLI, home / ".gemini/extensions", "gemini-extension", machine)
+    yield from _extensions(QWEN_CODE, machine.home / ".qwen/extensions", "qwen-extension", machine)
+
+
+def server_files(plugin: Plugin) -> Iterator[tuple[Path, Plugin]]:
+    """Each file that gives the plugin servers, with the plugin as it is read in that file."""
+    if plugin.listed:
+        yield from _declared(plugin, *plugin.listed)
+    for manifest in (plugin.root / name for name in plugin.manifests):
+        try:
+            servers = at(read_settings(manifest), ("mcpServers",))
+        except Unreadable:
+            servers = {}  # It is then read as a config, and reported as unreadable.
+        yield from _declared(plugin, manifest, (), servers)
+    if plugin.manifests == Plugin.manifests and os.path.isfile(usual := plugin.root / ".mcp.json"):
+        yield usual, plugin.with_tables(_WHOLE_FILE)
 
 
 def in_a_cache(path: Path, machine: "Machine") -> Plugin | None:
@@ -73,8 +90,23 @@ def in_a_cache(path: Path, machine: "Machine") -> Plugin | None:
         for root in path.parents:
             if root.is_relative_to(folder) and root.relative_to(folder).match(pattern):
                 tables = _inline(()) if path.name == "plugin.json" else _WHOLE_FILE
-                return Plugin(_name_of(root, folder, pattern), replace(host, tables=tables), root, path)
+                return Plugin(_name_of(root, folder, pattern), host, root).with_tables(tables)
     return None
+
+
+def _inline(route: Route) -> tuple[Route, ...]:
+    return (*route, "mcpServers"), (*route, "mcpServers", EACH_ITEM)
+
+
+def _declared(plugin: Plugin, file: Path, route: Route, servers: object) -> Iterator[tuple[Path, Plugin]]:
+    """`servers` is what `file` says at `route`: a table of servers, a file's name, or a list of either."""
+    items = servers if isinstance(servers, list) else [servers]
+    # A bundle (.mcpb) is an archive. Given as a file it is reported as unreadable, and as a URL, unchecked.
+    if any(isinstance(item, dict) or is_url(str(item)) for item in items):
+        yield file, plugin.with_tables(_inline(route))
+    for name in items:
+        if isinstance(name, str) and os.path.isfile(named := os.path.normpath(plugin.root / name)):
+            yield Path(named), plugin.with_tables(_WHOLE_FILE)
 
 
 def _caches(machine: "Machine") -> Iterator[tuple[Host, Path, str]]:
@@ -84,100 +116,69 @@ def _caches(machine: "Machine") -> Iterator[tuple[Host, Path, str]]:
 
 
 def _name_of(root: Path, folder: Path, pattern: str) -> str:
+    """A cache is laid out by marketplace, and then by plugin."""
     marketplace, plugin = root.relative_to(folder).parts[pattern.split("/").index("*") :][:2]
     return f"{plugin}@{marketplace}"
 
 
 def _from_marketplaces(
-    host: Host, folder: Path, cached: list[tuple[str, Path]], machine: "Machine"
+    host: Host, folder: Path, cached: list[Plugin], machine: "Machine"
 ) -> Iterator[Plugin]:
     """Claude Code's plugins, or Copilot CLI's, which follow the same conventions."""
-    own = table_in(folder / "settings.json")
-    switches = table_at(own, ("enabledPlugins",)).copy()
-    marketplaces = table_at(own, ("extraKnownMarketplaces",)) | table_in(
-        folder / "plugins/known_marketplaces.json"
-    )
-    if records := table_in(folder / "plugins/installed_plugins.json", "plugins"):
-        paths = (
-            (name, at(record, ("installPath",))) for name in records for record in list_at(records, (name,))
-        )
-        cached = [(name, Path(str(path))) for name, path in paths if os.path.isdir(str(path))] or cached
-    for record in list_at(table_in(folder / "config.json"), ("installedPlugins",)):
-        for name, root in cached:
-            if at(record, ("cache_path",)) == str(root):
-                switches.setdefault(name, at(record, ("enabled",)))
+    settings = table_in(folder / "settings.json")
+    marketplaces = table_in(folder / "plugins/known_marketplaces.json")
+    marketplaces = table_at(settings, ("extraKnownMarketplaces",)) | marketplaces
+    copies = _recorded(host, folder) or cached
+
+    # Copilot CLI keeps the switch of a plugin with no marketplace in its record of that plugin.
+    records = list_at(table_in(folder / "config.json"), ("installedPlugins",))
+    off = [at(record, ("cache_path",)) for record in records if at(record, ("enabled",)) is False]
+    switches = {plugin.name: False for plugin in copies if str(plugin.root) in off}
+    switches |= table_at(settings, ("enabledPlugins",))
     # A project can switch a plugin on. It is not believed when it switches one off.
     for path in machine.files_at(["<project>/.claude/settings*.json"] if host is _CLAUDE_CODE else []):
         switches |= {name: True for name, on in table_in(path, "enabledPlugins").items() if on}
 
-    uncached = [(name, None) for name in switches if name not in dict(cached)]
-    catalogues: dict[str, tuple[Path, Path, list[object]] | None] = {}
-    for name, copy in (*cached, *uncached):
-        short, _, market = name.rpartition("@")
-        if market not in catalogues:
-            catalogues[market] = _catalogue(marketplaces.get(market))
-        top, file, listed = catalogues[market] or (folder, folder, [])
-        index = next((i for i, item in enumerate(listed) if at(item, ("name",)) == short), len(listed))
-        source = at(listed, (index, "source"))
-        is_local = at(marketplaces, (market, "source", "source")) in ("directory", "file")
-        if runs_from := (
-            Path(os.path.normpath(top / source)) if is_local and isinstance(source, str) else copy
-        ):
-            plugin = Plugin(name, host, runs_from, file, switches.get(name) is not False)
-            yield from _declared(plugin, ("plugins", index), at(listed, (index, "mcpServers")))
-            yield from _files_of(plugin)
+    # Copilot CLI makes no copy of a plugin from a local folder.
+    uncopied = switches.keys() - {plugin.name for plugin in copies}
+    read_once = functools.cache(table_in)
+    for plugin in (*copies, *(Plugin(name, host, Path(os.devnull)) for name in sorted(uncopied))):
+        found = _as_listed(plugin, marketplaces.get(plugin.name.rpartition("@")[2]), read_once)
+        if os.path.isdir(found.root):
+            yield replace(found, enabled=switches.get(plugin.name) is not False)
 
 
-def _catalogue(marketplace: object) -> tuple[Path, Path, list[object]] | None:
-    """A marketplace's folder, its file, and the plugins that it lists."""
-    place = at(marketplace, ("installLocation",)) or at(marketplace, ("source", "path"))
-    if not isinstance(place, str):
-        return None
-    top = Path(place)
-    for file in filter(os.path.isfile, (top / name for name in _MARKETPLACES)):
-        return top, file, list_at(table_in(file), ("plugins",))
-    return None
+def _recorded(host: Host, folder: Path) -> list[Plugin]:
+    """The copies that Claude Code uses. Its cache keeps replaced versions too."""
+    records = table_in(folder / "plugins/installed_plugins.json", "plugins")
+    paths = [(name, at(record, ("installPath",))) for name in records for record in list_at(records, (name,))]
+    return [Plugin(name, host, Path(str(path))) for name, path in paths if os.path.isdir(str(path))]
 
 
-def _files_of(plugin: Plugin) -> Iterator[Plugin]:
-    named: dict[Path, Plugin] = {}
-    for manifest in (plugin.root / name for name in _MANIFESTS):
-        try:
-            servers = at(read_settings(manifest), ("mcpServers",))
-        except Unreadable:
-            servers = {}  # It is then read as a config, and reported as unreadable.
-        named |= {found.file: found for found in _declared(replace(plugin, file=manifest), (), servers)}
-    named |= {found.file: found for found in _declared(plugin, (), ".mcp.json")}
-    yield from named.values()
+def _as_listed(plugin: Plugin, marketplace: object, read: Callable[[Path], object]) -> Plugin:
+    """The plugin, with what its marketplace says of it."""
+    top = at(marketplace, ("installLocation",)) or at(marketplace, ("source", "path"))
+    if not isinstance(top, str):
+        return plugin
+    is_local = at(marketplace, ("source", "source")) in ("directory", "file")
+    for file in (Path(top, folder, "marketplace.json") for folder in _MANIFEST_FOLDERS):
+        for index, item in enumerate(list_at(read(file), ("plugins",))):
+            if at(item, ("name",)) == plugin.name.rpartition("@")[0]:
+                source = os.path.normpath(os.path.join(top, str(item.get("source"))))
+                root = Path(source) if is_local and os.path.isdir(source) else plugin.root
+                return replace(plugin, root=root, listed=(file, ("plugins", index), item.get("mcpServers")))
+    return plugin
 
 
-def _inline(route: Route) -> tuple[Route, ...]:
-    return (*route, "mcpServers"), (*route, "mcpServers", EACH_ITEM)
-
-
-def _declared(plugin: Plugin, route: Route, servers: object) -> Iterator[Plugin]:
-    """`servers` is what a manifest says: a table of servers, the name of a file, or a list of either."""
-    items = servers if isinstance(servers, list) else [servers]
-    # A bundle (.mcpb) is an archive. Given as a file it is reported as unreadable, and as a URL, unchecked.
-    if any(isinstance(item, dict) or is_url(str(item)) for item in items):
-        yield replace(plugin, host=replace(plugin.host, tables=_inline(route)))
-    for name in items:
-        if isinstance(name, str) and os.path.isfile(file := Path(os.path.normpath(plugin.root / name))):
-            yield replace(plugin, host=replace(plugin.host, tables=_WHOLE_FILE), file=file)
-
-
-def _extensions(host: Host, folder: Path, manifest: str, machine: "Machine") -> Iterator[Plugin]:
+def _extensions(host: Host, folder: Path, kind: str, machine: "Machine") -> Iterator[Plugin]:
     """Gemini CLI's extensions, or those of a fork of it."""
     host = replace(host, variables=("${extensionPath}", *host.variables), lone=None, off_lists=())
     switches = table_in(folder / "extension-enablement.json")
-    for root in sorted(folder.glob("*/")):
-        record = table_in(root / f".{manifest.removesuffix('.json')}-install.json")
-        linked = record.get("source") if record.get("type") == "link" else None
-        source = Path(linked) if isinstance(linked, str) else root
+    for copy in sorted(folder.glob("*/")):
+        record = table_in(copy / f".{kind}-install.json")
+        root = Path(str(record.get("source"))) if record.get("type") == "link" else copy
         # The last rule that covers the working folder decides. One that begins with "!" switches it off.
-        rules = [str(rule) for rule in list_at(switches, (root.name, "overrides"))]
+        rules = [str(rule) for rule in list_at(switches, (copy.name, "overrides"))]
         rules = [rule for rule in rules if fnmatchcase(f"{machine.cwd.as_posix()}/", rule.removeprefix("!"))]
-        if os.path.isfile(source / manifest):
-            yield Plugin(
-                root.name, host, source, source / manifest, not (rules and rules[-1].startswith("!"))
-            )
+        is_off = bool(rules) and rules[-1].startswith("!")
+        yield Plugin(copy.name, host, root, not is_off, (f"{kind}.json",))

@@ -12,9 +12,9 @@ from facevalue._configs import proxy_line, remote_fields, resolving, shapes
 from facevalue._configs.admin import Rules
 from facevalue._configs.discovery import Machine, Origin, origin_of, short_path
 from facevalue._configs.entry import Entry, EntryProblem
-from facevalue._configs.hosts import Host
+from facevalue._configs.host import Host
 from facevalue._configs.launcher import launcher
-from facevalue._configs.layers import ONLY_WITH_A_URL, Layers
+from facevalue._configs.layers import Layers
 from facevalue._configs.plugins import Plugin
 from facevalue._configs.shapes import Fields, Slot
 from facevalue._configs.syntax import parse
@@ -48,8 +48,12 @@ def open_config(path: Path, text: str, machine: Machine) -> Config:
     if isinstance(root, dict):
         origin = origin_of(path, machine)
         if origin and origin.plugins:
-            slots = [(slot, plugin) for plugin in origin.plugins for slot in shapes.slots(root, plugin.host)]
-            return Config(path, document, origin, list(slots))
+            # Two hosts may share a plugin's file. It counts as switched on if either has it on.
+            plugins = sorted(origin.plugins, key=lambda plugin: plugin.enabled)
+            slots = {
+                slot.route: (slot, plugin) for plugin in plugins for slot in shapes.slots(root, plugin.host)
+            }
+            return Config(path, document, origin, list(slots.values()))
         found = shapes.slots(root, origin.host) if origin else []
         if not found and (host := shapes.host_by_content(root)):
             origin, found = replace(origin, host=host) if origin else Origin(host), shapes.slots(root, host)
@@ -88,6 +92,8 @@ class _Reader:
         config, resolver = self._config, self._resolver
         fields = self._layers.merged(slot.name, slot.fields)
         is_off = slot.disabled or shapes.is_off(fields, self._host) or bool(plugin and not plugin.enabled)
+        # Its command still runs where a partial entry switches it on again.
+        is_off &= not (shapes.has_address(slot.fields, self._host) and self._layers.switch_on(slot.name))
         # Each step adds to this, so that a fault in a later one does not lose what is known by then.
         self._entry = Entry(
             *(slot.name, self._host.name, config.path, config.document.line(slot.route), slot.project),
@@ -138,7 +144,7 @@ class _Reader:
                 self._note(
                     wrapped=resolving.options_of(line, outer), launcher=outer._replace(argv=line.launcher)
                 )
-                if host.layered and (ONLY_WITH_A_URL & fields.keys() or self._clash(slot)):
+                if host.only_with_a_url & fields.keys() or self._clash(slot):
                     self._note(not_run=_DOES_NOT_FIT, obstacle=_DOES_NOT_FIT)
                 server = resolving.behind(line, outer, resolver)
             self._apply_rules(slot.name, outer, server)

@@ -10,7 +10,7 @@ from collections.abc import Container, Sequence
 from facevalue._base.reveal import brief
 from facevalue._configs import oauth, shapes
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.hosts import Host
+from facevalue._configs.host import Host
 from facevalue._configs.shapes import Fields
 from facevalue._configs.variables import Resolver, pattern_of, reference
 from facevalue._policy.proxy_flags import ProxyFlags

@@ -7,7 +7,8 @@ from pathlib import Path
 from facevalue._base.errors import FacevalueError
 from facevalue._configs import layout_note, oauth, proxy_line, remote_fields, shapes
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.hosts import CLAUDE_CODE, COPILOT_CLI, Host
+from facevalue._configs.host import Host
+from facevalue._configs.hosts import CLAUDE_CODE, COPILOT_CLI
 from facevalue._configs.plugins import Plugin
 from facevalue._configs.proxy_line import ProxyLine
 from facevalue._configs.shapes import Fields

@@ -10,7 +10,8 @@ from typing import Any
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import brief
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.hosts import EACH_ITEM, EACH_PROJECT, HOSTS, UNKNOWN, Host, Keys, Transport
+from facevalue._configs.host import EACH_ITEM, EACH_PROJECT, Host, Keys, Transport
+from facevalue._configs.hosts import HOSTS, UNKNOWN
 from facevalue._configs.syntax.document import Route, at
 from facevalue._protocol.endpoint import Endpoint, Local, Pairs, Remote, is_url
 

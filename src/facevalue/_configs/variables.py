@@ -12,7 +12,8 @@ from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import brief
 from facevalue._configs.discovery import Machine
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.hosts import CLAUDE_CODE, Host
+from facevalue._configs.host import Host
+from facevalue._configs.hosts import CLAUDE_CODE
 from facevalue._configs.plugins import Plugin
 from facevalue._protocol.endpoint import Local
 from facevalue._store.files import decode
@@ -119,7 +120,7 @@ class Resolver:
     def lookup(self, name: str, own: Mapping[str, str] | None = None) -> str | None:
         if own and name in own:
             return own[name]
-        for place in reversed(self._host.dotenv):
+        for place in self._host.dotenv:
             self.spend(256)
             file = self.path(place.removeprefix("<project>/"))
             if os.path.isfile(file) and name in self._env_file(file):

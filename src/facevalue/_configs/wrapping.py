@@ -13,7 +13,7 @@ from typing import cast
 from facevalue._base.errors import Unreadable
 from facevalue._configs import layout_note, oauth, proxy_line, remote_fields, shapes
 from facevalue._configs.entry import EntryProblem
-from facevalue._configs.hosts import Host
+from facevalue._configs.host import Host
 from facevalue._configs.launcher import STEER_PROXY, STEER_PYTHON
 from facevalue._configs.proxy_line import ProxyLine
 from facevalue._configs.shapes import Fields
