@@ -1,9 +1,10 @@
 """`scan` on the reference servers, with a real client as the judge of how much they list."""
 
+import json
 import os
 
 import pytest
-from peers.programs import drive, everything, npm_program, output_of
+from peers.programs import DRIVERS, PYTHON_SDKS, drive, everything, npm_program, output_of, python_with
 
 from support import peer, scan
 
@@ -32,3 +33,9 @@ def test_a_reference_server_passes_with_every_item_counted(start, kinds):
     assert (code, report["status"], report["findings"]) == (0, "checked", [])
     counted = {kind: count for kind, count in report["counts"].items() if count}
     assert counted == {kind: len(items) for kind, items in client["listed"].items()}
+
+
+@pytest.mark.parametrize("sdk", PYTHON_SDKS)
+def test_review_server_with_each_sdk(sdk):
+    found = json.loads(output_of(python_with(sdk), DRIVERS / "review_server.py"))
+    assert found == {"in process": ["hi"], "transport": ["hi"], "guarded session": ["hi"]}

@@ -11,7 +11,7 @@ from remote.authority import RESOURCE_METADATA, Authority
 from remote.scripted_http import JSON, status, streamable
 from remote.sdk_server import build
 
-from support import FACEVALUE, HI, has_nothing_undrawn, run, scan, tool, write_json
+from support import FACEVALUE, HI, has_nothing_undrawn, invoke, run, scan, tool, write_json
 from support.servers import Host
 
 
@@ -194,3 +194,11 @@ def test_scopes_that_a_call_demands_are_asked_for_at_the_next_login(authority, s
     with Host("--url", site.add(plain), env={"PYTHONPROFILEIMPORTTIME": "1"}) as other:
         assert "result" in other.greet()
     assert ("httpx2" in other.stderr, "pydantic" in other.stderr) == (True, False)
+
+
+def test_the_login_command_for_a_url_with_a_secret_names_the_server_instead(site):
+    write_json(Path("tools.json"), {"tools": []})
+    assert invoke("approve", "--yes", "--name", "far", "tools.json").exit_code == 0
+    url = site.add(status(401)) + "?key=Qw8Er5Ty2Ui9Op6As3Df"
+    with Host("--lock", "facevalue.lock", "--name", "far", "--url-env", "URL", env={"URL": url}) as host:
+        assert host.greet()["error"]["message"].endswith("run: facevalue login --name far")

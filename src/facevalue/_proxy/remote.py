@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import shlex
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -10,9 +12,9 @@ from typing import Any
 import anyio
 
 from facevalue._base.errors import Unreadable
-from facevalue._base.reveal import counted
+from facevalue._base.reveal import counted, reveal
 from facevalue._protocol import messages
-from facevalue._protocol.endpoint import Remote
+from facevalue._protocol.endpoint import OAUTH_VARIABLES, Remote
 from facevalue._protocol.kinds import LISTING_OF
 from facevalue._protocol.paging import Pager
 from facevalue._protocol.uses import used_by
@@ -53,6 +55,7 @@ class _Bridge:
             on_new_session=self._on_new_session,
             report=self._report,
         )
+        self._options, self._also_secret = checkpoint.options, also_secret
         self._to_host = pipes.to_host()
         self._relay = Relay(checkpoint, limit, self._to_host, self._to_server)
         self._mirror = Mirror()
@@ -222,7 +225,7 @@ class _Bridge:
 
     async def _fail(self, message: Message, fault: Fault) -> None:
         self._has_failed = True
-        what = "the server did not answer" if message.is_request else "the server did not take a message"
+        what = "a request to the server failed" if message.is_request else "a message to the server was lost"
         # A server of the earlier protocols refuses the probe, and the host then sends `initialize`.
         if not (message.method == "server/discover" and isinstance(fault, Refused) and not fault.may_pass):
             self._report(what, fault)
@@ -238,8 +241,17 @@ class _Bridge:
         self._journal.note(f"{what}: {self._words(fault)}", fault.detail)
 
     def _words(self, fault: Fault) -> str:
-        if isinstance(fault, NeedsLogin):
-            from facevalue._secrets.secrets import show
+        if not isinstance(fault, NeedsLogin):
+            return str(fault)
+        from facevalue._secrets.secrets import show
 
-            return f"{fault} {show(Remote(self._remote.url))}"
-        return str(fault)
+        url = self._remote.url
+        has_client = any(map(os.environ.get, OAUTH_VARIABLES.values()))
+        if show(Remote(url), self._also_secret) == url and not has_client:
+            return f"{fault} {shlex.quote(url)}"
+        # The URL cannot be shown, or is not enough. With no target, `login` reads the hosts' configs.
+        return (
+            f"{fault} --name {reveal(shlex.quote(self._options.name or ''))}"
+            if self._options.lock
+            else str(fault)
+        )

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,9 @@ from facevalue._base.errors import Unreadable
 from facevalue._protocol.kinds import METADATA_METHODS, metadata_in
 from facevalue._protocol.wire import Parser, looks_like_message, members, results_in
 from facevalue._transport.message import METHOD_NOT_FOUND, Message, Receiver
+
+# Sends a request with these parameters, and gives its result.
+Ask = Callable[[str, dict[str, Any]], Awaitable[Any]]
 
 _ANSWERS: dict[str, dict[str, Any]] = {"ping": {}, "roots/list": {"roots": []}}
 _MOST_ANSWERS = 1_000

@@ -1,7 +1,6 @@
 """Asking a connected server for all of its metadata."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 import anyio
@@ -11,12 +10,10 @@ from facevalue._policy.options import Options
 from facevalue._policy.session import Session
 from facevalue._protocol.kinds import SKILLS, is_advertised, is_handshake
 from facevalue._protocol.paging import Pager
-from facevalue._sources.connection import Connection, Ended, ServerError
-from facevalue._sources.skills import SkillFiles
+from facevalue._sources.connection import Ask, Connection, Ended, ServerError
+from facevalue._sources.skills import SkillReader
 from facevalue._transport.http.failures import Fault, NeedsLogin, Refused
 from facevalue._transport.message import METHOD_NOT_FOUND, UNSUPPORTED_VERSION, VERSION_KEY
-
-Ask = Callable[[str, dict[str, Any]], Awaitable[Any]]
 
 HANDSHAKE = "the handshake"
 _NEWEST, _NEWEST_WITH_INITIALIZE = "2026-07-28", "2025-11-25"
@@ -59,7 +56,7 @@ class ProbeFailed(Exception):
 class Interview:
     """One connection's questions. `step` is the one being asked, and `unread` gets the lists that fail."""
 
-    def __init__(self, skills: SkillFiles, unread: dict[str, Exception]) -> None:
+    def __init__(self, skills: SkillReader, unread: dict[str, Exception]) -> None:
         self._skills, self._unread = skills, unread
         self._envelope: dict[str, Any] = {}
         self._session = Session(Options())

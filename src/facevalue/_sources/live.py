@@ -17,7 +17,7 @@ from facevalue._secrets.masking import Masker
 from facevalue._secrets.secrets import Secrets
 from facevalue._sources.connection import Connection, Ended, ServerError, Transcript
 from facevalue._sources.interview import CAPABLE, HANDSHAKE, PLAIN, Interview, ProbeFailed, Profile
-from facevalue._sources.skills import SkillFiles
+from facevalue._sources.skills import SkillReader
 from facevalue._sources.stdio import Process
 from facevalue._transport.http.failures import Fault, NeedsLogin
 from facevalue._transport.http.link import Link
@@ -84,7 +84,7 @@ class Visit:
     def __init__(self, seconds: float, message_limit: int) -> None:
         self._seconds = seconds
         self.transcript = Transcript(message_limit)
-        self._skills = SkillFiles()
+        self._skills = SkillReader()
         self._unread: dict[str, Exception] = {}
         self.interview = Interview(self._skills, self._unread)
         self.failure: BaseException | None = None
@@ -136,7 +136,7 @@ class Visit:
             snapshot.files[kind, masker.apply(name)] = [
                 Item("file", file["uri"], file, pinnable=False) for file in files
             ]
-        for (kind, name), (uri, why) in self._skills.problems.items():
+        for (kind, name), (uri, why) in self._skills.obstacles.items():
             snapshot.obstacles[kind, masker.apply(name)] = (
                 f'its file "{brief(secrets.scrub(uri), 120)}" {why}'
             )

@@ -1,27 +1,26 @@
 """Reading the files of the skills that a server lists, so that a person sees the text behind each digest."""
 
 import hashlib
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from facevalue._protocol.kinds import Key
 from facevalue._protocol.skills import SkillFile, bodies_in, is_dynamic, manifest_of
-from facevalue._sources.connection import ServerError
+from facevalue._sources.connection import Ask, ServerError
 from facevalue._transport.http.failures import Refused
 
 # The specification has every host accept this many, and no server should list more.
 _MOST_FILES = 512
 
 
-class SkillFiles:
+class SkillReader:
     """What was read of each skill's files, and for a skill that fails its manifest, which file and why."""
 
     def __init__(self) -> None:
         self.values: dict[Key, list[dict[str, Any]]] = {}
-        self.problems: dict[Key, tuple[str, str]] = {}
+        self.obstacles: dict[Key, tuple[str, str]] = {}
         self._read: set[tuple[Key, str]] = set()
 
-    async def read(self, ask: Callable[[str, dict[str, Any]], Awaitable[Any]], skills: list[Any]) -> None:
+    async def read(self, ask: Ask, skills: list[Any]) -> None:
         """Read each file once, however often its skill is listed."""
         for skill in skills:
             if not isinstance(skill, dict) or not isinstance(uri := skill.get("uri"), str):
@@ -31,20 +30,18 @@ class SkillFiles:
                 # It has no digests and cannot be pinned, but what it says today can still be checked.
                 manifest = [SkillFile(uri, None, None)]
             elif uri not in [file.uri for file in manifest]:
-                self.problems.setdefault(key, (uri, "is not in its manifest"))
+                self.obstacles.setdefault(key, (uri, "is not in its manifest"))
             if len(manifest) > _MOST_FILES:
-                self.problems.setdefault(
+                self.obstacles.setdefault(
                     key, (manifest[_MOST_FILES].uri, f"is past the limit of {_MOST_FILES} files")
                 )
             for file in manifest[:_MOST_FILES]:
                 if (key, repr(file)) not in self._read:
                     if why := await self._read_file(ask, key, file, verify=not is_dynamic(skill)):
-                        self.problems.setdefault(key, (file.uri, why))
+                        self.obstacles.setdefault(key, (file.uri, why))
                     self._read.add((key, repr(file)))
 
-    async def _read_file(
-        self, ask: Callable[[str, dict[str, Any]], Awaitable[Any]], key: Key, file: SkillFile, verify: bool
-    ) -> str | None:
+    async def _read_file(self, ask: Ask, key: Key, file: SkillFile, verify: bool) -> str | None:
         try:
             bodies = bodies_in(await ask("resources/read", {"uri": file.uri}))
         except (ServerError, Refused):
