@@ -32,7 +32,10 @@ def test_a_reference_server_passes_with_every_item_counted(start, kinds):
     assert client["error"] is None
     assert (code, report["status"], report["findings"]) == (0, "checked", [])
     counted = {kind: count for kind, count in report["counts"].items() if count}
-    assert counted == {kind: len(items) for kind, items in client["listed"].items()}
+    expected = {kind: len(items) for kind, items in client["listed"].items()}
+    # It has two more tools for a client that declares tasks, which a scan does and the SDK's client does not.
+    expected["tool"] += 2 * (start is everything)
+    assert counted == expected
 
 
 @pytest.mark.parametrize("sdk", PYTHON_SDKS)
