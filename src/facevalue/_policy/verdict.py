@@ -28,10 +28,6 @@ class Verdict(NamedTuple):
     findings: Findings
     accepted: Findings  # What the covered items were approved with.
 
-    @property
-    def problems(self) -> Findings:
-        return self.findings
-
 
 def judge(
     items: Sequence[Item], approval: Approval | None = None, relisted: Collection[Item] = ()

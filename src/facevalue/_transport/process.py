@@ -10,9 +10,7 @@ from typing import IO, NamedTuple, cast
 
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import brief
-
-if sys.platform == "win32":
-    from facevalue._transport import windows
+from facevalue._transport import windows
 
 # It waits for its pipe to close, which happens even when we are ended by SIGKILL.
 _WATCHDOG = 'read line; kill -s KILL -- "-$0"'

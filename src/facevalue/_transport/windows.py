@@ -42,10 +42,10 @@ class Job:
     """Holds a process and all that it starts. Windows ends them with the job, even if we are killed."""
 
     def __init__(self, pid: int) -> None:
-        assert sys.platform == "win32"
         import ctypes
 
-        self._kernel = ctypes.WinDLL("kernel32")
+        # Type checkers know of WinDLL only on Windows.
+        self._kernel = vars(ctypes)["WinDLL"]("kernel32")
         self._kernel.CreateJobObjectW.restype = self._kernel.OpenProcess.restype = ctypes.c_void_p
         self._handle = ctypes.c_void_p(self._kernel.CreateJobObjectW(None, None))
         # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, whose flags follow two 64-bit times.
@@ -57,7 +57,6 @@ class Job:
         self._kernel.CloseHandle(process)
 
     def end(self) -> None:
-        assert sys.platform == "win32"
         self._kernel.TerminateJobObject(self._handle, 1)
 
 
