@@ -16,7 +16,10 @@
     (?x)(^|/)(
       \.mcp\.json
       | \.(amazonq|cursor|github|kiro/settings|roo|vscode)/mcp\.json
-      | \.(gemini|zed)/settings\.json
+      | \.(agents|devin)/mcp_config\.json
+      | \.(gemini|qwen|zed)/settings\.json
+      | \.(claude|gemini)/agents/[^/]+\.md
+      | \.(amazonq|kiro)/(cli-)?agents/[^/]+\.json
       | \.codex/config\.toml
       | \.continue/mcpServers/[^/]+\.(json|ya?ml)
       | opencode\.jsonc?

@@ -58,7 +58,7 @@ runs:
         LOCK: ${{ inputs.lock }}
         RUN_COMMANDS: ${{ inputs.run-commands }}
         SARIF_FILE: ${{ inputs.sarif-file }}
-        STATUS: ${{ inputs.status }}
+        RUN_STATUS: ${{ inputs.status }}
       run: |
         options=()
         case $RUN_COMMANDS in
@@ -78,7 +78,7 @@ runs:
         done <<<"$TARGET_LINES"
 
         # All that is left to scan is the configs, whose servers may not be started. The status step reads them.
-        if [[ -n $LOCK && ${#targets[@]} == 0 && $RUN_COMMANDS == false && $STATUS == true ]]; then
+        if [[ -n $LOCK && ${#targets[@]} == 0 && $RUN_COMMANDS == false && $RUN_STATUS == true ]]; then
           echo "exit-code=0" >>"$GITHUB_OUTPUT"
           exit 0
         fi
@@ -111,9 +111,9 @@ runs:
       env:
         FACEVALUE: ${{ steps.install.outputs.command }}
         LOCK: ${{ inputs.lock }}
-        STATUS: ${{ inputs.status }}
+        RUN_STATUS: ${{ inputs.status }}
       run: |
-        case $STATUS in
+        case $RUN_STATUS in
           true) ;;
           false) exit 0 ;;
           *) echo '::error::status must be "true" or "false".'; exit 2 ;;

@@ -133,3 +133,10 @@ def test_a_crowd_of_resources_that_are_not_pinned_does_not_bury_an_approval():
     review = reviewed({"resources": resources, "tools": [tool()]})
     assert (names(review.shown), review.unpinned, review.status) == (["add", "a://bad"], 60, "checked")
     assert len(Review(review.snapshot, None).shown) == 62
+
+
+def test_an_approved_skill_whose_file_fails_its_digest_is_not_called_checked():
+    key = "skill", SKILL["uri"]
+    servers = locked({"skills": [SKILL]}, files={key: []})
+    review = reviewed({"skills": [SKILL], "tools": [tool()]}, servers, obstacles={key: "its file differs"})
+    assert (review.status, names(review.pending)) == ("not-checked", ["add"]) and "differs" in review.reason

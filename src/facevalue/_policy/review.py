@@ -19,9 +19,10 @@ from facevalue._base.reveal import brief, counted, to_json
 from facevalue._policy.approval import Approval, Difference, differences
 from facevalue._policy.showing import Room, is_bookkeeping
 from facevalue._policy.snapshot import Snapshot, rivals_of
+from facevalue._policy.unread import lacks_files, unread_files
 from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import KINDS, LISTING_OF, Item, Key, is_advertised, kinds_in
-from facevalue._protocol.skills import is_dynamic, manifest_of
+from facevalue._protocol.skills import is_dynamic
 from facevalue._rules.findings import ItemFinding, TextFinding
 from facevalue._rules.rules import DRIFT
 from facevalue._secrets.masking import MASK_SIGN
@@ -114,7 +115,12 @@ class Review:
     def reason(self) -> str | None:
         """Why some of the server was not checked, or not shown."""
         too_large = self._to_read and self.unshown and _too_large(self.unshown)
-        return self._failure or too_large or self._unread(pinned=False) or self._unreviewed_files()
+        return (
+            self._failure
+            or too_large
+            or self._unread(pinned=False)
+            or unread_files(self.snapshot, self.verdict)
+        )
 
     @property
     def status(self) -> str:
@@ -221,29 +227,6 @@ class Review:
                 return f"its list of {kind}s was not read to the end: {why}"
         return None
 
-    def _unreviewed_files(self) -> str | None:
-        """Files that were not read, or are not text, are not called checked until they are approved."""
-        covered = set(self.verdict.covered)
-        items = [
-            item for item in self.verdict.items if item.kind in ("skill", "file") and item not in covered
-        ]
-        if skills := sum(map(self._lacks_files, items)):
-            return f"the files of {counted(skills, 'skill')} were not read, since only a live server has them"
-        files = [
-            item
-            for item in items
-            if item.kind == "file" and isinstance(item.value, dict) and "notReviewed" in item.value
-        ]
-        if not files:
-            return None
-        first = f'"{brief(files[0].name, 80)}": {brief(str(files[0].value["notReviewed"]), 200)}'
-        return f"{counted(len(files), 'file')} not reviewed ({first}), which `approve` pins unread"
-
-    def _lacks_files(self, item: Item) -> bool:
-        """Whether this is a skill of which we have only the digests, as in a list that a proxy kept."""
-        was_read = item.key in self.snapshot.files or item.key in self.snapshot.obstacles
-        return item.kind == "skill" and not was_read and bool(manifest_of(item.value))
-
     def _with_files(self, items: Sequence[Item]) -> Iterable[Item]:
         """Each item, and after a skill its files. An approved skill's digests vouch for its files."""
         if not self.snapshot.files:
@@ -314,7 +297,7 @@ class Review:
             return "it repeats a secret from the server's own settings"
         if item.kind == "skill" and is_dynamic(item.value):
             return 'its files are "dynamic", so there is no content to pin'
-        if self._lacks_files(item):
+        if lacks_files(self.snapshot, item):
             return "the text of its files is not here to read, so approve it from the live server"
         return self.snapshot.obstacles.get(item.key)
 
