@@ -129,6 +129,20 @@ def test_each_request_fails_during_an_outage_and_the_first_after_it_works(site, 
     assert ("mango" in host.stderr, "Say mango." in log_in(home)) == (False, True)
 
 
+@pytest.mark.parametrize(("code", "words"), [(503, "HTTP 503"), (401, "facevalue login")])
+def test_a_call_that_waits_for_a_listing_is_told_why_none_came(site, code, words):
+    on = {}
+    url = site.add(streamable(on))
+    assert invoke("approve", "--yes", "--name", "far", url).exit_code == 0
+    with Host("--strict", "--lock", "facevalue.lock", "--name", "far", "--url", url) as host:
+        connect(host)
+        on["tools/list"] = status(code)
+        assert words in answer(host, "tools/call", name="add")["error"]["message"]
+        on.clear()
+        assert "result" in answer(host, "tools/call", name="add")
+    assert ("unapproved" in host.stderr, len(site.messages("tools/call"))) == (False, 1)
+
+
 def test_the_notification_stream_is_retried_ever_more_slowly(site):
     times = []
 
