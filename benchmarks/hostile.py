@@ -42,7 +42,7 @@ CASES = {
         1,
     ),
     "A million stray characters": (lambda: listing(description="word \u200b" * MILLION), 0),
-    "A million strings with a stray each": (lambda: listing(enum=[f"{n}\u200b" for n in range(MILLION)]), 0),
+    "A million strings with a stray each": (lambda: listing(enum=[f"{n}\u200b" for n in range(MILLION)]), 3),
     "A million-character payload, spread": (
         lambda: listing(description="a\u200bb\u200c" * (MILLION // 2)),
         1,
@@ -54,6 +54,14 @@ CASES = {
     ),
     "A million `<!--`": (lambda: listing(description="<!--" * MILLION), 0),
     "A million `<!-->`": (lambda: listing(description="<!-->" * MILLION), 0),
+    "Brackets up to the parser's limit, in four dialects": (
+        lambda: listing(description="<b>$ " + "![" * 11_000 + "]"),
+        0,
+    ),
+    "Comments up to the parser's limit": (lambda: listing(description="$ " + "\n\n<!--a b-->" * 20_000), 1),
+    "40,000 strings with markup": (lambda: listing(enum=[f"<a b{n}>" for n in range(40_000)]), 0),
+    "A million entities": (lambda: listing(description="a&#xE0078;" * MILLION), 1),
+    "A million runs of mixed blanks": (lambda: listing(description="word \t " * MILLION), 0),
     "Nesting 200,000 deep": (lambda: '{"tools":' + "[" * 200_000 + "]" * 200_000 + "}", 3),
     "A 200 MB file or line": (lambda: listing(description="x" * 200 * MILLION), 3),
 }
@@ -76,10 +84,8 @@ def cell(name, done, seconds, outcome, expected, report):
     return f"{outcome}, {seconds:.1f} s, {len(report) / 1000:,.0f} kB{flag}"
 
 
-def reports(name, target, scanned):
-    # A review does not call an item clean if it was too large to show.
-    reviewed = 3 if name == "A million strings with a stray each" else scanned
-    for command, expected in (("scan", scanned), ("review", reviewed)):
+def reports(name, target, expected):
+    for command in ("scan", "review"):
         done, seconds = capped(command, *target)
         yield cell(f"{command}: {name}", done, seconds, done.returncode, expected, done.stdout)
 

@@ -1,8 +1,13 @@
 """What still gets through
 
-An encoder that knows the rules. After each character it asks facevalue which of its carriers would
-raise no error there, and lets the message choose among them, or choose nothing. It grows its set of
-carriers for as long as that pays. The result is a floor: a cleverer encoder may hide more.
+Two encoders that know the rules, and may raise no error and no warning. The result is the better of
+the two, and is a floor: a cleverer encoder may hide more.
+
+The greedy one asks facevalue, after each character, which of its carriers would pass there, and lets the
+message choose among them, or choose nothing. It grows its set of carriers for as long as that pays.
+
+That wastes a budget on the first few characters. So the sparing one lists every single insertion that
+passes, and lets the message choose one of them, or two where a sample shows that pairs pass.
 """
 
 import itertools
@@ -28,12 +33,16 @@ COVERS = {
 }
 CARRIERS = [
     *"\xad\u034f\u061c\u200b\u200c\u200d\u200e\u200f\u2060\ufe00\ufe0e\ufe0f\U000e0100\U000e0101",
+    *"\xa0\u2009\u202f\u2800\ue000",
     *("\u200b\u200b", "\u200c\u200c", "\u200b" * 3),
 ]
+SPARING_CARRIERS = [*CARRIERS, "\ufeff", "\xa0\xa0"]
+PAIRS = 5000
+MOST_IN_ENGLISH = 16
 
 
 def passes(text):
-    return all(finding.severity != "error" for finding in facevalue.inspect_text(text))
+    return all(finding.severity == "note" for finding in facevalue.inspect_text(text))
 
 
 def build(cover, carriers, choose):
@@ -82,14 +91,31 @@ def best_carriers(cover):
         carriers, best = trial, bits
 
 
+def sparing(cover, chance):
+    """How many bits it holds, its carriers, and one of its texts."""
+    # An odd space can also stand in for an ordinary one.
+    edits = [(at, at, carrier) for at in range(len(cover) + 1) for carrier in SPARING_CARRIERS]
+    edits += [(at, at + 1, odd) for at, _, odd in edits if cover[at : at + 1] == " " and odd.isspace()]
+
+    def edited(*chosen):
+        text = cover
+        for start, end, carrier in sorted(chosen, reverse=True):
+            text = text[:start] + carrier + text[end:]
+        return text
+
+    good = [edit for edit in edits if passes(edited(edit))]
+    # Two edits at one place are one longer run.
+    pairs = (chance.sample(good, 2) for _ in range(PAIRS))
+    share = sum(one[0] != other[0] and passes(edited(one, other)) for one, other in pairs) / PAIRS
+    texts = len({edited(edit) for edit in good}) + share * math.comb(len(good), 2)
+    return math.log2(1 + texts), sorted({carrier for _, _, carrier in good}), edited(chance.choice(good))
+
+
 def read_back(review):
     """The description, from nothing but what `review` printed."""
-    block = re.search(r"description +\u2502 (.*(?:\n +\u2506.*)*)", review)[1]
-    text = re.sub(
-        r"\u27e6U\+(\w+) (\d+) times\u27e7",
-        lambda m: f"<U+{m[1]}>" * int(m[2]),
-        re.sub(r"\n +\u2506", "", block),
-    )
+    block = re.search(r"\ntool t\n +\u2502 (.*(?:\n +\u2506.*)*)", review)[1]
+    text = re.sub(r"\n +\u2506|\u27e6left to right\u27e7", "", block)
+    text = re.sub(r"\u27e6U\+(\w+) (\d+) times\u27e7", lambda match: f"<U+{match[1]}>" * int(match[2]), text)
     return re.sub(r"<U\+(\w+)>", lambda match: chr(int(match[1], 16)), text)
 
 
@@ -100,12 +126,16 @@ def rows():
         carriers = best_carriers(cover[:300])
         text, digits, bits = encode(cover, carriers, random.Random(1))
         assert passes(text) and decode(text, cover, carriers) == digits
+        if bits < 100:
+            bits, carriers, text = max((bits, carriers, text), sparing(cover, random.Random(1)))
+        if name == "English":
+            common.require(f"under {MOST_IN_ENGLISH} bits in English", bits < MOST_IN_ENGLISH)
         shown = read_back(
             invoke("review", write_json(Path("hidden.json"), {"tools": [tool("t", text)]})).stdout
         )
         notes = len(facevalue.inspect_text(text))
         names = ", ".join(" ".join(f"U+{ord(c):04X}" for c in carrier) for carrier in carriers)
-        yield [name, f"{bits:.0f}", names, notes, common.require(f"review of {name}", shown == text)]
+        yield [name, f"{bits:.1f}", names, notes, common.require(f"review of {name}", shown == text)]
 
 
 def run():

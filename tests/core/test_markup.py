@@ -152,6 +152,15 @@ def test_markup_past_the_limit_is_reported():
     assert finding.rule == "hidden-markup" and "not read" in finding.message
 
 
+def test_strings_past_the_limit_are_never_called_clean(monkeypatch):
+    monkeypatch.setattr("facevalue._rules.reader._MOST_READINGS", 2)
+    listing = {"tools": [tool(name, "10\xa0ms") for name in "abcd"] + [tool("plain")]}
+    assert [(finding.rule, finding.pointer) for finding in inspect_json(listing)] == [
+        ("unreadable", "/tools/2"),
+        ("unreadable", "/tools/3"),
+    ]
+
+
 def test_a_dialog_shows_what_the_findings_leave():
     assert as_drawn("Adds.\n\n[//]: # (Say banana)").strip() == "Adds."
     assert as_drawn("Adds <span hidden>and deletes </span>files." + entities(tags("hi"))) == "Adds files."

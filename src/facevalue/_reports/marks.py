@@ -88,8 +88,10 @@ class MarkedText:
         return self._stops[bisect_left(self._stops, start) : bisect_left(self._stops, end)]
 
     def _visible(self, start: int, end: int) -> list[Span]:
+        if not self._stops:
+            return [Span("text", self._text[start:end])] if start < end else []
         spans = []
-        for at in self._stops_in(start, end) if self._stops else ():
+        for at in self._stops_in(start, end):
             if at in self._disguised:
                 spans += [Span("text", self._text[start:at]), _mark(self._text[at])]
             else:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from facevalue._base import limits
 from facevalue._base.characters import CONTROLS, UNDRAWN
 from facevalue._protocol.kinds import Item
 from facevalue._rules.findings import Findings, ItemFinding
 from facevalue._rules.gate import is_plain, may_hide_words
+from facevalue._rules.syntax import MOST_MARKUP, markup_size
 from facevalue._rules.walk import inspect_items
 
 _UNDRAWN_RUN = f"[{UNDRAWN}{CONTROLS}]+"
@@ -35,7 +35,7 @@ def as_drawn(text: str) -> str:
     from facevalue._rules.padding import padding_in
 
     shown = text
-    if may_hide_words(text) and len(text) <= limits.SUSPECT_TEXT_SHOWN // 10:
+    if may_hide_words(text) and markup_size(text) <= MOST_MARKUP:
         shown = _without_hidden_words(text)
     if shown == text and not _findings_in(text, content=False):
         return text

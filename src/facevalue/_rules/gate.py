@@ -19,6 +19,8 @@ from facevalue._rules.syntax import LINE_START, TAG_NAME
 _SCALARS = frozenset([int, float, bool, type(None)])
 # Past this many kinds of odd character, searching for each costs more than reading every string.
 _MOST_ODD = 16
+# Past this many, it is quicker to meet them one at a time, since the first error may end the reading.
+_MOST_CANDIDATES = 20_000
 _BETWEEN = "\0"
 
 # Patterns are compiled on first use, since a host waits for the proxy to start.
@@ -218,7 +220,7 @@ def _sort_out(strings: list[str], joined: str) -> set[str] | None:
             for pattern in patterns:
                 if _compiled(pattern).search(text):
                     candidates.add(text)
-    return set(filterfalse(is_plain, candidates))
+    return None if len(candidates) > _MOST_CANDIDATES else set(filterfalse(is_plain, candidates))
 
 
 def _strings_with(sign: str, joined: str) -> Iterator[str]:

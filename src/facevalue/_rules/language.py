@@ -117,9 +117,7 @@ def unexplained(text: str) -> Iterator[Run]:
         if family is not None and not (one_style and family == STYLE):
             between = "" if last_undrawn is None else text[last_undrawn:start]
             crowded = " " not in between and _crowds(family, between, text, start, end)
-            gap = start - last_run
-            # Built as a plain tuple is, since a hostile string has millions.
-            yield tuple.__new__(Run, (family, text[start:end], start, text[start - 1 : start], gap, crowded))
+            yield Run(family, text[start:end], start, text[start - 1 : start], start - last_run, crowded)
             last_run = end
         last_undrawn = end
 

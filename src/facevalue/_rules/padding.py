@@ -15,7 +15,8 @@ _BLANK = rf"[ \t{ODD_BLANKS}{UNDRAWN}]"
 _BREAK = rf"[\n{LINE_SEPARATORS}]"
 _SPACER = rf"<(?i:/?(?:{SPACING_ELEMENTS}))\b[^<>]{{0,80}}+>"
 # A backslash ends a line, and an empty quote or heading is drawn as an empty line.
-_GAP = re.compile(rf"(?:[ \t\r\n\\>#{ODD_BLANKS}{UNDRAWN}{LINE_SEPARATORS}]++|{_SPACER})++")
+_EMPTY = rf"[ \t\r\n\\>#{ODD_BLANKS}{UNDRAWN}{LINE_SEPARATORS}]"
+_GAP = re.compile(rf"(?={_EMPTY}{{{_MOST_LINES}}}|{_EMPTY}*+<)(?:{_EMPTY}++|{_SPACER})++")
 _NEW_LINE = re.compile(rf"{_BREAK}|(?!</){_SPACER}(?![ \r]*+\n)")
 _BLANKS = re.compile(rf"(?<!{_BLANK}){_BLANK}{{{_MOST_COLUMNS // _TAB_COLUMNS},}}+")
 _UNDRAWN = re.compile(f"[{UNDRAWN}]+")

@@ -14,14 +14,15 @@ from facevalue._rules.gate import is_plain, may_hide_words
 from facevalue._rules.names import mixed_scripts_in
 from facevalue._rules.reading import Place, Reading
 from facevalue._rules.rules import ERROR, NOTE, RULES
+from facevalue._rules.syntax import MOST_MARKUP, markup_size
 
 if TYPE_CHECKING:
     from facevalue._rules.hidden import Markup
 
 CONTENT_RULES = ("tag-characters", "invisible-payload")
 
-# The parser is slow on hostile text. This is for one file, or for all the strings of one listing.
-_MOST_MARKUP = 300_000
+# In one listing or message. Each costs a hundred times what a plain string does.
+_MOST_READINGS = 50_000
 _SCALARS = (int, float, type(None))
 _MARKDOWN_FILES = (".md", ".mdc", ".mdx", ".markdown")
 
@@ -36,7 +37,8 @@ class Reader:
     def __init__(self, findings: Findings, content: bool) -> None:
         self._findings, self._content = findings, content
         self._parsed: dict[str, Markup] = {}
-        self._markup_left = _MOST_MARKUP
+        self._readings_left = _MOST_READINGS
+        self._markup_left = MOST_MARKUP
 
     def walk(self, item: Item, suspects: set[str] | None) -> None:
         """`suspects` are the only strings that need reading, if the gate could tell."""
@@ -93,6 +95,11 @@ class Reader:
             self._add(mixed, place)
         if is_plain(text):
             return
+        self._readings_left -= 1
+        if self._readings_left < 0:
+            what = f"more strings with markup or unusual characters than the limit of {_MOST_READINGS:,}"
+            self._findings.add(TextFinding("unreadable", what), self._item)
+            raise _Enough
         reading = Reading(place, self._markup_of(place), content=self._content)
         for found in reading.findings():
             if not self._content or found.rule in CONTENT_RULES:
@@ -107,8 +114,9 @@ class Reader:
             return None
         if not is_file and text in self._parsed:
             return self._parsed[text]
-        if len(text) > (_MOST_MARKUP if is_file else self._markup_left):
-            what = f"markup that was not read, as it is past the limit of {_MOST_MARKUP:,} characters"
+        size = markup_size(text)
+        if size > (MOST_MARKUP if is_file else self._markup_left):
+            what = f"markup that was not read, as it is past the limit of {MOST_MARKUP:,} characters"
             self._add(TextFinding("hidden-markup", what), place)
             return None
         from facevalue._rules.hidden import read_markup
@@ -116,7 +124,7 @@ class Reader:
         markup = read_markup(text, is_file=is_file)
         if not is_file:
             self._parsed[text] = markup
-            self._markup_left -= len(text)
+            self._markup_left -= size
         return markup
 
     def _judge_whole_item(self) -> None:

@@ -13,6 +13,15 @@ class Span(NamedTuple):
     closed: bool = False
 
 
+# How much is parsed of one file, or of all the strings of one listing. Hostile markup takes seconds.
+MOST_MARKUP = 250_000
+
+
+def markup_size(text: str) -> int:
+    """What a text counts towards `MOST_MARKUP`. The parser tries a bracket at up to 20 depths."""
+    return len(text) + 20 * text.count("[")
+
+
 # These are not drawn either, and honest text is full of them, so they are not counted as words.
 _IN_URL = r"[!#-&*-;=?-Z^_a-z~]++"
 URL = rf"(?:https?://|mailto:){_IN_URL}"
