@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from facevalue._base.errors import Unreadable
@@ -112,6 +112,7 @@ def _on(system: str | None, places: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield base, rest
 
 
+@cache
 def _places(system: str | None, name: str) -> list[tuple[Host, str, str]]:
     """The places at which a file of this name could be."""
     places = ((host, base, rest) for host in HOSTS for base, rest in _on(system, host.places))

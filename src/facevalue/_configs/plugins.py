@@ -87,7 +87,7 @@ def server_files(plugin: Plugin) -> Iterator[tuple[Path, Plugin]]:
 def in_a_cache(path: Path, machine: "Machine") -> Plugin | None:
     """The plugin that this file would belong to, if it lies in a host's cache."""
     for host, folder, pattern in _caches(machine):
-        for root in path.parents:
+        for root in path.parents if path.is_relative_to(folder) else ():
             if root.is_relative_to(folder) and root.relative_to(folder).match(pattern):
                 tables = _inline(()) if path.name == "plugin.json" else _WHOLE_FILE
                 return Plugin(_name_of(root, folder, pattern), host, root).with_tables(tables)
