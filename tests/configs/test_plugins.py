@@ -163,6 +163,7 @@ def test_an_agents_own_servers_are_found_and_wrapped(save, command, protect, gap
     text = f"---\nname: a\n{matter}---\n\nBe brief: [always\n---\n"
     path = save(place, text)
     save(path.with_name("plain.md"), "---\ndescription: Use it: when [asked\n---\nmcpServers")
+    assert gaps(path.with_name("plain.md"), save(path.with_name("bare.md"), "Be brief.")) == []
     assert gaps() == [("notes", "not wrapped")]
     assert (protect().exit_code, gaps()) == (0, [("notes", None)])
     command("unwrap", "--yes")

@@ -49,6 +49,14 @@ def test_a_launcher_that_the_team_chose_is_kept(save, protect):
     assert words_in(path).startswith("uv run facevalue proxy --as-approved --lock facevalue.lock ")
 
 
+def test_a_facevalue_that_hosts_would_not_find_is_pointed_out(save, protect, monkeypatch):
+    save(".mcp.json", NOTES)
+    assert "not on PATH" not in protect("--portable").output
+    monkeypatch.setenv("PATH", os.curdir)
+    save("facevalue", "A checkout's own program does not count.").chmod(0o755)
+    assert "facevalue is not on PATH" in protect().output
+
+
 def test_a_plain_wrap_warns_on_a_tracked_file_and_portable_mends_it(save, command, protect):
     path = save(".mcp.json", NOTES)
     assert "Git tracks" not in command("wrap").output

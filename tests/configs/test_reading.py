@@ -136,7 +136,12 @@ def test_yaml_aliases_and_merges_are_followed():
 
 @pytest.mark.parametrize(
     "launcher",
-    [["/opt/facevalue"], [r"C:\Py 3\python.exe", "-P", "-m", "facevalue"], ["uv", "run", "facevalue"]],
+    [
+        ["/opt/facevalue"],
+        [r"C:\Py 3\python.exe", "-P", "-m", "facevalue"],
+        ["uv", "run", "facevalue"],
+        ["uvx", "--python", "3.12", "facevalue@1.1"],
+    ],
 )
 def test_the_server_behind_the_proxy_is_seen(read, launcher):
     words = [
@@ -165,8 +170,13 @@ def test_the_url_behind_the_proxy_is_seen_with_its_headers(read):
     assert (unset.wrapped, "OWN, which is not set" in unset.problem) == (Options(strict=False), True)
 
 
-def test_a_proxy_in_a_container_is_not_seen_through(read):
-    assert read({"command": "docker", "args": ["run", "facevalue", "proxy", "--", "notes"]}).wrapped is None
+@pytest.mark.parametrize(
+    "before",
+    [["docker", "run"], ["python", "a.py"], ["python", "-m", "a"], ["python", "-cpass"], ["uvx", "notes"]],
+)
+def test_a_proxy_that_is_only_another_programs_argument_is_not_ours(read, before):
+    args = [*before[1:], "facevalue", "proxy", "--", "notes"]
+    assert read({"command": before[0], "args": args}).wrapped is None
 
 
 @pytest.mark.parametrize(

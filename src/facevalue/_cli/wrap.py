@@ -12,6 +12,7 @@ from facevalue._base.reveal import brief, counted, reveal
 from facevalue._cli.servers import NONE_FOUND, complain, heading
 from facevalue._configs.discovery import short_path
 from facevalue._configs.entry import Entry
+from facevalue._configs.launcher import can_start
 from facevalue._configs.plans import Plan
 from facevalue._policy.options import Options
 from facevalue._reports.terminal import styled
@@ -117,6 +118,8 @@ def _run(plans: Plans, name: str | None, yes: bool, *, wrapping: bool) -> int:
         click.echo("Restart each host for this to take effect.")
     if any(change.remote for plan in plans.plans if plan.path not in failed for change in plan.changes):
         click.echo("If a remote server signed you in through its host, sign in again: facevalue login CONFIG")
+    if lost := next((e.launcher for e in entries if e.launcher and not can_start(e.launcher)), None):
+        click.echo(f"{brief(lost.argv[0])} is not on PATH here, and hosts need it there to start the proxy.")
     _suggest_approving([entry for entry in entries if entry.path not in failed], name)
     return 0 if complete and not failed else 3
 

@@ -37,6 +37,7 @@ class Machine:
 
     @property
     def home(self) -> Path:
+        """The user's home folder."""
         return Path(self.environ.get("USERPROFILE" if self.system == "windows" else "HOME") or Path.home())
 
     def folder(self, base: str) -> Path | None:
@@ -130,13 +131,15 @@ def discover(machine: Machine | None = None) -> list[Path]:
 
 
 def _may_hold_servers(path: Path) -> bool:
-    """Few agents have servers, and many have front matter that only their host's loose parser accepts."""
-    if path.suffix != ".md":
-        return True
     try:
-        return bool(re.search(r"mcp_?[sS]ervers", front_matter(decode(read_file(path)))))
+        return path.suffix != ".md" or agent_has_servers(decode(read_file(path)))
     except Unreadable:
         return True
+
+
+def agent_has_servers(text: str) -> bool:
+    """Few agents have servers, and many have front matter that only their host's loose parser accepts."""
+    return bool(re.search(r"mcp_?[sS]ervers", front_matter(text)))
 
 
 def origin_of(path: Path, machine: Machine) -> Origin | None:

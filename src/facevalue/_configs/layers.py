@@ -28,7 +28,9 @@ class Layers:
         # Codex's own file names the projects that it trusts, and its entries are merged with theirs as well.
         trusted = [project for path in paths for project in table_in(path, "projects")]
         paths += [Path(project, host.places[-1].removeprefix("<project>/")) for project in trusted]
-        origins = {path: origin for path in filter(os.path.isfile, paths) if (origin := origin_of(path, machine))}
+        origins = {
+            path: origin for path in filter(os.path.isfile, paths) if (origin := origin_of(path, machine))
+        }
         ordered = sorted(origins, key=lambda path: len(path.parts) if origins[path].project else 0)
         return {
             path: (table_in(path), _is_below(path, origins[path], self._path, this))

@@ -10,7 +10,7 @@ from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import reveal
 from facevalue._configs import proxy_line, remote_fields, resolving, shapes
 from facevalue._configs.admin import Rules
-from facevalue._configs.discovery import Machine, Origin, origin_of, short_path
+from facevalue._configs.discovery import Machine, Origin, agent_has_servers, origin_of, short_path
 from facevalue._configs.entry import Entry, EntryProblem
 from facevalue._configs.host import Host
 from facevalue._configs.launcher import launcher
@@ -43,10 +43,12 @@ class Config:
 
 def open_config(path: Path, text: str, machine: Machine) -> Config:
     """The host is told by the file's path, and failing that by its shape."""
+    origin = origin_of(path, machine)
+    if origin and path.suffix == ".md" and not agent_has_servers(text):
+        return Config(path, parse("{}"), origin, [])
     document = parse(text, path.suffix.lower())
     root = document.value
     if isinstance(root, dict):
-        origin = origin_of(path, machine)
         if origin and origin.plugins:
             # Two hosts may share a plugin's file. It counts as switched on if either has it on.
             plugins = sorted(origin.plugins, key=lambda plugin: plugin.enabled)
@@ -89,6 +91,7 @@ class _Reader:
         self._proxy = Local((*launcher(), "proxy"))
 
     def entry(self, slot: Slot, plugin: Plugin | None) -> Entry:
+        """The entry in one slot. Its faults are in the result, and are not raised."""
         config, resolver = self._config, self._resolver
         fields = self._layers.merged(slot.name, slot.fields)
         is_off = slot.disabled or shapes.is_off(fields, self._host) or bool(plugin and not plugin.enabled)

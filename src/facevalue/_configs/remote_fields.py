@@ -46,7 +46,7 @@ def obstacle(fields: Fields, remote: Remote, host: Host, resolver: Resolver) -> 
             return "it has both a command and a URL; remove one"
         if value is not None and key not in (*_HARMLESS, host.env) and not is_comment:
             key += f".{next(iter(value))}" if value and isinstance(value, dict) else ""
-            return f'the proxy cannot take over its "{brief(key, 60)}" setting; remove that setting to wrap it'
+            return f'the proxy cannot take over its "{brief(key, 60)}" setting; remove that key to wrap it'
     if pattern_of(host.variables).search(remote.url):
         if host.expands_remote_only:
             return "its host would not fill in the variable in its URL for the proxy; write the URL out"

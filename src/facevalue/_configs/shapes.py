@@ -188,10 +188,12 @@ def _refuse_long(length: int, key: str) -> None:
 
 
 def text_of(fields: Fields, key: str | None) -> str | None:
+    """The text at `key`, or `None` if it is absent or empty."""
     return None if key is None or fields.get(key) in (None, "") else _text(fields[key], key)
 
 
 def list_of(fields: Fields, key: str | None) -> tuple[str, ...]:
+    """The list of words at `key`, which may be absent."""
     if key is None or fields.get(key) is None:
         return ()
     if not isinstance(fields[key], list):
@@ -201,6 +203,7 @@ def list_of(fields: Fields, key: str | None) -> tuple[str, ...]:
 
 
 def pairs_of(fields: Fields, *keys: str) -> Pairs:
+    """The names and values in the table at `keys`, which may be absent."""
     table = at(fields, keys)
     if table is None:
         return ()
@@ -211,6 +214,7 @@ def pairs_of(fields: Fields, *keys: str) -> Pairs:
 
 
 def passed_names(fields: Fields, host: Host) -> tuple[str, ...]:
+    """The variables that the entry asks its host to pass on."""
     # Codex also takes `{name = "X", source = "local"}` for a name.
     names = fields.get(host.passed or "")
     if isinstance(names, list) and len(names) <= _MAX_WORDS:
@@ -219,14 +223,17 @@ def passed_names(fields: Fields, host: Host) -> tuple[str, ...]:
 
 
 def header_keys(fields: Fields, host: Host) -> Keys:
+    """Where this entry keeps its headers."""
     return ("headers",) if "headers" in fields and len(host.headers) > 1 else host.headers
 
 
 def url_key(fields: Fields, host: Host) -> str | None:
+    """The key that holds this entry's URL, if it has one."""
     return next((key for key in host.urls if fields.get(key)), None)
 
 
 def type_key(fields: Fields) -> str | None:
+    """The key that holds this entry's type, if it has one."""
     return next(
         (key for key in ("type", "transportType", "transport") if isinstance(fields.get(key), str)), None
     )
@@ -243,6 +250,7 @@ def _transport(kind: str, host: Host) -> Transport:
 
 
 def require_http(url: str) -> None:
+    """Raise `EntryProblem` for a URL that we cannot contact."""
     if not is_url(url):
         raise EntryProblem("its URL does not begin with http:// or https://; give one that does")
 
@@ -254,7 +262,7 @@ def as_written(fields: object, host: Host) -> Endpoint | None:
     kind = fields[key] if (key := type_key(fields)) else None
     url = url_key(fields, host)
     # Hosts differ on which of two wins, whatever the type says, and only one would be checked or wrapped.
-    if url and fields.get(host.command):
+    if fields.get(host.command) and any(map(fields.get, (*host.urls, *UNKNOWN.urls))):
         raise EntryProblem("it has both a command and a URL; remove one")
     if has_address(fields.get("transport"), host) or any(
         fields.get(other) not in (None, "", fields[url]) for other in host.urls if url

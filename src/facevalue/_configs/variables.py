@@ -82,6 +82,7 @@ class Resolver:
         self.problem: str | None = None
 
     def spend(self, size: int) -> None:
+        """Count work against the file's budget. Raises `Unreadable` once that is used up."""
         self._left -= size
         if self._left < 0:
             raise Unreadable("its entries are too large once expanded; split it into several files")
@@ -118,6 +119,7 @@ class Resolver:
         return default if has_default and not self.lookup(name, own) else self.variable(name, own)
 
     def lookup(self, name: str, own: Mapping[str, str] | None = None) -> str | None:
+        """A variable's value where the host would find it, or `None`."""
         if own and name in own:
             return own[name]
         for place in self._host.dotenv:
@@ -136,6 +138,7 @@ class Resolver:
         return next(filter(os.path.isfile, files), None)
 
     def variable(self, name: str, own: Mapping[str, str] | None = None) -> str:
+        """A variable that has to be set. Its value counts as a secret."""
         value = self.lookup(name, own)
         if value is None:
             raise EntryProblem(f"the variable {brief(name, 60)} is not set; set it and run this again")
@@ -143,6 +146,7 @@ class Resolver:
         return value if name in _FOLDERS and not own else self._secret(value)
 
     def env_file(self, name: str) -> dict[str, str]:
+        """The variables in an entry's `envFile`."""
         try:
             values = self._env_file(self.path(self.expand(name)))
         except EntryProblem as problem:
@@ -152,6 +156,7 @@ class Resolver:
         return {name: self._secret(value) for name, value in values.items()}
 
     def path(self, name: str, base: Path | None = None) -> Path:
+        """A path from an entry. A relative one starts at `base`, or else in the project."""
         if name == "~" or name.startswith(("~/", "~\\")):
             return self._machine.home / name[2:]
         return (base or self._project) / name

@@ -52,6 +52,7 @@ class Document(ABC):
         return self._spans.get(route)
 
     def line(self, route: Route) -> int:
+        """The line of the member at `route`, or of its nearest parent that has a place."""
         while route and not self.span(route):
             route = route[:-1]
         span = self.span(route)
@@ -78,15 +79,18 @@ def front_matter(text: str) -> str:
 
 
 def too_big(limit: int, what: str) -> Unreadable:
+    """The error for a file that is over its syntax's limit."""
     size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
     return Unreadable(f"it is over the limit of {size} for {what}; copy its servers to a file of their own")
 
 
 def too_deep() -> Unreadable:
+    """The error for a file that is nested too deeply."""
     return Unreadable(f"it is nested more than {DEPTH} deep; copy its servers to a file of their own")
 
 
 def too_many(limit: int) -> Unreadable:
+    """The error for a file with too many values."""
     return Unreadable(f"it has more than {limit:,} values; copy its servers to a file of their own")
 
 

@@ -27,24 +27,30 @@ class Source(NamedTuple):
 
 
 class Splice(NamedTuple):
+    """Text to put in place of the characters from `start` to `end`."""
+
     start: int
     end: int
     text: str
 
 
 def spliced(text: str, splices: Sequence[Splice]) -> str:
+    """The text with all these splices made. Their positions are those before any is made."""
     for start, end, new in sorted(splices, reverse=True):
         text = text[:start] + new + text[end:]
     return text
 
 
 def unusual() -> EntryProblem:
+    """The error for an edit whose result would not be the intended one."""
     return EntryProblem(
         "its layout cannot be edited safely; write it out plainly, with quoted strings and no YAML aliases"
     )
 
 
 class Editor:
+    """Collects edits to a document, and makes them when its `document` is next read."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
         self._splices: list[Splice] = []
@@ -58,10 +64,12 @@ class Editor:
         return self._document
 
     def source(self, route: Route) -> Source:
+        """The value at `route`, as it is spelled."""
         span = self._span(route)
         return Source(self._text[span.start : span.end])
 
     def replace(self, route: Route, value: object) -> None:
+        """Put another value at `route`."""
         span = self._span(route)
         self._splices.append(Splice(span.start, span.end, self._write(value)))
 
@@ -72,11 +80,13 @@ class Editor:
         self._splices.append(Splice(span.key_start, span.key_end, dotted + key + quote))
 
     def replace_member(self, route: Route, members: Mapping[str, object]) -> None:
+        """Put these members in place of the one at `route`."""
         span = self._span(route)
         text = self._separator(route).join(self._member(route, *member) for member in members.items())
         self._splices.append(Splice(span.key_start, span.end, text))
 
     def add_after(self, route: Route, key: str, value: object) -> None:
+        """Add a member after the one at `route`."""
         end = self._span(route).end
         if not self._in_braces(route):
             end = _end_of(_REST_OF_LINE, self._text, end)
@@ -142,6 +152,7 @@ class Editor:
         return Source(f"[ {self._write(items)[1:-1]} ]")
 
     def is_padded(self, route: Route) -> bool:
+        """Whether the list at `route` was written by `padded`."""
         return self.source(route).text.startswith('[ "')
 
     @property

@@ -30,6 +30,8 @@ def _blank(match: re.Match[str]) -> str:
 
 
 class JsonDocument(Document):
+    """A JSON file, whose positions are found only when they are asked for."""
+
     syntax = "JSON"
     suffixes = (".json", ".jsonc")
     max_size = 16 << 20

@@ -20,6 +20,8 @@ _TOKEN = re.compile(
 
 
 class TomlDocument(Document):
+    """A TOML file."""
+
     syntax = "TOML"
     suffixes = (".toml",)
     max_size = 512 << 10

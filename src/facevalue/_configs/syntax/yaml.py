@@ -19,6 +19,8 @@ _MAX_VALUES = 20_000
 
 
 class YamlDocument(Document):
+    """A YAML file of one document."""
+
     syntax = "YAML"
     suffixes: ClassVar[tuple[str, ...]] = (".yaml", ".yml")
     max_size = 128 << 10
