@@ -36,7 +36,9 @@
       (AGENTS|CLAUDE|GEMINI|SKILL)(\.local|\.override)?\.md
       | \.(cursor|windsurf|cline)rules
       | \.github/copilot-instructions\.md
-      | \.(agents|claude|codex|cursor|gemini|github|opencode)/skills/.+
-      | \.(claude|cursor|gemini|github|opencode)/(agents|commands|instructions|prompts|rules)/.+\.(mdc?|toml)
+      | \.(agents|claude|codex|copilot|cursor|gemini|github|opencode)/(
+          skills?/.+
+          | (agents?|chatmodes|commands?|instructions|output-styles|prompts|rules)/.+\.(mdc?|toml)
+        )
     )$
   require_serial: true
