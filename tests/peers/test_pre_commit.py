@@ -92,8 +92,8 @@ def test_the_hooks_fail_on_hidden_text_or_an_unprotected_server_and_start_nothin
 
 def test_the_status_hook_matches_every_hosts_project_config():
     hooks = {hook["id"]: hook for hook in YAML(typ="safe").load(ROOT / ".pre-commit-hooks.yaml")}
-    places = [place for host in HOSTS for place in host.places if "<project>/" in place]
-    paths = [place.partition("<project>/")[2].replace("*", "any") for place in places]
+    found = (re.search("<(?:project|above)>/(.*)", place) for host in HOSTS for place in host.places)
+    paths = [match[1].replace("*", "any") for match in found if match]
 
-    assert len(paths) > 10
+    assert ".mcp.json" in paths
     assert [path for path in paths if not re.search(hooks["facevalue-status"]["files"], path)] == []
