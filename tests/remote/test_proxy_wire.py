@@ -120,8 +120,14 @@ def test_a_lock_refuses_a_changed_tool(site):
 @pytest.mark.parametrize("transport", ["auto", "http"])
 def test_every_request_is_answered_while_the_server_is_down(refusing_url, transport):
     with Host("--url", refusing_url, "--transport", transport) as host:
-        for method in ("server/discover", "initialize", "subscriptions/listen"):
-            assert "that the server is running" in host.ask(method)["error"]["message"]
+        modern = {"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}}
+        for method, params in {
+            "server/discover": modern,
+            "initialize": {},
+            "subscriptions/listen": modern,
+        }.items():
+            assert "that the server is running" in host.ask(method, **params)["error"]["message"]
+        assert host.close() == 3
     assert "that the server is running" in host.stderr
 
 

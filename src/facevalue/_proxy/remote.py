@@ -63,6 +63,7 @@ class _Bridge:
         self._host_left = asyncio.Event()
         # One thread at a time keeps the server's messages in order, and a slow host slows the server.
         self._one_thread = anyio.CapacityLimiter(1)
+        self._one_call = threading.Lock()
         self._sent_again: set[object] = set()
         # The host never learns of a new session, so what it set up in the old one is set up again.
         self._standing: dict[str, Message] = {}
@@ -114,7 +115,12 @@ class _Bridge:
             self._loop.call_soon_threadsafe(action)
 
     async def _in_thread(self, function: Callable[..., None], *arguments: Any) -> None:
-        await anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True, limiter=self._one_thread)
+        def call() -> None:
+            # A cancelled request gives up its place in `_one_thread` while its call may still be running.
+            with self._one_call:
+                function(*arguments)
+
+        await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=self._one_thread)
 
     async def _deliver(self, message: Message) -> None:
         self._has_reached = True

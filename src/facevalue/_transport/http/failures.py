@@ -22,6 +22,13 @@ class Broken(Fault):
     """The connection could not be made, or ended too soon."""
 
 
+class CutOff(Broken):
+    """A stream began, and ended before the reply."""
+
+    def __init__(self) -> None:
+        super().__init__("it ended its stream without an answer")
+
+
 class NeedsLogin(Fault):
     """The server wants OAuth tokens that we do not have."""
 
@@ -53,10 +60,6 @@ class Refused(Fault):
 
 def not_mcp() -> Fault:
     return Fault("its reply is not an MCP message", "check that the URL is the server's MCP endpoint")
-
-
-def cut_off() -> Fault:
-    return Broken("it ended its stream without an answer")
 
 
 def too_large(limit: int) -> Fault:

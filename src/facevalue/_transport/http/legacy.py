@@ -10,7 +10,7 @@ from anyio.abc import TaskStatus
 
 from facevalue._protocol.wire import looks_like_message
 from facevalue._transport.http.client import EVENTS, Client, data_of, has_type, message_in
-from facevalue._transport.http.failures import Broken, Fault, cut_off, not_mcp
+from facevalue._transport.http.failures import Broken, CutOff, Fault, not_mcp
 from facevalue._transport.message import Message, Receiver
 
 _OPENING_SECONDS = 10
@@ -42,7 +42,7 @@ class Legacy:
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
         """Read the stream to its end. Until it names its endpoint, a fault goes to whoever started this."""
-        fault = cut_off()
+        fault: Fault = CutOff()
         try:
             self._reading.deadline = anyio.current_time() + _OPENING_SECONDS
             with self._reading:
@@ -99,7 +99,7 @@ class Legacy:
     async def carry(self, message: Message, on_reply: Receiver, _headers: Mapping[str, str]) -> None:
         """Send a message, and for a request wait for its reply. `Refused` means that it was not run."""
         if self.is_lost:
-            raise cut_off()
+            raise CutOff()
         awaited = _Awaited(on_reply)
         if message.is_request:
             self._awaited[message.key] = awaited

@@ -15,7 +15,7 @@ from facevalue._base import limits
 from facevalue._protocol.endpoint import Remote
 from facevalue._protocol.messages import loose
 from facevalue._transport.http.client import Client
-from facevalue._transport.http.failures import Broken, Fault, NeedsLogin, Refused
+from facevalue._transport.http.failures import Broken, CutOff, Fault, NeedsLogin, Refused
 from facevalue._transport.http.legacy import Legacy, OtherOrigin
 from facevalue._transport.http.streamable import Streamable
 from facevalue._transport.message import (
@@ -97,17 +97,22 @@ class Link:
                 await self._request(message, on_reply, headers or {})
 
     async def subscribe(self, request: Message) -> None:
-        """Send `subscriptions/listen`, and again whenever its stream is interrupted, until it is over."""
+        """Send `subscriptions/listen`. Once its stream has opened, send it again after each interruption."""
+        has_opened = False
+        final: list[Fault] = []
 
         async def listen() -> None:
+            nonlocal has_opened
             try:
                 await self._request(request, self._receive, {})
             except Fault as fault:
-                if isinstance(fault, Broken) or (isinstance(fault, Refused) and fault.may_pass):
+                has_opened |= isinstance(fault, CutOff)
+                if has_opened and (
+                    isinstance(fault, Broken) or (isinstance(fault, Refused) and fault.may_pass)
+                ):
                     raise
                 final.append(fault)
 
-        final: list[Fault] = []
         with self._cancellable(request):
             await self._keep_trying(listen)
         if final:

@@ -10,7 +10,7 @@ import httpx2
 
 from facevalue._protocol.wire import looks_like_message
 from facevalue._transport.http.client import EVENTS, JSON, Client, data_of, has_type, message_in
-from facevalue._transport.http.failures import Broken, Fault, Refused, cut_off, not_mcp
+from facevalue._transport.http.failures import Broken, CutOff, Fault, Refused, not_mcp
 from facevalue._transport.http.headers import VERSION, encoded, routing_headers
 from facevalue._transport.message import Message, Receiver
 
@@ -66,7 +66,7 @@ class Streamable:
                     if not stream.is_answered:
                         raise not_mcp()
         except Broken:
-            if not stream.is_answered and not stream.last_id:
+            if not stream.is_answered and not stream.events:
                 raise
         if not stream.is_answered:
             await self._resume(stream)
@@ -83,7 +83,7 @@ class Streamable:
                 await self._get(stream)
             attempts = _RESUME_ATTEMPTS if stream.events > events else attempts - 1
         if not stream.is_answered:
-            raise cut_off()
+            raise CutOff()
 
     async def listen(self) -> float:
         """Receive what the server says unasked until the stream ends, and give the pause that it wants."""
