@@ -1,5 +1,6 @@
 """Real processes over real pipes."""
 
+import hashlib
 import json
 import os
 import signal
@@ -24,13 +25,15 @@ from support import (
 )
 from support.servers import Scripted, eventually, is_running
 
+EMPTY_FILE = {"uri": "skill://s", "digest": f"sha256:{hashlib.sha256().hexdigest()}", "size": 0}
 EVERYTHING = {
     "instructions": HI,
     "tools": [tool("a"), tool("b"), tool("c", HI)],
     "prompts": [{"name": "p", "arguments": [{"name": HI}]}],
     "resources": [{"name": "r", "uri": "a:" + HI}],
     "resourceTemplates": [{"name": "t", "uriTemplate": HI}],
-    "skills": [{"uri": "skill://s", "frontmatter": {"name": HI}}],
+    "skills": [{"uri": "skill://s", "frontmatter": {"name": HI}, "resources": [EMPTY_FILE]}],
+    "results": {"resources/read": {"contents": [{"uri": "skill://s", "text": ""}]}},
     "page_size": 1,
 }
 REPLY = '{"jsonrpc": "2.0", "id": $ID, "result": {"tools": [%s]}}'
