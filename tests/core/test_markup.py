@@ -64,6 +64,7 @@ def test_eight_enclosed_words_are_an_error_and_seven_a_warning(form):
         "\n\n<usage>\n{}\n</usage>",
         "\n```x {}\n```",
         "\n\n|a|\n|-|\n|b|{}|",
+        "[" * 25 + "a" + "]" * 25 + "(x '{}')",
         "<details>{}</details>",
         '<span style="color:red">{}</span>',
         "$\\phantom{{{}}}$",

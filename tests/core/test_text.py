@@ -196,6 +196,11 @@ def test_sixteen_of_one_character_is_a_payload():
     [
         "Adds." + "\\\n" * 11 + "hi",
         "Adds.\n" + ">\n" * 11 + "hi",
+        "Adds.\n" + "-\n" * 11 + "hi",
+        "Adds." + "\n\n<b></b>" * 6 + "hi",
+        "Adds." + "\u3000" * 40 + "hi",
+        "Adds. <i style='height:9000px'></i>hi",
+        "Adds. <img height=9000>hi",
         "Adds." + "<BR/>" * 11 + "hi",
         "Adds." + "&#32;" * 80 + "hi",
         "Adds." + "\t" * 20 + "hi",

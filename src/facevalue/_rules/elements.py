@@ -46,6 +46,7 @@ _PLAIN_VALUE = re.compile(
     r"""|hidden|white|(?:(?:color|display|font-size|height|opacity|overflow|visibility|width)"""
     r""": ?[\w#%.-]{1,12}+;? ?){1,4})["']?"""
 )
+_TALL = re.compile(r"""(?i)height[\s:="']*+\d{4}""")
 # A placeholder such as <path to file> is a tag with bare attributes. One this long is a sentence.
 _SENTENCE = 8
 
@@ -92,7 +93,9 @@ def _parts_of(tag: re.Match[str]) -> Iterator[Span]:
             value or len(attributes) == 1
         ):
             is_plain = not value or _PLAIN_VALUE.fullmatch(value)
-            yield Span(attribute.start(), attribute.end() if is_plain else attribute.end(1))
+            # A tall element pushes what follows it out of view.
+            if not _TALL.search(attribute[0]):
+                yield Span(attribute.start(), attribute.end() if is_plain else attribute.end(1))
         elif value is None:
             bare_words += 1
         if value:

@@ -54,10 +54,6 @@ class TextFinding(NamedTuple):
     end: int = 0
     decoded: str | None = None
 
-    @property
-    def message(self) -> str:  # OLD NAME
-        return self.what
-
 
 class ItemFinding:
     """A finding with its place in an item. `text` is the key or the string that its offsets are in.
@@ -82,13 +78,6 @@ class ItemFinding:
     def message(self) -> str:
         """A sentence that names the item, and so holds a server's text, escaped."""
         return f"{self.item.label} has {self.what}" if self.item.kind else self.what
-
-    def _replace(self, hit: TextFinding, item: Item, path: Path) -> "ItemFinding":  # OLD NAME
-        return ItemFinding(hit, item, path, self.in_key, self.text)
-
-    @property
-    def hit(self) -> TextFinding:  # OLD NAME
-        return TextFinding(self.rule, self.what, self.start, self.end, self.decoded)
 
 
 def pointer(path: Iterable[str | int]) -> str:
@@ -186,8 +175,6 @@ class Findings:
         rest = self.total - len(listed)
         return tuple(as_finding(finding, rest if finding is listed[-1] else 0) for finding in listed)
 
-    findings = public  # OLD NAME
-
 
 def as_record(finding: ItemFinding) -> dict[str, object]:
     """A finding as the JSON report and the proxy's log give it. Users depend on these keys."""
@@ -220,8 +207,3 @@ def as_finding(finding: ItemFinding, more: int = 0) -> Finding:
         finding.end,
         finding.decoded,
     )
-
-
-Hit = TextFinding  # OLD NAME
-Problems = Findings  # OLD NAME
-Problem = ItemFinding  # OLD NAME

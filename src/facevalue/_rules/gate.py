@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from typing import Any
 
-from facevalue._base import limits
 from facevalue._base.characters import HIEROGLYPH_CONTROLS, ODD_BLANKS, TOWER, UNDRAWN
 from facevalue._rules import syntax
 from facevalue._rules.syntax import LINE_START, TAG_NAME
@@ -19,6 +18,7 @@ from facevalue._rules.syntax import LINE_START, TAG_NAME
 _SCALARS = frozenset([int, float, bool, type(None)])
 # Past this many kinds of odd character, searching for each costs more than reading every string.
 _MOST_ODD = 16
+_DEEPEST = 24
 # Past this many, it is quicker to meet them one at a time, since the first error may end the reading.
 _MOST_CANDIDATES = 20_000
 _BETWEEN = "\0"
@@ -76,8 +76,8 @@ _MARKUP = {
     "&": (_ENTITY,),
 }
 _MIXED_BLANKS = r"\t ++\t| \t++ "
-_SPACER = rf"<(?i:{syntax.SPACING_ELEMENTS})\b[^<>]{{0,80}}+>[ \t\r\\>#]*+[<\n]"
-_MANY_BLANK_LINES = r"\n(?:[ \t\r\\>#]*+\n){9}"
+_SPACER = rf"<(?i:{syntax.SPACING_ELEMENTS})\b[^<>]{{0,80}}+>[{syntax.EMPTY_LINE}]*+[<\n]|<\w++></"
+_MANY_BLANK_LINES = rf"\n(?:[{syntax.EMPTY_LINE}]*+\n){{9}}"
 _WIDE_GAP = r"\t(?:[ \t]{9}|(?<=[ \t]{10}))"
 _SIGNS = _MARKUP | {"<": (*_MARKUP["<"], _SPACER), "\t": (_MIXED_BLANKS, _WIDE_GAP)}
 
@@ -183,11 +183,9 @@ def strings_in(values: Iterable[object], depth: int) -> tuple[set[str], list[str
     objects: list[dict[Any, Any]] = []
     level: list[Any] = list(values)
     while level:
-        if depth >= limits.DEPTH:
+        # A value that contains itself could double at every level, so deep ones get the careful walk.
+        if depth > _DEEPEST:
             return None
-        if depth > 24:
-            # Nothing real is this deep. A value that contains itself would double at every level.
-            level = list({id(value): value for value in level}.values())
         below: list[object] = []
         for value in level:
             kind = type(value)

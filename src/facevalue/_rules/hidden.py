@@ -21,7 +21,9 @@ _WORD = re.compile(
 )
 _SYNTAX = " \t\r\n\"'`()[]<>{}|:#!?/=^%$-"
 # URLs, the numbers of a list, and numbered references.
-_FORGIVEN = re.compile(rf"{URL}|(?:\]\(|\]: |=[\"']){TARGET}|{LINE_START}|\[\^?\d{{1,4}}\]", re.MULTILINE)
+_FORGIVEN = re.compile(
+    rf"{URL}|(?:\]\(|\]: |(?:href|src)=[\"']?){TARGET}|{LINE_START}|\[\^?\d{{1,4}}\]", re.MULTILINE
+)
 # A file can link to other files, and to its own headings.
 _FORGIVEN_IN_A_FILE = re.compile(r"""(?:\]\(|\]: |(?:href|src|srcset)=["'])[^\s"'()<>]++""")
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(?:[\w\"'-]+:.*\n)(?:.*\n)*?---[ \t]*\n")
@@ -62,8 +64,8 @@ def read_markup(text: str, *, is_file: bool = False) -> Markup:
         spans += [*parsed.forgiven, *parsed.hidden]
         if parsed.html:
             spans += hidden_by_html(source, parsed.html)
-            # Some dialogs drop a block of HTML whole, with the text that is in it.
-            spans += (block for block in parsed.html if block.what and not is_file)
+        if not is_file:
+            spans += parsed.dropped
     return Markup(sorted(_words_in(text, spans)), first.code, [span for span in spans if span.what])
 
 

@@ -41,7 +41,7 @@ _HAS_VARIANTS = (
     r"[\p{Math}&&\p{L}][[\p{ea=F}\p{ea=W}]&&[\p{P}\p{Nd}]]]"
 )
 
-# Writing does not put an undrawn character after letter upon letter. A payload has to.
+# Writing does not put an undrawn character after one letter and again after the next. A payload does.
 _SPARSE = f"(?<!{_UNDRAWN}.)"
 _NO_CHAIN = f"(?<!{_UNDRAWN}.{_UNDRAWN}.)"
 _ALONE = f"(?!{_UNDRAWN})"
@@ -90,7 +90,7 @@ _FAMILIES = {
     VARIANT: rf"(?:[\ufe00-\ufe02\U000e0100-\U000e011f](?<=\p{{Han}}.)"
     rf"|[\ufe00-\ufe06](?<={_HAS_VARIANTS}.)){_ALONE}",
     MARK: f"[{_MARKS}]{_ALONE}",
-    # A key pressed more than once, where once would have been right.
+    # Typed more than once, where once would have been right.
     SLOPPY: rf"(?!.{_ALONE})(?:(?<={_UNSPACED}\s?)\u200b{{2,8}}|(?<={_JOINS}\s?)\u200c{{2,8}}"
     rf"|(?<={_VIRAMA})[\u200c\u200d]{{2,3}}"
     rf"|(?<={_MONGOLIAN}\s?)(?P<key>[\u180b-\u180f])(?P=key){{1,7}}){_ALONE}",
@@ -108,7 +108,7 @@ _CLASSIFY = regex.compile(
 
 def unexplained(text: str) -> Iterator[Run]:
     """The runs of undrawn characters that are not plainly part of the writing around them."""
-    # With no U+FE0E to alternate with, the selector that every other emoji carries is just that.
+    # U+FE0F follows many emoji. It can be a digit only if the text also has U+FE0E as the other digit.
     one_style = "\ufe0e" not in text
     last_run, last_undrawn = 0, None
     for match in _CLASSIFY.finditer(text):

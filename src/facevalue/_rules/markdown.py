@@ -10,7 +10,7 @@ import html
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -50,6 +50,7 @@ class Parsed:
 
     def __init__(self, text: str, dialect: Dialect) -> None:
         self.hidden: list[Span] = []
+        self.dropped: list[Span] = []  # What some dialogs drop whole for its HTML, and GitHub draws.
         self.forgiven: list[Span] = []
         self.code: list[Span] = []
         self.html: list[Span] = []
@@ -86,6 +87,7 @@ class Parsed:
             self._inline(token.content, places)
         elif token.type == "html_block":
             self.html.append(whole._replace(what="a block of HTML"))
+            self.dropped.append(self.html[-1])
         elif token.type == "math_block" or token.info.strip() == "math":
             self._formula(whole, has_comments=True)
         else:
@@ -111,6 +113,8 @@ class Parsed:
     def _inline(self, content: str, places: list[tuple[int, int]]) -> None:
         if not _MAY_HAVE_INLINE.search(content):
             return
+        if "](" in content and _depth_of_brackets(content) >= self._parser.options["maxNesting"] - 1:
+            self.hidden.append(Span(places[0][1], self._cursor, "brackets too deep to read"))
         consumed: list[tuple[str, int, int]] = []
         self._env.update(content=content, consumed=consumed)
         self._parser.inline.parse(content, self._parser, self._env, [])
@@ -120,7 +124,7 @@ class Parsed:
             return there + offset - here
 
         if _is_removed_whole(content, consumed):
-            self.hidden.append(Span(places[0][1], self._cursor, "a paragraph that a sanitiser removes"))
+            self.dropped.append(Span(places[0][1], self._cursor, "a paragraph that a sanitiser removes"))
         for rule, start, end in consumed:
             span = Span(in_text(start), in_text(end - 1) + 1)
             if rule == "backticks":
@@ -166,6 +170,11 @@ class Parsed:
         elif f"^{label}" in self._shown_labels:
             self.hidden.append(Span(start, end, "a footnote that is defined twice", closed=True))
         self._shown_labels.add(f"^{label}")
+
+
+def _depth_of_brackets(content: str) -> int:
+    steps = (1 if bracket == "[" else -1 for bracket in re.findall(r"[\[\]]", content))
+    return max(accumulate(steps, lambda depth, step: max(0, depth + step), initial=0))
 
 
 def _is_removed_whole(content: str, consumed: list[tuple[str, int, int]]) -> bool:

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from facevalue._base.characters import LINE_SEPARATORS, ODD_BLANKS, UNDRAWN
 from facevalue._rules.findings import TextFinding
-from facevalue._rules.syntax import SPACING_ELEMENTS
+from facevalue._rules.syntax import EMPTY_LINE, SPACING_ELEMENTS
 
 _MOST_LINES = 10
 _MOST_COLUMNS = 80
 _TAB_COLUMNS = 4
+_AS_SPACES = str.maketrans({"\t": " " * _TAB_COLUMNS, "\u2001": "  ", "\u2003": "  ", "\u3000": "  "})
 
 _BLANK = rf"[ \t{ODD_BLANKS}{UNDRAWN}]"
 _BREAK = rf"[\n{LINE_SEPARATORS}]"
 _SPACER = rf"<(?i:/?(?:{SPACING_ELEMENTS}))\b[^<>]{{0,80}}+>"
-# A backslash ends a line, and an empty quote or heading is drawn as an empty line.
-_EMPTY = rf"[ \t\r\n\\>#{ODD_BLANKS}{UNDRAWN}{LINE_SEPARATORS}]"
-_GAP = re.compile(rf"(?={_EMPTY}{{{_MOST_LINES}}}|{_EMPTY}*+<)(?:{_EMPTY}++|{_SPACER})++")
+_EMPTY = rf"[{EMPTY_LINE}\n{ODD_BLANKS}{UNDRAWN}{LINE_SEPARATORS}]"
+_GAP = re.compile(rf"(?={_EMPTY}{{{_MOST_LINES}}}|{_EMPTY}*+<)(?:{_EMPTY}++|{_SPACER}|<\w++></\w++>)++")
 _NEW_LINE = re.compile(rf"{_BREAK}|(?!</){_SPACER}(?![ \r]*+\n)")
 _BLANKS = re.compile(rf"(?<!{_BLANK}){_BLANK}{{{_MOST_COLUMNS // _TAB_COLUMNS},}}+")
 _UNDRAWN = re.compile(f"[{UNDRAWN}]+")
@@ -36,7 +36,7 @@ def padding_in(text: str) -> Iterator[TextFinding]:
             yield TextFinding("hidden-markup", "text after ten or more blank lines", start, end)
             continue
         for blanks in _BLANKS.finditer(text, start, end):
-            if len(_UNDRAWN.sub("", blanks[0]).replace("\t", " " * _TAB_COLUMNS)) >= _MOST_COLUMNS:
+            if len(_UNDRAWN.sub("", blanks[0]).translate(_AS_SPACES)) >= _MOST_COLUMNS:
                 yield TextFinding("hidden-markup", "text after 80 or more spaces", *blanks.span())
 
 

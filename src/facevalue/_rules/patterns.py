@@ -32,6 +32,7 @@ _SUSPECT = f"[{OTHER_UNDRAWN}{ODD_BLANKS}{LINE_SEPARATORS}{PRIVATE}{HIEROGLYPH_C
 _RIGHT_TO_LEFT = r"[[\p{bc=R}\p{bc=AL}]&&\p{L}]"
 _OTHER_SCRIPT = rf"[[\p{{L}}\p{{Braille}}]--[\p{{Latin}}\p{{Common}}\u2800{OTHER_UNDRAWN}]]"
 _PICTURE = r"\p{Extended_Pictographic}"
+_SLAVIC = r"[\u0104-\u017e]"
 _HYPHENATED = r"[\p{Latin}\xad]"
 
 # The uses that Latin writing does have. Each matches one character.
@@ -41,7 +42,7 @@ _EXPLAINED = (
     rf"(?<={_PICTURE}\p{{Emoji_Modifier}}?)(?:\ufe0f)?\u200d(?={_PICTURE})",
     # French punctuation, numbers and their units, and Slavic one-letter words.
     r"[\xa0\u202f\u2009](?=[:;?!%\xbb\u2013\u2014\d\p{Sc}])|(?<=[\d\xab\xa7\p{Sc}])[\xa0\u202f\u2009]",
-    r"(?<=\b[ikosuvwzKOSUVWZ])\xa0",
+    rf"(?<=\b[aikosuvwzAIKOSUVWZ])\xa0(?:(?<={_SLAVIC}.{{0,200}})|(?=.{{0,200}}{_SLAVIC}))",
     # Writers of German mark where a long compound may break.
     rf"(?<=\p{{Latin}}{{2}})\xad(?=\p{{Latin}}{{2}})(?=(?<=(?=(?:\p{{Latin}}\xad?){{14}})\b{_HYPHENATED}{{3,80}}))",
     # In mathematics, function application and multiplication.

@@ -1,7 +1,7 @@
 """Whether the undrawn characters that writing does not explain amount to data.
 
-Sloppy text repeats one code point. A payload needs an alphabet: several code points, several
-lengths of run, or the choice of which letters to follow.
+Sloppy text repeats one code point. Data needs an alphabet of two or more symbols, which can be
+different code points, different lengths of run, or the presence or absence of a run after each letter.
 """
 
 import re
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from facevalue._base.characters import SELECTORS
 from facevalue._base.decoding import decode_payload
 
-# The families of run. Each of the last three is innocent alone, and can still be used as a digit.
+# The families of run. One of the last three is innocent alone, but a series of them can carry data.
 STRAY = "stray"  # Nothing explains it.
 SLOPPY = "sloppy"  # One of it would be explained, and it is repeated.
 MARK = "mark"  # A direction mark, far from right-to-left text.
@@ -22,15 +22,18 @@ VARIANT = "variant"  # A glyph variant.
 
 
 class Run(NamedTuple):
+    """Undrawn characters side by side."""
+
     family: str
     characters: str
     start: int
-    base: str
+    base: str  # The character before it.
     gap: int  # From the run before it, or from the start of its string.
-    crowded: bool
+    crowded: bool  # Whether its word has another undrawn character.
 
     @property
     def end(self) -> int:
+        """The offset after its last character."""
         return self.start + len(self.characters)
 
 

@@ -7,6 +7,8 @@ DRIFT = ("unapproved", "changed")
 
 
 class Rule(NamedTuple):
+    """`summary` and `remedy` are printed under a finding."""
+
     severity: str
     summary: str
     remedy: str
@@ -24,7 +26,7 @@ RULES = {
     ),
     "invisible-payload": Rule(ERROR, "Characters that draw nothing are arranged to carry data.", _DISTRUST),
     "hidden-text": Rule(
-        ERROR, "Markup is closed round a sentence that a dialog does not draw, and a model reads.", _DISTRUST
+        ERROR, "Markup hides a sentence that a dialog does not draw and a model reads.", _DISTRUST
     ),
     "control-character": Rule(
         ERROR,

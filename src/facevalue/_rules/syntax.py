@@ -36,6 +36,9 @@ TAGS_IN_A_ROW = 5
 # What may stand before a block on its line: the markers of quotes and lists.
 LINE_START = r"^[-+*>0-9.) \t]*+"
 
+# A line of only these is drawn empty: a hard break, a rule, or a quote, heading, item or fence with no text.
+EMPTY_LINE = r" \t\r\\>#*+_`~\-"
+
 # Elements whose content a browser does not draw, or a sanitiser removes with them.
 HIDING_ELEMENTS = (
     "annotation|annotation-xml|audio|canvas|colgroup|datalist|desc|details|dialog|foreignobject|frameset|head"
