@@ -156,12 +156,13 @@ def test_servers_that_have_no_entry_of_their_own_are_found_and_left(save, home, 
     ("place", "matter"),
     [
         (".gemini/agents/a.md", "mcp_servers:\n  notes:\n    command: run\n"),
+        ("~/.gemini/extensions/b/agents/a.md", "mcp_servers: {notes: {command: run}}\n"),
         (".claude/agents/a.md", "mcpServers:\n  - by-name\n  - notes:\n      command: run\n"),
     ],
 )
 def test_an_agents_own_servers_are_found_and_wrapped(save, command, protect, gaps, place, matter):
     text = f"---\nname: a\n{matter}---\n\nBe brief: [always\n---\n"
-    path = save(place, text)
+    path = save(os.path.expanduser(place), text)
     save(path.with_name("plain.md"), "---\ndescription: Use it: when [asked\n---\nmcpServers")
     assert gaps(path.with_name("plain.md"), save(path.with_name("bare.md"), "Be brief.")) == []
     assert gaps() == [("notes", "not wrapped")]

@@ -178,7 +178,7 @@ HOSTS = (
     GEMINI_CLI,
     replace(
         GEMINI_CLI,
-        places=tuple(f"{folder}/agents/*.md" for folder in _GEMINI_FOLDERS),
+        places=tuple(f"{folder}/agents/*.md" for folder in (*_GEMINI_FOLDERS, "~/.gemini/extensions/*")),
         tables=(("mcp_servers",), ("mcpServers",)),
         off_lists=(),
         urls={"http_url": "http", "url": "auto"},
