@@ -2,6 +2,7 @@
 
 It plays the steps in `script.json`, and then says "finished". A step calls the `tool` of a `server`, and is
 left out if the host does not offer that tool. It may have `arguments`, and `after`: a file to wait for.
+While it waits for FILE, there is a FILE.awaited.
 """
 
 import json
@@ -10,7 +11,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import NamedTuple
 
 LAST_WORD = "finished"
-_PATIENCE = 20  # Seconds, for what a step waits on.
+_PATIENCE = 90  # Seconds, for what a step waits on.
 
 
 class Call(NamedTuple):
@@ -47,12 +48,14 @@ def next_call(request, folder):
             continue
         for name, namespace in offered(request):
             if name.endswith(step["tool"]) and step.get("server", "") in f"{namespace}{name}":
-                _wait_for(folder / step["after"] if step.get("after") else folder)
+                if step.get("after"):
+                    _wait_for(folder / step["after"])
                 return Call(f"step{number}x", name, namespace, step.get("arguments", {}))
     return None
 
 
 def _wait_for(path):
+    path.with_name(f"{path.name}.awaited").touch()
     deadline = time.monotonic() + _PATIENCE
     while not path.exists() and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -84,7 +85,7 @@ class Sandbox:
         ]
         enter += [] if _AS_ROOT else [f"--user={spaces}/user", "--preserve-credentials"]
         # Files, not pipes: a process that the program leaves running would hold a pipe open.
-        with open(self.folder / "stdout", "wb") as stdout, open(self.folder / "stderr", "wb") as stderr:
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             done = subprocess.run(
                 [*enter, "env", f"--chdir={self.project}", *map(str, argv)],
                 stdin=subprocess.DEVNULL,
@@ -93,9 +94,9 @@ class Sandbox:
                 env={**self.environment, **(env or {})},
                 timeout=TIMEOUT,
             )
-        done.stdout, done.stderr = (
-            (self.folder / name).read_text(errors="replace") for name in ("stdout", "stderr")
-        )
+            done.stdout, done.stderr = (
+                os.pread(file.fileno(), 1 << 24, 0).decode(errors="replace") for file in (stdout, stderr)
+            )
         assert expect in (None, done.returncode), done.stdout + done.stderr
         return done
 

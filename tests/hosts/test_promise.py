@@ -7,11 +7,14 @@ what it was kept from, or the test would prove nothing.
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hosts.programs import HOSTS
+from hosts.sandbox import TIMEOUT
 
 from support import selectors, tags, tool
+from support.servers import eventually
 
 SERVERS = ("local", "remote")
 # Claude Code strips TAG characters and passes selectors, so hidden text is written in both.
@@ -55,9 +58,9 @@ def waiting(box):
     return {server["name"] for server in report["servers"] if server["waiting"]}
 
 
-def protect(box, name, also=()):
+def protect(box, name, servers=SERVERS):
     host = HOSTS[name](box)
-    for server in (*SERVERS, *also):
+    for server in servers:
         box.serve(server, approved(server))
         host.add(server, remote=server == "remote")
     box.run("facevalue", "setup", "--yes")
@@ -131,7 +134,7 @@ def test_an_error_at_the_handshake_does_not_reach_the_model(box, name):
         asking = [{"tool": "list_mcp_resources", "arguments": {"server": server}} for server in SERVERS]
         return host.turn(*calls("steady"), *asking)
 
-    host = protect(box, name, also=["bystander"])
+    host = protect(box, name, [*SERVERS, "bystander"])
     # Claude Code gives it to a model that can search for tools, as it can with Anthropic's own API.
     host.environment["ENABLE_TOOL_SEARCH"] = "true"
     requests = turn()
@@ -142,6 +145,27 @@ def test_an_error_at_the_handshake_does_not_reach_the_model(box, name):
     control = turn()[-1]
     passed = tuple(server for server in SERVERS if f"mango, fails {server}" in control)
     assert passed == host.passes_handshake_errors_of
+
+
+@pytest.mark.parametrize("name", HOSTS)
+def test_an_approval_reaches_a_running_host_that_lists_again(box, name):
+    host = protect(box, name, ["local"])
+    state = approved("local")
+    box.serve("local", {**state, "tools": [*state["tools"], tool("mango", "A new mango.")], "updated": True})
+    steady, relisted = {"server": "local", "tool": "steady"}, box.folder / "servers/local.relisted"
+    script = [steady, {**steady, "after": "approved"}, steady, steady, {"server": "local", "tool": "mango"}]
+    with ThreadPoolExecutor() as pool:
+        turn = pool.submit(host.turn, *script)
+        eventually(lambda: (box.folder / "approved.awaited").exists() or turn.done(), TIMEOUT)
+        assert "mango" not in json.dumps(box.requests())
+        relisted.unlink()
+        box.run("facevalue", "approve", "--refused", "--yes")
+        if host.lists_again:
+            eventually(relisted.exists)
+        (box.folder / "approved").touch()
+        assert ("local ran mango" in turn.result()[-1]) == host.lists_again
+    if not host.lists_again:
+        assert "local ran mango" in host.turn(script[-1])[-1]
 
 
 def test_copilot_offers_a_revoked_tool_from_its_cache_but_cannot_call_it(box):

@@ -65,8 +65,8 @@ class Person(Protocol):
     def skipped(self, name: str, reason: str) -> None:
         """A server or a file is left as it was."""
 
-    def changed(self, path: Path, backup: Path | None) -> None:
-        """A host's file was written."""
+    def changed(self, files: dict[Path, Path | None]) -> None:
+        """These files were written. Each comes with its backup, unless it is new."""
 
 
 class _Wrap(NamedTuple):
@@ -189,22 +189,23 @@ class Setup:
             _remember_declined(
                 [str(path) for host, path in offered.hooks.items() if host not in agreed.hooks]
             )
+        written: dict[Path, Path | None] = {}
         for wrap in to_wrap if agreed.plans else ():
             _make_lock(wrap.lock)
             # Planned again, since a running host or the last plan may have written the same file meanwhile.
-            carry_out(_plans(wrap, to_wrap[wrap]), self.person.changed, self._failed)
+            carry_out(_plans(wrap, to_wrap[wrap]), written.__setitem__, self._failed)
         for host, path in agreed.hooks.items():
             try:
                 if edit := hook.adding(host, path, launcher()):
                     backup = back_up(path, edit.old) if edit.old else None
                     hook.save(edit)
-                    self.person.changed(path, backup)
+                    written[path] = backup
             except Unreadable as error:
                 self._failed(path, error)
             except OSError as error:
-                self.person.skipped(
-                    str(path), f"it cannot be written ({error.strerror}); fix that and try again"
-                )
+                self.person.skipped(str(path), f"it cannot be written ({error.strerror})")
+        if written:
+            self.person.changed(written)
 
     def _missing_hooks(self) -> dict[str, Path]:
         missing = {}

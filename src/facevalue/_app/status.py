@@ -1,6 +1,6 @@
-"""Whether each configured server is protected, and what waits for a person. Nothing is started or contacted.
+"""Whether each configured server is protected, and what waits for a person.
 
-A host runs this at the start of every session, so it imports no rules, no click and no SDK.
+Nothing is started or contacted. A host runs this at the start of every session, so it imports little.
 """
 
 import os

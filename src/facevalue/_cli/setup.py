@@ -79,7 +79,7 @@ class _Terminal:
 
     def agrees_to_pin(self, names_by_lock: dict[str, list[str]]) -> bool:
         _say(
-            "\nModels also read these skills and instruction files. If you pin them, you are told when one "
+            "Models also read these skills and instruction files. If you pin them, you are told when one "
             "changes. The change is not blocked."
         )
         for lock, names in names_by_lock.items():
@@ -91,9 +91,12 @@ class _Terminal:
     def skipped(self, name: str, reason: str) -> None:
         warn(f"Skipped {brief(name, 200)}: {reason}.")
 
-    def changed(self, path: Path, backup: Path | None) -> None:
+    def changed(self, files: dict[Path, Path | None]) -> None:
         self.has_changed_a_host = True
-        click.echo(f"Changed {_shown(path)}." + (f" Its backup is {_shown(backup)}" if backup else ""))
+        backup = next(filter(None, files.values()), None)
+        where = f" Backups are in {_shown(backup.parent)}." if backup else ""
+        _say(f"Changed {', '.join(map(_shown, files))}.{where}")
+        click.echo()
 
 
 def _choice(question: str, between: str) -> str:
@@ -109,9 +112,7 @@ def _choice(question: str, between: str) -> str:
 
 
 def _say(text: str, indent: int = 0) -> None:
-    if text.startswith("\n"):
-        click.echo()
-    echo_lines(paragraph(text.lstrip("\n"), terminal_width(), " " * indent, " " * indent))
+    echo_lines(paragraph(text, terminal_width(), " " * indent, " " * indent))
 
 
 def _shown(path: Path | str) -> str:
