@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.common import COMMAND, medians, process, require, rows_in, table
+
 from support import write_json
 from support.servers import Scripted
 

@@ -152,16 +152,17 @@ def test_an_approval_reaches_a_running_host_that_lists_again(box, name):
     host = protect(box, name, ["local"])
     state = approved("local")
     box.serve("local", {**state, "tools": [*state["tools"], tool("mango", "A new mango.")], "updated": True})
-    steady, relisted = {"server": "local", "tool": "steady"}, box.folder / "servers/local.relisted"
-    script = [steady, {**steady, "after": "approved"}, steady, steady, {"server": "local", "tool": "mango"}]
+    relisted = box.folder / "servers/local.relisted"
+    # Copilot CLI lists again only as it makes a request, so a call comes before the wait for that.
+    awaited = {"steady": "approved", "edited": host.lists_again and str(relisted)}
+    names = ("steady", "edited", "concealing", "update", "mango")
+    script = [{"server": "local", "tool": each, "after": awaited.get(each)} for each in names]
     with ThreadPoolExecutor() as pool:
         turn = pool.submit(host.turn, *script)
         eventually(lambda: (box.folder / "approved.awaited").exists() or turn.done(), TIMEOUT)
         assert "mango" not in json.dumps(box.requests())
         relisted.unlink()
         box.run("facevalue", "approve", "--refused", "--yes")
-        if host.lists_again:
-            eventually(relisted.exists)
         (box.folder / "approved").touch()
         assert ("local ran mango" in turn.result()[-1]) == host.lists_again
     if not host.lists_again:
