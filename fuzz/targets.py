@@ -85,7 +85,9 @@ def listing(data):
 # An entry can name a file to read, and the fuzzer must not reach a real one.
 @mock.patch.object(Resolver, "_read", lambda _self, _file: "NAME=value")
 def config(data):
-    machine = Machine("linux", {"HOME": "/nonexistent"}, Path("/nonexistent"))
+    machine = Machine(
+        "linux", {"HOME": "/nonexistent", "FACEVALUE_SYSTEM_ROOT": "/nonexistent"}, Path("/nonexistent")
+    )
     try:
         entries = read_config(Path("/nonexistent/config"), decode(data), machine=machine)
     except Unreadable as error:

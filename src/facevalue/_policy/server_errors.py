@@ -6,7 +6,7 @@ from typing import Any
 from facevalue._base.reveal import to_json
 from facevalue._policy.decision import Action, Decision, about
 from facevalue._protocol.kinds import METADATA_METHODS, Item
-from facevalue._protocol.messages import REFUSED
+from facevalue._protocol.messages import METHOD_NOT_FOUND, REFUSED
 from facevalue._rules.findings import TextFinding
 
 # Hosts send these by themselves while they connect, and report a failure as the server's.
@@ -24,7 +24,6 @@ _STANDARD_WORDS = (
     "Request timed out",
 )
 _OUR_WORDS = "The server answered with an error. facevalue kept its text, which nobody approved, in the log."
-_METHOD_NOT_FOUND = -32601
 _CLIENT_CAPABILITIES = ("elicitation", "roots", "sampling")
 
 
@@ -35,11 +34,11 @@ def in_our_words(error: Any, *, is_routine: bool) -> Decision:
     if type(code) is not int:
         code = REFUSED
     if words not in _STANDARD_WORDS:
-        words = _STANDARD_WORDS[0] if code == _METHOD_NOT_FOUND else _OUR_WORDS
+        words = _STANDARD_WORDS[0] if code == METHOD_NOT_FOUND else _OUR_WORDS
     ours = {"code": code, "message": words}
     if data := _for_negotiation(sent.get("data")):
         ours["data"] = data
-    if is_routine or code == _METHOD_NOT_FOUND or ours == error:
+    if is_routine or code == METHOD_NOT_FOUND or ours == error:
         return Decision(Action.REPLACE, replacement=ours)
     item = Item("server", "error", error, pinnable=False)
     found = TextFinding("unapproved", "text that no person approved", decoded=to_json(error))

@@ -7,6 +7,7 @@ from typing import Any
 
 # The JSON-RPC error code of a refusal. A client may give its own meaning to any in the reserved range.
 REFUSED = -31001
+METHOD_NOT_FOUND = -32601
 
 Id = int | float | str
 

@@ -37,6 +37,13 @@ _LOCK_POLL_SECONDS = 0.5
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "result", "error"])
 
 
+class _ListingFailed(Exception):
+    """The transport could not get a list that a request is waiting for."""
+
+    def __init__(self, text: str, code: int) -> None:
+        self.text, self.code = text, code
+
+
 class Relay:
     """`from_server` is called by one thread at a time. The other methods are for any thread."""
 
@@ -103,11 +110,17 @@ class Relay:
 
     def _list_first(self, line: bytes, value: Any, asked: list[_Asked], decisions: list[Decision]) -> None:
         with self._one_listing, contextlib.suppress(OSError):
-            for at, (_, request) in enumerate(asked):
-                if request and decisions[at].action is Action.LIST_FIRST:
-                    for pager in self._checkpoint.lists_before(request):
-                        self._read_list(pager)
-                    decisions[at] = self._decide(request)
+            try:
+                for at, (_, request) in enumerate(asked):
+                    if request and decisions[at].action is Action.LIST_FIRST:
+                        for pager in self._checkpoint.lists_before(request):
+                            self._read_list(pager)
+                        decisions[at] = self._decide(request)
+            except _ListingFailed as failure:
+                # The host should hear of the outage, and not that the item lacks an approval.
+                identifiers = [message["id"] for message, request in asked if request and "id" in message]
+                self.fail(map(self.requests.find, identifiers), failure.text, failure.code)
+                return
             is_cancelled = isinstance(value, dict) and "id" in value and value["id"] not in self.requests
             if not is_cancelled:
                 self._send_on(line, value, asked, decisions)
@@ -115,18 +128,23 @@ class Relay:
     def _read_list(self, pager: Pager) -> None:
         with contextlib.suppress(Unreadable):
             while not pager.is_done:
-                method, inbox = pager.listing.method, queue.SimpleQueue[Any]()
-                identifier = f"facevalue-{os.urandom(8).hex()}"
-                request = self._checkpoint.request(method, pager.params, is_own=True)
-                self.requests.add(Open(identifier, request, inbox))
-                self._to_server(
-                    (encode({"jsonrpc": "2.0", "id": identifier, "method": method, "params": pager.params}),)
-                )
-                try:
-                    pager.take(inbox.get(timeout=_LISTING_SECONDS))
-                except queue.Empty:
-                    self.requests.settle(identifier)
-                    return
+                pager.take(self._ask(pager.listing.method, pager.params))
+
+    def _ask(self, method: str, params: dict[str, Any]) -> object:
+        """Send a request of our own, and wait for its result. None if the server gives none."""
+        identifier, inbox = f"facevalue-{os.urandom(8).hex()}", queue.SimpleQueue[object]()
+        self.requests.add(Open(identifier, self._checkpoint.request(method, params, is_own=True), inbox))
+        self._to_server((encode({"jsonrpc": "2.0", "id": identifier, "method": method, "params": params}),))
+        try:
+            answer = inbox.get(timeout=_LISTING_SECONDS)
+        except queue.Empty:
+            self.requests.settle(identifier)
+            return None
+        if not isinstance(answer, _ListingFailed):
+            return answer
+        if answer.code == messages.METHOD_NOT_FOUND:
+            return None
+        raise answer
 
     def _send_on(self, line: bytes, value: Any, asked: list[_Asked], decisions: list[Decision]) -> None:
         if not any(decision.refusal for decision in decisions):
@@ -269,7 +287,7 @@ class Relay:
         """Answer those of these requests that are still open with an error. `text` is in our own words."""
         for request in filter(None, (request and self.requests.settle(request.id) for request in requests)):
             if request.inbox:
-                request.inbox.put(None)
+                request.inbox.put(_ListingFailed(text, code))
             else:
                 self._to_host((encode(messages.error(request.id, text, code)),))
 

@@ -16,7 +16,7 @@ class Open(NamedTuple):
 
     id: object
     request: Request
-    # Set for a request that the proxy made itself. It gets the result, or None if there is none.
+    # Set for a request that the proxy made itself. It gets the result, or what went wrong.
     inbox: "queue.SimpleQueue[Any] | None" = None
 
 
