@@ -248,6 +248,31 @@ def test_a_document_that_cannot_be_shown_cannot_be_approved(content):
     assert not Path("facevalue.lock").exists()
 
 
+AGENT = "---\nname: a\nmcpServers:\n  - notes:\n      command: notes\n%s\n---\nBe brief.\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.md", AGENT % "      env:\n        DB_PASSWORD: mySECRETword"),
+        ("a.md", AGENT % '      args: ["--api-key", "mySECRETword"]'),
+        ("a.md", AGENT % "      env:\n        OTHER: ${UNSET}\n        DB_PASSWORD: mySECRETword"),
+        (
+            "a.toml",
+            'name = "a"\n[mcp_servers.notes]\ncommand = "x"\nenv = { DB_PASSWORD = "mySECRETword" }\n',
+        ),
+    ],
+    ids=["variable", "argument", "an entry with a fault", "toml"],
+)
+def test_a_secret_in_an_agents_servers_is_neither_shown_nor_pinned(path, text):
+    put(f".claude/agents/{path}", text)
+    done = invoke("approve", "--yes", "--instructions")
+    assert done.exit_code == 3 and "********" in done.stdout and "SECRET" not in done.output
+    assert not Path("facevalue.lock").exists()
+    put(f".claude/agents/{path}", text.replace("mySECRETword", "${NOTES_DB_PASSWORD}"))
+    assert invoke("approve", "--yes", "--instructions").exit_code == 0
+
+
 def test_nothing_to_check_is_not_success():
     Path("empty").mkdir()
     assert "No skill or instruction file" in invoke("scan", "--instructions").stderr

@@ -1,12 +1,16 @@
 """Skills and instruction files on disk, as snapshots: one for each skill, and one for each other file."""
 
+import contextlib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from facevalue._base.errors import Unreadable
 from facevalue._configs.instructions import Places
 from facevalue._policy.approval import Approval
 from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.endpoint import Endpoint, Local
 from facevalue._protocol.kinds import Files
 from facevalue._sources.instructions import read_instructions
 
@@ -64,7 +68,35 @@ def is_personal(name: str) -> bool:
 
 
 def _read(path: Path, places: Places) -> Snapshot:
-    return read_instructions(path, places.boundary_of(path), places.name_of)
+    snapshot = read_instructions(path, places.boundary_of(path), places.name_of)
+    for file in snapshot.results[0]["files"]:
+        if settings := _server_settings(file["path"], file.get("text", "")):
+            from facevalue._secrets.masking import Masker
+
+            masker = Masker(_secrets_in(Path(snapshot.paths[file["path"]]), settings))
+            file["text"] = masker.apply(file["text"])
+            snapshot.masked |= masker.used
+    return snapshot
+
+
+def _server_settings(name: str, text: str) -> str:
+    """The part of a file from where its front matter, or its TOML, begins to name servers."""
+    head = text if name.endswith(".toml") else text.partition("\n---")[0] if text.startswith("---") else ""
+    start = re.search(r"(?m)^\[?mcp[-_]?[Ss]ervers\b", head)
+    return head[start.start() :] if start else ""
+
+
+def _secrets_in(path: Path, settings: str) -> list[str]:
+    """An agent's file can be a config too, and a config's secrets are never shown or pinned."""
+    from facevalue._configs.reading import read_config
+    from facevalue._secrets.secrets import Secrets
+
+    # Its lines are searched as well, since an entry with a fault has no endpoint.
+    endpoints: list[Endpoint] = [Local(("", *settings.split("\n")))]
+    with contextlib.suppress(Unreadable):
+        endpoints += [entry.endpoint for entry in read_config(path) if entry.endpoint]
+    found = {secret for endpoint in endpoints for secret in Secrets.of(endpoint).certain}
+    return sorted((secret for secret in found if not re.search(r"\$[{A-Z]", secret)), key=len, reverse=True)
 
 
 def _read_again(name: str, places: Places) -> Snapshot:
