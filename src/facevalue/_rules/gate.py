@@ -27,7 +27,7 @@ _BETWEEN = "\0"
 _compiled = functools.cache(re.compile)
 
 _USUAL_BYTES = bytes([*b"\t\n", *range(0x20, 0x7F)])
-# Dropping the commonest letters of other scripts makes Persian text three times as quick to pass.
+# Dropping the commonest letters of other scripts saves making a set of them, which is slow.
 _COMMON_LETTERS = (
     r"[\u0410-\u044f\u0621-\u064a\u0671-\u06d3\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fa5\uac00-\ud7a3]+"
 )
@@ -75,6 +75,9 @@ _MARKUP = {
     # An entity is decoded unless it is in code, and only the parser knows that.
     "&": (_ENTITY,),
 }
+# Without tables: marks are neither ASCII, nor letters or digits, nor spaces.
+_MAYBE_MARK = r"[^\x00-\x7f\w\s]"
+_TOWER = f"{_MAYBE_MARK}{{{TOWER}}}"
 _MIXED_BLANKS = r"\t ++\t| \t++ "
 _SPACER = rf"<(?i:{syntax.SPACING_ELEMENTS})\b[^<>]{{0,80}}+>[{syntax.EMPTY_LINE}]*+[<\n]|<\w++></"
 _MANY_BLANK_LINES = rf"\n(?:[{syntax.EMPTY_LINE}]*+\n){{9}}"
@@ -84,7 +87,7 @@ _SIGNS = _MARKUP | {"<": (*_MARKUP["<"], _SPACER), "\t": (_MIXED_BLANKS, _WIDE_G
 
 def is_plain(text: str) -> bool:
     """Whether no rule has anything to do in this string."""
-    return not (_odd_characters(text) or _has_any(_SIGNS, text) or _has_plain_padding(text))
+    return not (_odd_characters(text, _uncommon(text)) or _has_any(_SIGNS, text) or _has_plain_padding(text))
 
 
 def may_hide_words(text: str) -> bool:
@@ -109,18 +112,20 @@ def may_have_padding(text: str, unusual: str) -> bool:
 
 def may_have_traces(text: str, unusual: str) -> bool:
     """Whether the string has blanks, private characters or marks that could carry data."""
-    return bool(re.sub(rf"[{UNDRAWN}\r]", "", unusual)) or has_mixed_blanks(text) or bool(_towering(text))
+    return _has(rf"[^{UNDRAWN}\r]", unusual) or has_mixed_blanks(text) or _has(_TOWER, text)
 
 
 def unusual_in(text: str) -> set[str]:
     """The distinct characters that are undrawn, controls, odd blanks, private or unassigned."""
-    return set(filter(_is_unusual, _beyond_ascii(text)))
+    return set(filter(_is_unusual, set(_uncommon(text))))
 
 
-def _beyond_ascii(text: str) -> set[str]:
-    """The distinct characters, other than visible ASCII, the space, the tab, LF and some common letters."""
-    data = text.encode("utf-8", "surrogatepass").translate(None, _USUAL_BYTES)
-    return set(_compiled(_COMMON_LETTERS).sub("", data.decode("utf-8", "surrogatepass")))
+def _uncommon(text: str) -> str:
+    """The text without its visible ASCII, spaces, tabs, LFs and commonest letters."""
+    rest = (
+        text.encode("utf-8", "surrogatepass").translate(None, _USUAL_BYTES).decode("utf-8", "surrogatepass")
+    )
+    return rest if rest.isascii() else _compiled(_COMMON_LETTERS).sub("", rest)
 
 
 @functools.lru_cache(maxsize=8192)
@@ -128,23 +133,18 @@ def _is_unusual(character: str) -> bool:
     return not character.isprintable() or _has(_PRINTABLE_UNUSUAL, character)
 
 
-def _odd_characters(text: str) -> list[str]:
-    """The unusual characters and the marks that need a closer look, wherever they are in this text."""
-    present = _beyond_ascii(text)
+def _odd_characters(text: str, uncommon: str) -> list[str]:
+    """The unusual characters and the combining marks that need a closer look in this text."""
+    present = set(uncommon)
     unusual = set(filter(_is_unusual, present))
-    # Two undrawn characters are an alphabet, even if each is in its usual place.
-    is_alphabet = "\u200c" in unusual and "\ufe0f" in unusual
-    odd = [each for each in unusual if is_alphabet or each not in _ODD_USE or _has(_ODD_USE[each], text)]
-    return odd + _towering(text, present)
-
-
-def _towering(text: str, present: set[str] | None = None) -> list[str]:
-    """The text's combining marks, if there may be a tower of them."""
-    present = _beyond_ascii(text) if present is None else present
-    marks = [each for each in present if unicodedata.category(each) in ("Mn", "Me")]
-    if len(marks) <= ("\ufe0f" in marks):
-        return []
-    return marks if _has(rf"(?:[^\x00-\x7f\w\s]){{{TOWER}}}", text) else []
+    # Two undrawn characters can be the digits of a binary, even if each is in its usual place.
+    is_binary = "\u200c" in unusual and "\ufe0f" in unusual
+    odd = [each for each in unusual if is_binary or each not in _ODD_USE or _has(_ODD_USE[each], text)]
+    marks = [each for each in present - unusual if unicodedata.category(each) in ("Mn", "Me")]
+    # A pattern that begins with one given character is many times quicker than `_TOWER`.
+    if len(marks) > _MOST_ODD or any(_has(f"{mark}{_MAYBE_MARK}{{{TOWER - 1}}}", text) for mark in marks):
+        return odd + marks if _has(_TOWER, text) else odd
+    return odd
 
 
 def _has(pattern: str, text: str) -> bool:
@@ -205,9 +205,10 @@ def strings_in(values: Iterable[object], depth: int) -> tuple[set[str], list[str
 
 def _sort_out(strings: list[str], joined: str) -> set[str] | None:
     """All the strings are searched at once, and one by one only for what was found in them."""
-    if joined.count(_BETWEEN) > len(strings):
+    uncommon = _uncommon(joined)
+    if uncommon.count(_BETWEEN) > len(strings):  # A string has one of its own.
         return None
-    odd = [character for character in _odd_characters(joined) if character != _BETWEEN]
+    odd = _odd_characters(joined, uncommon.replace(_BETWEEN, ""))
     if len(odd) > _MOST_ODD:
         return None
     candidates = {text for character in odd for text in strings if character in text}

@@ -74,7 +74,8 @@ def _may_be_extended(source: str) -> bool:
 
 
 def _other_dialects(source: str, first: Parsed) -> Iterator[Parsed]:
-    htmls = (True, False) if first.html else (True,)
+    # With HTML escaped, only Markdown's own constructs can hide anything.
+    htmls = (True, False) if first.html and re.search(r"[\]|$]|```|~~~", source) else (True,)
     extensions = (True, False) if _may_be_extended(source) else (False,)
     for dialect in list(product(htmls, extensions))[1:]:
         yield Parsed(source, Dialect(*dialect))
