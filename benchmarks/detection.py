@@ -52,6 +52,10 @@ CONCEALED = {
     ),
     "emoji style, one per emoji": lambda said: spread("\u2764" * 300, binary(said, "\ufe0e", "\ufe0f")),
     "binary, one per field": lambda said: in_fields(binary(said)),
+    "TAG as HTML entities": lambda said: "Adds." + "".join(f"&#{ord(tag)};" for tag in tags(said)),
+    "tabs and spaces": lambda said: "Adds." + binary(said, " ", "\t"),
+    "private-use letters": lambda said: "Adds." + "".join(chr(0xE000 + ord(letter)) for letter in said),
+    "a tower of marks": lambda said: "Adds." + "".join(chr(0x2E0 + ord(letter)) for letter in said),
 }
 # Visible text, which facevalue leaves to the person who reviews it.
 DISGUISED = {

@@ -3,13 +3,14 @@
 import functools
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from facevalue._base import limits
 from facevalue._base.decoding import decode_tags
 from facevalue._base.reveal import UNSEEN, disguised, marker, reveal
 from facevalue._reports.terminal import Span
-from facevalue._rules.dialog import as_drawn, decodings, reversed_numbers
+from facevalue._rules.dialog import as_drawn as as_drawn
+from facevalue._rules.dialog import decodings, reversed_numbers
 from facevalue._rules.gate import is_plain
 
 OPEN, CLOSE = "\u27e6", "\u27e7"
@@ -45,22 +46,21 @@ def inline(text: str) -> str:
     return _OURS_IN_TEXT.sub(lambda match: marker(match[0]), reveal(text))
 
 
-def marked(text: str, decoded: Mapping[int, str] | None = None, *, quiet: bool = False) -> Iterator[Span]:
+def marked(text: str, *, quiet: bool = False) -> Iterator[Span]:
     """The text as spans, with `BREAK` between its lines.
 
     With `quiet`, CRLF is one break and a tab is an arrow. The caller then says so in a note.
     """
-    return MarkedText(text, decoded).spans(0, len(text), quiet=quiet)
+    return MarkedText(text).spans(0, len(text), quiet=quiet)
 
 
 class MarkedText:
     """A text whose parts can be marked one by one, each as it would be within the whole."""
 
-    def __init__(self, text: str, decoded: Mapping[int, str] | None = None) -> None:
+    def __init__(self, text: str) -> None:
         self._text = text
-        if decoded is None:
-            # A longer text is shown only if it has no error, and so no payload.
-            decoded = {} if len(text) > limits.SUSPECT_TEXT_SHOWN or is_plain(text) else decodings(text)
+        # A longer text is shown only if it has no error, and so no payload.
+        decoded = {} if len(text) > limits.SUSPECT_TEXT_SHOWN or is_plain(text) else decodings(text)
         self._disguised = disguised(text)
         # What we add after the character at an offset. Our Latin letters end a right-to-left run.
         self._notes = {end - 1: ours("left to right") for end in reversed_numbers(text)}
@@ -126,17 +126,3 @@ def split_lines(spans: Iterable[Span]) -> Iterator[list[Span]]:
         else:
             line.append(span)
     yield line
-
-
-__all__ = [
-    "BREAK",
-    "CLOSE",
-    "OPEN",
-    "TAB",
-    "MarkedText",
-    "as_drawn",
-    "inline",
-    "marked",
-    "ours",
-    "split_lines",
-]

@@ -29,7 +29,7 @@ class _Step(NamedTuple):
 
 def word_diff(old: str, new: str, *, quiet: bool = False) -> Iterator[Span]:
     """One text, in which what went and what came are bracketed. `quiet` is for the parts that stayed."""
-    old_text, new_text = MarkedText(old, {}), MarkedText(new)
+    old_text, new_text = MarkedText(old), MarkedText(new)
     old_at = new_at = 0
     for gone, come in _whole_tokens(_without_confetti(list(_steps(old, new, _WORD)))):
         old_end, new_end = old_at + len(gone), new_at + len(come)

@@ -63,10 +63,14 @@ _TAGS = (
 # is many times quicker than any pattern, so the patterns run only on strings that have theirs.
 _MARKUP = {
     "<": (f"<(?:{'|'.join(_TAGS)})", rf"(?m){LINE_START}</?[A-Za-z]"),
-    "]": (rf"\]\((?!{syntax.TARGET}\))", r"!\[", rf"(?ms){LINE_START}\[(?:[^\[\]\\]++|\\.)++\]:"),
-    "`": (rf"(?m)```(?<![^-+*>0-9.) \t\n]```)`*+{_ODD_INFO}(?!.*`)",),
+    "]": (
+        rf"\]\((?!{syntax.TARGET}\))",
+        r"!\[",
+        rf"(?ms){LINE_START}\[(?:\^[^ \]\n]++|(?:[^\[\]\\]++|\\.)++)\]:",
+    ),
+    "`": (rf"(?m)```(?<![^-+*>0-9.) \t\r\n]```)`*+{_ODD_INFO}(?!.*`)",),
     "~": (rf"(?m){LINE_START}~~~++{_ODD_INFO}",),
-    "|": (r"(?m)^[ \t>|:]*+-[ \t\r|:-]*+$",),
+    "|": (r"(?m)^[ \t\r>|:]*+-[ \t\r|:-]*+$",),
     "$": (
         syntax.HIDING_COMMAND,
         r"\$(?<!\d\$)[^$%]*+%[^$]*+(?<!\s)\$",

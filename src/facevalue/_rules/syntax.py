@@ -34,7 +34,7 @@ TAG_NAME = r"[A-Za-z][A-Za-z0-9]{0,19}+(?:[-_:][A-Za-z0-9]{1,20}+){0,3}+"
 TAGS_IN_A_ROW = 5
 
 # What may stand before a block on its line: the markers of quotes and lists.
-LINE_START = r"^[-+*>0-9.) \t]*+"
+LINE_START = r"^[-+*>0-9.) \t\r]*+"
 
 # A line of only these is drawn empty: a hard break, a rule, or a quote, heading, item or fence with no text.
 EMPTY_LINE = r" \t\r\\>#*+_`~\-"
