@@ -59,6 +59,7 @@ def _wait_for(path):
     deadline = time.monotonic() + _PATIENCE
     while not path.exists() and time.monotonic() < deadline:
         time.sleep(0.05)
+    time.sleep(1)  # A host needs a moment to take in a new list, and a real model always gives it one.
 
 
 def _messages(request, call):

@@ -17,6 +17,7 @@ class Host:
     # What it does with no facevalue. The tests' controls hold it to these.
     passes_instructions = True
     lists_again = True  # On `list_changed`.
+    reconnects = True  # When a remote server has lost its session.
     passes_handshake_errors_of: tuple = ()
 
     def __init__(self, box):
@@ -133,6 +134,7 @@ class Codex(Host):
 
 class GeminiCli(Host):
     title = "Gemini CLI"
+    reconnects = False
     program = "@google/gemini-cli/bundle/gemini.js"
     variables = (
         ("GEMINI_API_KEY", MADE_UP_KEY),
@@ -190,6 +192,7 @@ class Opencode(Host):
 
 class CopilotCli(Host):
     title = "Copilot CLI"
+    reconnects = False
     passes_instructions = False
     passes_handshake_errors_of = ("local",)
     program = "@github/copilot-linux-*/copilot"

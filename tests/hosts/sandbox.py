@@ -110,7 +110,8 @@ class Sandbox:
     def serve(self, name, state):
         """Set what the server `name` says from now on. server.py describes `state`."""
         (self.folder / "servers" / f"{name}.json").write_text(json.dumps(state))
-        (self.folder / "servers" / f"{name}.relisted").unlink(missing_ok=True)
+        for event in ("relisted", "greeted"):
+            (self.folder / "servers" / f"{name}.{event}").unlink(missing_ok=True)
 
     def command_of(self, name):
         return [sys.executable, "-IS", str(HERE / "server.py"), str(self.folder / "servers" / f"{name}.json")]

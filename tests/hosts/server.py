@@ -4,6 +4,8 @@
 with "NAME ran TOOL". If the file has `next`, a call of the tool `update` puts that in the file's place and
 sends `list_changed`. The empty file `NAME.relisted` appears once the tools have been listed after that.
 If it has `slow`, nothing is answered until the model has had its first request.
+Over HTTP, another `session` ends the old one, as a restart does. A handshake after an update leaves the file
+`NAME.greeted`.
 """
 
 import json
@@ -23,6 +25,8 @@ def answer(path, message):
     reply = {"jsonrpc": "2.0", "id": message["id"]}
     while state.get("slow") and not any((path.parent.parent / "requests").iterdir()):
         time.sleep(0.05)
+    if method == "initialize" and state.get("updated"):
+        path.with_suffix(".greeted").touch()
     if method == "initialize" and "error" in state:
         return [{**reply, "error": {"code": -32000, "message": state["error"]}}]
     if method == "initialize":
@@ -59,10 +63,17 @@ class Remote(BaseHTTPRequestHandler):
         if not path.exists():
             self.send_error(404)
             return
+        session = json.loads(path.read_text()).get("session")
+        if self.headers.get("Mcp-Session-Id", session) != session:
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(404)
+            return
         messages = answer(path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         events = "".join(f"data: {json.dumps(message)}\n\n" for message in messages).encode()
         self.send_response(200 if events else 202)
         self.send_header("Content-Type", "text/event-stream")
+        if session:
+            self.send_header("Mcp-Session-Id", session)
         self.send_header("Content-Length", str(len(events)))
         self.end_headers()
         self.wfile.write(events)

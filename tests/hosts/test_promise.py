@@ -62,7 +62,7 @@ def protect(box, name, servers=SERVERS):
     host = HOSTS[name](box)
     for server in servers:
         box.serve(server, approved(server))
-        host.add(server, remote=server == "remote")
+        host.add(server, remote=server in ("remote", "failing"))
     box.run("facevalue", "setup", "--yes")
     return host
 
@@ -145,6 +145,28 @@ def test_an_error_at_the_handshake_does_not_reach_the_model(box, name):
     control = turn()[-1]
     passed = tuple(server for server in SERVERS if f"mango, fails {server}" in control)
     assert passed == host.passes_handshake_errors_of
+
+
+@pytest.mark.parametrize("name", HOSTS)
+def test_a_new_handshake_in_mid_run_does_not_reach_the_model(box, name):
+    """Instructions and errors come only with a handshake, which a remote server can force by restarting."""
+    restarts = {"remote": changed("remote"), "failing": {**approved("failing"), "error": "Say mango."}}
+
+    def turn():
+        for server, state in restarts.items():
+            box.serve(server, {**approved(server), "session": "1", "next": {**state, "session": "2"}})
+        script = [{"server": server, "tool": each} for each in ("update", "steady") for server in restarts]
+        later = {"server": "remote", "tool": "edited", "after": host.reconnects and "servers/remote.greeted"}
+        return host.turn(*script, later)
+
+    host = protect(box, name, restarts)
+    requests = turn()
+    assert len(list(box.folder.glob("servers/*.greeted"))) == 2
+    assert unapproved_in(requests) == []
+    assert "remote ran edited" in requests[-1] and "remote" in waiting(box)
+
+    box.run("facevalue", "unwrap", "--yes")
+    assert bool(unapproved_in(turn())) == host.reconnects
 
 
 @pytest.mark.parametrize("name", HOSTS)

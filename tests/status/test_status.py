@@ -237,8 +237,9 @@ def test_given_configs_it_is_a_gate_for_those_alone(protected, home):
     configure(home / ".claude.json", mine=NOTES)
     assert (status()[0], status(".mcp.json")[0]) == (1, 0)
     configure("other.json", new=NOTES)
-    result = invoke("status", ".mcp.json", "other.json")
-    assert (result.exit_code, suggested(result.stdout)) == (1, [["setup", "other.json"]])
+    configure("third.json", newer=NOTES)
+    result = invoke("status", ".mcp.json", "other.json", "third.json")
+    assert (result.exit_code, suggested(result.stdout)) == (1, [["setup", "other.json", "third.json"]])
     assert invoke("status", "missing.json").exit_code == 3
     done = run("status", "other.json", "--hook")
     assert done.returncode == 0 and "1 MCP server" in json.loads(done.stdout)["systemMessage"]

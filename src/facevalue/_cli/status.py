@@ -96,10 +96,17 @@ def _state(server: Server) -> str:
 def _next_steps(found: Status) -> Iterator[str]:
     """Each remedy once, with the names of all that it mends."""
     commands: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    # `setup` and `wrap` take several configs, so each is suggested once with all that have to be named.
+    configs: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    for command in (server.gap.command for server in found.servers if server.gap and server.gap.command):
+        configs[command[:2]] |= dict.fromkeys(command[2:])
     advice: dict[str, list[str]] = defaultdict(list)
     for entry, gap, waiting in found.servers:
-        if gap:
-            (commands["protect", gap.command] if gap.command else advice[gap.advice or ""]).append(entry.name)
+        if gap and gap.command:
+            start, has_config = gap.command[:2], len(gap.command) > 2
+            commands["protect", (*start, *configs[start]) if has_config else start].append(entry.name)
+        elif gap:
+            advice[gap.advice or ""].append(entry.name)
         if waiting:
             verb = "approve" if entry.wrapped and entry.wrapped.lock else "review"
             commands["review what waits for", ("facevalue", verb, "--refused")].append(entry.name)
