@@ -1,6 +1,7 @@
 """The group of commands."""
 
 import contextlib
+import errno
 import importlib
 import os
 import sys
@@ -29,6 +30,7 @@ _MODULES = {
     "unwrap": "wrap",
     "completion": "completion",
 }
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 
 class _UnusableInput(click.ClickException):
@@ -49,7 +51,9 @@ def _failures_as_exit_codes() -> Iterator[None]:
         _drop_unwritten_output()
         if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has seen enough.
             raise click.exceptions.Exit(2) from None
-        what = f"{reveal(str(error.filename))} could not be used" if error.filename else "Output was lost"
+        what = "Output was lost" if error.errno in _WRITE_ERRORS else "A file or folder could not be used"
+        if error.filename:
+            what = f"{reveal(str(error.filename))} could not be used"
         raise _UnusableInput(
             f"{what}: {error.strerror or reveal(str(error))}. Mend that, and try again."
         ) from None
