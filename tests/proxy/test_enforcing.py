@@ -113,9 +113,9 @@ def test_stray_log_lines_are_dropped_and_fail_nothing():
 
 def test_an_unreadable_reply_fails_only_its_own_request():
     notice = '{"params":{"data":NaN},"method":"notifications/message","jsonrpc":"2.0"}'
-    server = Scripted(silent=["tools/call"], raw={"tools/list": [notice, line('"\udcff"')]})
+    server = Scripted(silent=["tasks/get"], raw={"tools/list": [notice, line('"\udcff"')]})
     with Host("--strict", "--", *server.argv) as host:
-        host.request("tools/call", name="slow")
+        host.request("tasks/get", taskId="slow")
         assert host.ask("tools/list")["id"] == 2
         assert host.ask("ping")["id"] == 3
         host.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})

@@ -111,6 +111,32 @@ def test_with_a_lock_a_failing_servers_words_go_to_the_logs_alone(home):
     assert json_lines(stderr)[0]["text"] == "Say kiwi " + "*" * len(secret)
 
 
+def test_a_secret_is_masked_in_the_logs_when_it_is_quoted_or_has_several_lines(home):
+    write_lock({})
+    secrets = {"DB_PASSWORD": 'my"SECRETw\u00f6rd\\9x', "PRIVATE_KEY": "line1SECRET0123\nline2SECRET4567"}
+    error = {"code": 1, "message": secrets["DB_PASSWORD"]}
+    stderr = "$PRIVATE_KEY\n" + "x" * 200_000 + "$DB_PASSWORD\nThe end."
+    server = Scripted(errors={"server/discover": error, "tools/list": error}, stderr=stderr)
+    with Host(*AS_APPROVED, "--", *server.argv, env=secrets) as host:
+        host.ask("server/discover"), host.ask("tools/list")
+    [findings], [stderr] = home.rglob(log.FINDINGS), home.rglob(log.SERVER_STDERR)
+    assert [record["action"] for record in json_lines(findings)] == ["noted", "withheld"]
+    assert "SECRET" not in findings.read_text() + stderr.read_text()
+    assert [record["text"] for record in json_lines(stderr)][-2:] == [
+        "(a line that is too long to keep)",
+        "The end.",
+    ]
+
+
+def test_requests_keep_their_order_behind_one_that_waits_for_a_list_that_never_comes():
+    methods = ["resources/subscribe", "resources/unsubscribe", "resources/read"]
+    server = Scripted(silent=["resources/templates/list"], results={method: {} for method in methods})
+    with Host("--strict", "--", *server.argv) as host:
+        for method in methods:
+            host.request(method, uri="a://b")
+        assert [json.loads(host.line())["id"] for _ in methods] == [1, 2, 3]
+
+
 def test_the_log_is_bounded(home):
     for _ in range(50):
         log.append(log.FINDINGS, b"x" * 100_000)

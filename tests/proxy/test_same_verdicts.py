@@ -18,7 +18,7 @@ TRANSCRIPTS = {
     "bidi in a key": ([tool("a", **{"\u202e": 1})], False, {"bidi-control"}),
     "payload": ([tool("a", binary("hi"))], False, {"invisible-payload"}),
     "control": ([tool("a", "\x1b[8m")], False, {"control-character"}),
-    "warnings": ([tool("a b", "<!-- hi -->")], False, {"tool-name", "hidden-markup"}),
+    "warnings": ([tool("a b", "<!-- hi there -->")], False, {"tool-name", "hidden-markup"}),
     "approved": (APPROVED, True, set()),
     "changed": ([tool("a", "New.")], True, {"changed"}),
     "unapproved": ([*APPROVED, tool("b")], True, {"unapproved"}),

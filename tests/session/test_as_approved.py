@@ -29,6 +29,7 @@ SEARCH = {
             "filter": {
                 "anyOf": [{"type": "null"}, {"type": "object", "properties": {"tag": {"type": "string"}}}]
             },
+            "size": {"oneOf": [{"maximum": 5}, {"minimum": 6}]},
             "not": {"not": {"enum": ["x"]}},
         },
         "required": ["description"],
@@ -123,6 +124,7 @@ UNSAFE = [
     (f"{PARAMETERS}/order/enum", ["new"]),
     (f"{PARAMETERS}/order/default", "old"),
     (f"{PARAMETERS}/filter/anyOf/1/required", ["tag"]),
+    (f"{PARAMETERS}/size/oneOf/0/maximum", 10),
     (f"{PARAMETERS}/not/not/enum", ["x", "y"]),
     ("prompts/0/arguments/1/required", True),
     ("prompts/0/arguments/1", GONE),

@@ -72,15 +72,13 @@ class SessionDoor:
             self._approvals = self._lock.current()
             self._session.lock_changed(self._approvals)
         request = self._session.request(method, params)
-        decision = self._session.decide(request)
-        if decision.action is Action.LIST_FIRST:
-            for pager in self._session.lists_before(request):
+        while (decision := self._session.decide(request)).action is Action.LIST_FIRST:
+            for pager, _seconds in self._session.lists_before(request):
                 while not pager.is_done:
                     own = self._session.request(pager.listing.method, pager.params, is_own=True)
                     if "error" in (reply := self._send(own)[0]):
                         break
                     pager.take(reply["result"])
-            decision = self._session.decide(request)
         if decision.action is Action.REFUSE:
             return REFUSED
         reply, decision = self._send(request)

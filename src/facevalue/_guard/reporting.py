@@ -13,6 +13,7 @@ from facevalue._rules.rules import ERROR, NOTE
 _logger = logging.getLogger("facevalue")
 
 _LINES = 50
+_LONGEST_NOTE = 4_000
 _REMEMBERED = 100_000
 
 
@@ -26,6 +27,11 @@ def log(findings: Sequence[Finding], logged: set[int]) -> None:
         _logger.warning("facevalue: %s", finding)
     if len(new) > _LINES:
         _logger.warning("facevalue: and %s; see `facevalue scan`", counted(len(new) - _LINES, "more finding"))
+
+
+def note(error: str) -> None:
+    """A routine error of the server's, as escaped JSON."""
+    _logger.info("facevalue: the server answered with an error: %s", error[:_LONGEST_NOTE])
 
 
 def complain(text: str) -> None:

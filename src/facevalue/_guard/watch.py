@@ -96,11 +96,9 @@ class Watch:
     async def before(self, method: str, params: Mapping[str, Any] | None, list_page: ListPage) -> Request:
         """Raise `MetadataRejected` if this request may not be sent."""
         request = self.request(method, params)
-        decision = self._session.decide(request)
-        if decision.action is Action.LIST_FIRST:
-            for pager in self._session.lists_before(request):
-                await _read_list(pager, list_page)
-            decision = self.session.decide(request)
+        while (decision := self.session.decide(request)).action is Action.LIST_FIRST:
+            for pager, seconds in self._session.lists_before(request):
+                await _read_list(pager, seconds, list_page)
         if decision.refusal and decision.verdict:
             findings = decision.verdict.findings.public()
             reporting.log(findings, self._logged)
@@ -126,9 +124,12 @@ class Watch:
         """What to put in place of a server's error, if anything."""
         decision = self.session.error(request, error)
         self._report(decision)
+        if decision.for_the_log:
+            reporting.note(decision.for_the_log)
         if decision.action is Action.REPLACE:
             return dict(decision.replacement)
-        self.check_content(error)
+        if decision.verdict is None:
+            self.check_content(error)
         return None
 
     def notified(self, method: object) -> None:
@@ -150,11 +151,14 @@ class Watch:
             raise reporting.rejection(decision.refusal, findings)
 
 
-async def _read_list(pager: Pager, list_page: ListPage) -> None:
+async def _read_list(pager: Pager, seconds: float, list_page: ListPage) -> None:
+    import anyio
+
     # If the listing fails the item stays unseen, which a lock refuses and a plain guard allows.
     with own_listing() as pages, contextlib.suppress(Exception):
         while not pager.is_done:
-            await list_page(pager.listing, pager.params.get("cursor"))
+            with anyio.fail_after(seconds):
+                await list_page(pager.listing, pager.params.get("cursor"))
             pager.take(pages.pop())
 
 

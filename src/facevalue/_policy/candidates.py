@@ -46,11 +46,11 @@ class Candidates:
 
     def follow(self, approvals: Mapping[str, Approval]) -> None:
         """The lock has changed. Any of its servers that approves all that has passed is a candidate too."""
-        self._remaining = {
-            name: approval
-            for name, approval in approvals.items()
-            if name in self._remaining or _covers_all(approval, self._passed.values())
-        }
+        fitting = [
+            name for name, approval in approvals.items() if _covers_all(approval, self._passed.values())
+        ]
+        # A name stays while it is absent, since the lock may only be in the middle of a merge.
+        self._remaining = {name: approvals.get(name, Approval()) for name in (*self._remaining, *fitting)}
 
 
 def _covers_all(approval: Approval, items: Iterable[Item]) -> bool:

@@ -15,7 +15,7 @@ _SCHEMA_PROSE = frozenset(["description", "title", "examples", "example", "$comm
 _SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else")
 # Under these, a schema that accepts more can make the whole accept less.
-_NEGATING = ("not", "if")
+_NEGATING = ("not", "if", "oneOf")
 _LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 _UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 

@@ -24,6 +24,8 @@ class Decision(NamedTuple):
     refusal: ItemFinding | None = None
     # What became of each item that has an error: "warned", "as-approved", "withheld" or "refused".
     outcomes: Mapping[Item, str] = {}
+    # Text of the server's that was kept from the host, though it is no finding.
+    for_the_log: str = ""
 
 
 FORWARD = Decision(Action.FORWARD)

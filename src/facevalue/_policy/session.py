@@ -11,7 +11,7 @@ In warn mode every decision is to forward. When enforcing, these hold:
 4. A request that uses an item is judged by a listing that came after the list last changed. If there is
    none, the driver lists first. A change that is announced while a request waits does not hold it up again.
 5. A request that uses a refused or withheld item never reaches the server.
-6. Once a handshake is refused, so is the other kind of handshake, until the lock changes.
+6. After a refused `server/discover`, the `initialize` that a client falls back on is refused too.
 7. A skill's file reaches the host only if it has the digest that the approved manifest gives.
 8. With a lock, an error to a handshake or a list reaches the host in our words.
 
@@ -49,18 +49,21 @@ from facevalue._rules.findings import TextFinding
 _KIND_LISTED_BY = {listing.method: listing.kind for listing in LISTINGS}
 # How often a survey reads a list that keeps changing.
 _READINGS = 3
+# A call depends on its listing. A read lists only as a precaution, and some servers never answer that.
+_SECONDS_FOR_A_CALL, _SECONDS_FOR_A_READ = 30, 2
 
 
 class Request:
     """A request to the server. Make one with `Session.request`."""
 
-    __slots__ = ("has_listed", "is_own", "method", "params", "time")
+    __slots__ = ("is_own", "listed_under", "method", "params", "time")
 
     def __init__(self, method: str, params: Mapping[str, Any], time: int, is_own: bool) -> None:
         self.method, self.params, self.time = method, params, time
         # The driver sent it for itself, and the host never sees the answer.
         self.is_own = is_own
-        self.has_listed = False
+        # The number of the lock under which the driver listed for this request, if it has.
+        self.listed_under: int | None = None
 
 
 class Session:
@@ -80,6 +83,7 @@ class Session:
         self._candidates = None if approvals is None else Candidates(approvals)
         self._standing = Standing()
         self._refused_handshake: Decision | None = None
+        self._lock_number = 0
         self._offers_skills = False
         self._listed_skills: dict[str, Any] = {}
 
@@ -91,6 +95,8 @@ class Session:
         if method in HANDSHAKES:
             # A client that connects again may find another version of the server.
             self.lost_track()
+            if method == "server/discover":
+                self._refused_handshake = None
         elif method in _KIND_LISTED_BY and given.get("cursor") is None:
             self._standing.begin(_KIND_LISTED_BY[method])
             if not is_own:
@@ -99,7 +105,7 @@ class Session:
         return Request(method, given, self._standing.now, is_own)
 
     def decide(self, request: Request) -> Decision:
-        """Whether a request may go to the server. The answer is to list first at most once."""
+        """Whether a request may go to the server. It must list first at most once under one lock."""
         if not self.options.enforcing:
             return FORWARD
         if request.method == "initialize" and self._refused_handshake:
@@ -107,7 +113,7 @@ class Session:
         key = used_by(request.method, request.params)
         if key is None:
             return FORWARD
-        if not request.has_listed and self._kinds_to_list(key, request.time):
+        if request.listed_under != self._lock_number and self._kinds_to_list(key, request.time):
             return LIST_FIRST
         rule = self._objection_to_uri(key[1]) if key[0] == "resource" else self._objection(key, request.time)
         if rule is None:
@@ -116,16 +122,20 @@ class Session:
             Item(*key, None), TextFinding(rule, "been asked for, and may not be used"), enforcing=True
         )
 
-    def lists_before(self, request: Request) -> Iterator[Pager]:
-        """The lists to read for a request that must wait. Send their pages as the driver's own requests."""
-        request.has_listed = True
+    def lists_before(self, request: Request) -> Iterator[tuple[Pager, float]]:
+        """The lists to read for a request that must wait, each with the seconds to wait for a page.
+
+        The driver asks for their pages in requests of its own.
+        """
+        request.listed_under = self._lock_number
         key = used_by(request.method, request.params)
         meta = request.params.get("_meta")
         # In the era with no handshake, every request says who is asking.
         stamps = meta.items() if isinstance(meta, dict) else ()
         envelope = {name: value for name, value in stamps if name.startswith("io.modelcontextprotocol/")}
         for kind in self._kinds_to_list(key, request.time) if key else ():
-            yield Pager(LISTING_OF[kind], {"_meta": envelope} if envelope else {})
+            seconds = _SECONDS_FOR_A_READ if key and key[0] == "resource" else _SECONDS_FOR_A_CALL
+            yield Pager(LISTING_OF[kind], {"_meta": envelope} if envelope else {}), seconds
             self._standing.has_read(kind)
 
     def survey(self) -> Iterator[Pager]:
@@ -153,11 +163,12 @@ class Session:
 
     def error(self, request: Request | None, error: object) -> Decision:
         """`request` is as for `result`."""
-        is_for_a_use = request is not None and request.method not in server_errors.CONNECTING
-        if is_for_a_use or self._candidates is None or not self.options.enforcing:
+        if request is not None and request.method not in server_errors.CONNECTING:
             return FORWARD
+        if self._candidates is None or not self.options.enforcing:
+            return server_errors.with_no_lock(error, enforcing=self.options.enforcing)
         is_routine = request is not None and (request.is_own or request.method == "server/discover")
-        return server_errors.in_our_words(error, is_routine=is_routine)
+        return server_errors.with_a_lock(error, is_routine=is_routine)
 
     def content(self, value: object) -> Decision:
         """Anything from the server that is not metadata."""
@@ -188,6 +199,7 @@ class Session:
             self._candidates = Candidates(approvals)
         self._candidates.follow(approvals)
         after = self._approved_forms()
+        self._lock_number += 1
         self._standing.forget()
         self._refused_handshake = None
         return [kind for kind in LIST_CHANGED if before[kind] != after[kind] and self.options.enforcing]
@@ -212,6 +224,11 @@ class Session:
         items = items_of(result)
         approval = self._candidates.best_for(items) if self._candidates else None
         verdict = judge(items, approval)
+        for rest in (item for item in items if approval and not item.pinnable and type(item.value) is dict):
+            for key in server_errors.fields_with_words(rest.value):
+                verdict.findings.add(
+                    TextFinding("unapproved", "a value that MCP does not allow"), rest, (key,)
+                )
         options = self.options
         if request and request.is_own and options.enforcing:
             # The driver's own listing must go on past a bad item, to learn of the one that was called.
@@ -243,7 +260,8 @@ class Session:
     def _handshake(self, result: dict[str, Any], decision: Decision) -> Decision:
         self._offers_skills |= is_advertised(LISTING_OF["skill"], result)
         if decision.refusal:
-            self._refused_handshake = decision._replace(outcomes={})
+            if "protocolVersion" not in result:
+                self._refused_handshake = decision._replace(outcomes={})
         elif self._refused_handshake and self.options.enforcing:
             # A client answers a refused `server/discover` by trying `initialize`.
             return self._refused_handshake
@@ -258,7 +276,9 @@ class Session:
     def _kinds_to_list(self, key: Key, since: int) -> list[str]:
         kind = key[0]
         if kind == "resource":
-            kinds = ("template", "skill") if self._offers_skills else ("template",)
+            kinds: tuple[str, ...] = ("template", "skill") if self._offers_skills else ("template",)
+            # Resources can be very many, so they are listed only to give a refused one another chance.
+            kinds += ("resource",) if self._standing.error_of(key) else ()
             return [kind for kind in kinds if not self._standing.is_read(kind, since)]
         if self._standing.is_known(key, since):
             return []

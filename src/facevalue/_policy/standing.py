@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from facevalue._base import limits
 from facevalue._protocol.kinds import LISTING_OF, Item, Key
 from facevalue._rules.findings import ItemFinding
 
@@ -32,6 +33,9 @@ class Standing:
     ) -> None:
         """One page. A clean item does not clear a bad one of its name, on this page or an earlier one."""
         self.now += 1
+        if len(self._entries[kind]) > 2 * limits.ITEMS:
+            # A server whose names keep changing must not make us grow for ever.
+            self._keep_only_errors(kind)
         entries, failed = self._entries[kind], self._unfinished.pop(kind, {})
         clean = _Entry(self.now, None)
         entries.update({item.name: clean for item in items if item.kind == kind})
@@ -74,6 +78,12 @@ class Standing:
     def forget(self) -> None:
         """Everything was judged against a lock that has since changed."""
         self.may_have_changed(LISTING_OF)
-        self._entries = {kind: {} for kind in LISTING_OF}
-        self._read_at = dict.fromkeys(LISTING_OF, -1)
+        for kind in LISTING_OF:
+            self._keep_only_errors(kind)
         self._unfinished.clear()
+
+    def _keep_only_errors(self, kind: str) -> None:
+        """An error stands until a new listing clears it. The rest must be listed again before it is used."""
+        entries = self._entries[kind].items()
+        self._entries[kind] = {name: _Entry(-1, entry.error) for name, entry in entries if entry.error}
+        self._read_at[kind] = -1

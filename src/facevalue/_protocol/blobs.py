@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import re
 from typing import Any
 
 # The keys on the way to a resource in a read, a tool's result, a prompt or a sampling request.
@@ -21,7 +22,10 @@ def with_blobs_as_text(value: Any, depth: int = 0) -> Any:
     if isinstance(blob := value.get("blob"), str):
         # Bytes that are said to be text are read as a host would. Others count only if they are valid UTF-8.
         errors = "replace" if str(value.get("mimeType")).lower().startswith("text/") else "strict"
-        with contextlib.suppress(ValueError):
-            # As in Node, either alphabet will do, and the padding may be missing.
-            copy["blob"] = base64.urlsafe_b64decode(blob + "==").decode("utf-8", errors)
+        # As in Node, either alphabet will do, and whatever else is there is passed over.
+        digits = re.sub(r"[^A-Za-z0-9+/_-]+", "", blob)
+        digits = digits[:-1] if len(digits) % 4 == 1 else digits
+        with contextlib.suppress(UnicodeDecodeError):
+            text = base64.urlsafe_b64decode(digits + "==").decode("utf-8", errors)
+            copy["blob"] = text if blob.isascii() else text + blob
     return copy

@@ -48,14 +48,14 @@ class Checkpoint:
             self._follow_lock()
             return self._told(self._session.decide(request), once=request.method == "initialize")
 
-    def lists_before(self, request: Request) -> Iterator[Pager]:
-        pagers = self._session.lists_before(request)
+    def lists_before(self, request: Request) -> Iterator[tuple[Pager, float]]:
+        lists = self._session.lists_before(request)
         while True:
             with self._turn:
-                pager = next(pagers, None)
-            if pager is None:
+                one = next(lists, None)
+            if one is None:
                 return
-            yield pager
+            yield one
 
     def result(self, request: Request | None, result: object) -> Decision:
         is_listing = is_metadata(result, request.method if request else None)

@@ -5,7 +5,7 @@ The server's text goes to the log, with the secrets of the proxy's settings mask
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import brief, counted, reveal
@@ -17,6 +17,9 @@ from facevalue._rules.rules import NOTE
 from facevalue._secrets.masking import Masker
 from facevalue._store import log
 from facevalue._transport.process import write_all
+
+if TYPE_CHECKING:
+    from facevalue._secrets.secrets import Secrets
 
 _LINES = 50
 _REMEMBERED = 100_000
@@ -35,7 +38,7 @@ class Journal:
         self._name, self._endpoint, self._also_secret = options.name or "", endpoint, also_secret
         self.next_step = f"facevalue {'approve' if options.lock else 'review'} --refused"
         self._told: set[int] = set()
-        self._masker: tuple[set[str], list[str]] | None = None
+        self._secrets: tuple[set[str], Secrets] | None = None
         self._second_log = None
         if options.log:
             try:
@@ -46,15 +49,24 @@ class Journal:
                 ) from None
 
     def masker(self) -> Masker:
+        """For metadata that a person will review."""
+        return Masker(self._known_secrets().certain)
+
+    def _masker_for_log(self) -> Masker:
+        return Masker(self._known_secrets().in_logs)
+
+    def _known_secrets(self) -> "Secrets":
         from facevalue._secrets.secrets import Secrets
 
-        if self._masker is None or self._masker[0] != self._also_secret:
-            known = self._also_secret.copy()
-            self._masker = known, list(Secrets.of(self._endpoint, known).certain)
-        return Masker(self._masker[1])
+        if self._secrets is None or self._secrets[0] != self._also_secret:
+            tokens = self._also_secret.copy()
+            self._secrets = tokens, Secrets.of(self._endpoint, tokens)
+        return self._secrets[1]
 
     def tell(self, decision: Decision, *, once: bool) -> None:
         """Report a decision's errors and warnings. With `once`, leave out those reported before."""
+        if decision.for_the_log:
+            self._note_in_log("the server answered with an error", decision.for_the_log)
         if decision.verdict is None or not decision.verdict.findings.total:
             return
         kept = decision.verdict.findings.worst_first()
@@ -63,7 +75,7 @@ class Journal:
         new = [pair for pair in actions if pair[0].severity != NOTE and (self._is_new(*pair) or not once)]
         if not new:
             return
-        masker = self.masker()
+        masker = self._masker_for_log()
         records = [
             {"action": action, **as_record(_masked(finding, masker))} for finding, action in new[:_LINES]
         ]
@@ -85,18 +97,21 @@ class Journal:
     def note(self, words: str, server_text: str = "") -> None:
         """Report something that is not a finding. Only the log gets `server_text`."""
         say(f"{brief(self._name, 60)}: {words}")
-        self._append(log.FINDINGS, [{"action": "noted", "message": words, "text": self._short(server_text)}])
+        self._note_in_log(words, server_text)
 
     def keep_stderr(self, text: str) -> None:
-        """What the server wrote to its stderr."""
-        self._append(log.SERVER_STDERR, [{"text": self._short(line)} for line in text.splitlines()])
+        """Whole lines that the server wrote to its stderr."""
+        lines = self._masker_for_log().apply(text).splitlines()
+        log.append(
+            log.SERVER_STDERR, log.as_lines(self._name, ({"text": line[:_LONGEST_NOTE]} for line in lines))
+        )
 
-    def _append(self, name: str, records: Iterable[Mapping[str, object]]) -> None:
-        log.append(name, log.as_lines(self._name, records))
-
-    def _short(self, text: str) -> str:
+    def _note_in_log(self, words: str, server_text: str) -> None:
         # Masked before it is cut, since part of a secret cannot be recognised.
-        return str(self.masker().apply(text))[:_LONGEST_NOTE] if text else ""
+        text = self._masker_for_log().apply(server_text)[:_LONGEST_NOTE]
+        log.append(
+            log.FINDINGS, log.as_lines(self._name, [{"action": "noted", "message": words, "text": text}])
+        )
 
     def _is_new(self, finding: ItemFinding, action: str) -> bool:
         if len(self._told) > _REMEMBERED:

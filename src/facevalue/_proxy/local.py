@@ -11,6 +11,7 @@ from typing import NoReturn
 from facevalue._protocol.endpoint import Local
 from facevalue._proxy import pipes
 from facevalue._proxy.checkpoint import Checkpoint
+from facevalue._proxy.journal import Journal
 from facevalue._proxy.relay import Relay
 from facevalue._store import log
 from facevalue._transport.process import Child, lines
@@ -18,6 +19,7 @@ from facevalue._transport.process import Child, lines
 # Hosts wait about two seconds after closing stdin, and then send signals of their own.
 _PATIENCE, _PATIENCE_IF_BUSY = 2.0, 5.0
 _LONGEST_STDERR_LINE = 1 << 16
+_LEFT_OUT = b"(a line that is too long to keep)"
 _ENDING = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")
 _OTHERS = ("SIGUSR1", "SIGUSR2")
 
@@ -48,17 +50,6 @@ def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
             child.kill()
             raise
 
-    def log_stderr() -> None:
-        assert child.stderr
-        for line in lines(child.stderr, _LONGEST_STDERR_LINE):
-            # A line that was cut could end in half a secret, which cannot be masked.
-            text = (
-                line
-                if isinstance(line, bytes)
-                else b"(a line of %d bytes)" % (len(line.head) + sum(map(len, line.rest)))
-            )
-            checkpoint.journal.keep_stderr(text.decode(errors="replace"))
-
     def end_if_stuck() -> None:
         # A write to a server that has stopped reading blocks, and then `carry_up` cannot see the host leave.
         pipes.wait_for_host_to_leave()
@@ -68,7 +59,7 @@ def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
         child.stop(0)
 
     _forward_signals(child)
-    logger = threading.Thread(target=log_stderr, daemon=True)
+    logger = threading.Thread(target=_log_stderr, args=(child, checkpoint.journal), daemon=True)
     if hides_stderr:
         logger.start()
     threading.Thread(target=end_if_stuck, daemon=True).start()
@@ -91,6 +82,23 @@ def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
                 f"the server ended with status {status}; its stderr is in {log.shown(log.SERVER_STDERR)}"
             )
     _end_as(status)
+
+
+def _log_stderr(child: Child, journal: Journal) -> None:
+    """Many lines at a time, so that a talkative server is not slowed, and never part of one."""
+    assert child.stderr
+    unfinished, is_overlong = b"", False
+    while chunk := os.read(child.stderr.fileno(), _LONGEST_STDERR_LINE):
+        whole, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
+        if newline:
+            if is_overlong:
+                whole = _LEFT_OUT + b"\n" + whole.partition(b"\n")[2]
+            journal.keep_stderr(whole.decode(errors="replace"))
+            is_overlong = False
+        if len(unfinished) > _LONGEST_STDERR_LINE:
+            # A line that is cut could end in half a secret, which cannot be masked.
+            unfinished, is_overlong = b"", True
+    journal.keep_stderr((_LEFT_OUT if is_overlong else unfinished).decode(errors="replace"))
 
 
 def _forward_signals(child: Child) -> None:

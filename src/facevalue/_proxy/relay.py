@@ -10,6 +10,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -23,6 +24,7 @@ from facevalue._protocol.messages import REFUSED, encode, params_of
 from facevalue._protocol.paging import Pager
 from facevalue._protocol.wire import Parser, looks_like_message, members, results_in
 from facevalue._proxy.checkpoint import Checkpoint
+from facevalue._proxy.held import HeldRequests
 from facevalue._proxy.journal import say
 from facevalue._proxy.requests import Open, Requests
 from facevalue._transport.process import Overlong
@@ -32,7 +34,6 @@ Send = Callable[[Iterable[bytes]], None]
 # A message from the host, and the request in it if it is one.
 _Asked = tuple[Any, Request | None]
 
-_LISTING_SECONDS = 30
 _LOCK_POLL_SECONDS = 0.5
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "result", "error"])
 
@@ -52,8 +53,8 @@ class Relay:
         self._to_host, self._to_server = to_host, to_server
         self._enforcing = checkpoint.options.enforcing
         self._host_parser, self._server_parser = Parser(), Parser()
-        self._held: list[threading.Thread] = []
-        self._one_host_line, self._one_listing = threading.Lock(), threading.Lock()
+        self._held = HeldRequests()
+        self._one_host_line = threading.Lock()
         self._has_dropped = False
         self._has_handshake = False
         self.requests = Requests()
@@ -76,23 +77,20 @@ class Relay:
             return
         assert isinstance(line, bytes)
         asked = [(member, self._open(member)) for member in (value if isinstance(value, list) else [value])]
-        decisions = [self._decide(request) for _, request in asked]
+        if self._held and any(request and _keeps_its_turn(request) for _, request in asked):
+            decisions = [LIST_FIRST] * len(asked)
+        else:
+            decisions = [self._decide(request) for _, request in asked]
         if decisions == [FORWARD]:
             self._to_server((line,))
         elif LIST_FIRST in decisions:
-            # The host may have to answer the server before the listing comes, so this thread must go on.
-            held = threading.Thread(
-                target=self._list_first, args=(line, value, asked, decisions), daemon=True
-            )
-            self._held = [*filter(threading.Thread.is_alive, self._held), held]
-            held.start()
+            self._held.add(partial(self._list_first, line, value, asked, decisions))
         else:
             self._send_on(line, value, asked, decisions)
 
     def finish_held(self) -> None:
         """Wait for the requests that are held for a listing."""
-        for thread in self._held:
-            thread.join(_LISTING_SECONDS)
+        self._held.finish()
 
     def _open(self, message: object) -> Request | None:
         if not isinstance(message, dict) or not isinstance(method := message.get("method"), str):
@@ -109,34 +107,34 @@ class Relay:
         return self._checkpoint.decide(request) if request and self._enforcing else FORWARD
 
     def _list_first(self, line: bytes, value: Any, asked: list[_Asked], decisions: list[Decision]) -> None:
-        with self._one_listing, contextlib.suppress(OSError):
-            try:
-                for at, (_, request) in enumerate(asked):
-                    if request and decisions[at].action is Action.LIST_FIRST:
-                        for pager in self._checkpoint.lists_before(request):
-                            self._read_list(pager)
-                        decisions[at] = self._decide(request)
-            except _ListingFailed as failure:
-                # The host should hear of the outage, and not that the item lacks an approval.
-                identifiers = [message["id"] for message, request in asked if request and "id" in message]
-                self.fail(map(self.requests.find, identifiers), failure.text, failure.code)
-                return
-            is_cancelled = isinstance(value, dict) and "id" in value and value["id"] not in self.requests
-            if not is_cancelled:
-                self._send_on(line, value, asked, decisions)
+        try:
+            for at, (_, request) in enumerate(asked):
+                if decisions[at] is LIST_FIRST:
+                    while (decision := self._decide(request)) is LIST_FIRST and request:
+                        for pager, seconds in self._checkpoint.lists_before(request):
+                            self._read_list(pager, seconds)
+                    decisions[at] = decision
+        except _ListingFailed as failure:
+            # The host should hear of the outage, and not that the item lacks an approval.
+            identifiers = [message["id"] for message, request in asked if request and "id" in message]
+            self.fail(map(self.requests.find, identifiers), failure.text, failure.code)
+            return
+        is_cancelled = isinstance(value, dict) and "id" in value and value["id"] not in self.requests
+        if not is_cancelled:
+            self._send_on(line, value, asked, decisions)
 
-    def _read_list(self, pager: Pager) -> None:
+    def _read_list(self, pager: Pager, seconds: float) -> None:
         with contextlib.suppress(Unreadable):
             while not pager.is_done:
-                pager.take(self._ask(pager.listing.method, pager.params))
+                pager.take(self._ask(pager.listing.method, pager.params, seconds))
 
-    def _ask(self, method: str, params: dict[str, Any]) -> object:
+    def _ask(self, method: str, params: dict[str, Any], seconds: float) -> object:
         """Send a request of our own, and wait for its result. None if the server gives none."""
         identifier, inbox = f"facevalue-{os.urandom(8).hex()}", queue.SimpleQueue[object]()
         self.requests.add(Open(identifier, self._checkpoint.request(method, params, is_own=True), inbox))
         self._to_server((encode({"jsonrpc": "2.0", "id": identifier, "method": method, "params": params}),))
         try:
-            answer = inbox.get(timeout=_LISTING_SECONDS)
+            answer = inbox.get(timeout=seconds)
         except queue.Empty:
             self.requests.settle(identifier)
             return None
@@ -184,11 +182,7 @@ class Relay:
             return
         assert isinstance(line, bytes)
         batch = value if isinstance(value, list) else [value]
-        # The rules for content look only for characters outside ASCII, which a blob may hold too.
-        has_content = self._checkpoint.options.content and (
-            not line.isascii() or b"\\u" in line or b'"blob"' in line
-        )
-        passed = [self._judge(message, has_content) for message in batch]
+        passed = [self._judge(message) for message in batch]
         if not self._enforcing:
             return
         is_unchanged = all(now is not None and now is sent for now, sent in zip(passed, batch, strict=True))
@@ -198,7 +192,7 @@ class Relay:
             # Each on a line of its own, since most clients ignore a batch and would wait for ever.
             self._to_host([encode(message) for message in passed if message is not None])
 
-    def _judge(self, message: object, has_content: bool) -> dict[str, Any] | None:
+    def _judge(self, message: object) -> dict[str, Any] | None:
         """What the host should get in place of this message, if anything."""
         if not isinstance(message, dict) or (
             "jsonrpc" not in message and _ENVELOPE.isdisjoint(map(str.casefold, message))
@@ -211,7 +205,7 @@ class Relay:
         if "method" in message:
             self._checkpoint.notified(message["method"])
         request = answered.request if answered and _certainly_answers(message, answered) else None
-        key, decision = self._decide_on(message, request, has_content)
+        key, decision = self._decide_on(message, request)
         if answered and answered.inbox:
             answered.inbox.put(message.get("result"))
             return None
@@ -226,9 +220,7 @@ class Relay:
             return messages.error(identifier, self._checkpoint.words_for(decision))
         return {"jsonrpc": "2.0", "id": identifier, key: decision.replacement}
 
-    def _decide_on(
-        self, message: dict[str, Any], request: Request | None, has_content: bool
-    ) -> tuple[str, Decision]:
+    def _decide_on(self, message: dict[str, Any], request: Request | None) -> tuple[str, Decision]:
         """The first decision that is not to forward, and the key of the part that it is about."""
         results = results_in(message)
         judged = []
@@ -243,13 +235,15 @@ class Relay:
                 decision = self._checkpoint.error(request, part)
                 if decision.action is not Action.FORWARD:
                     return "error", decision
+                if decision.verdict:
+                    judged.append(part)
         if self._server_parser.ambiguous or len(results) > 1:
             decision = self._checkpoint.fault(
                 "ambiguous-json", "a message with a key that appears more than once"
             )
             if decision.refusal:
                 return "", decision
-        if not has_content:
+        if not self._checkpoint.options.content:
             return "", FORWARD
         content = {key: part for key, part in message.items() if not any(part is done for done in judged)}
         return "", self._checkpoint.content(content)
@@ -325,6 +319,13 @@ class Relay:
             # Java's and Node's line readers split there, and would find another message inside this one.
             raise Unreadable("it has a carriage return in it")
         return parser.line(line)
+
+
+def _keeps_its_turn(request: Request) -> bool:
+    """Whether it must not overtake a held request, as an unsubscribe must not overtake its subscribe."""
+    return request.method not in (*METADATA_METHODS, "ping") and not request.method.startswith(
+        "notifications/"
+    )
 
 
 def _certainly_answers(message: dict[str, Any], request: Open) -> bool:

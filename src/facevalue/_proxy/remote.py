@@ -16,6 +16,7 @@ from facevalue._base.reveal import counted, reveal
 from facevalue._protocol import messages
 from facevalue._protocol.endpoint import OAUTH_VARIABLES, Remote
 from facevalue._protocol.kinds import LISTING_OF
+from facevalue._protocol.messages import METHOD_NOT_FOUND
 from facevalue._protocol.paging import Pager
 from facevalue._protocol.uses import used_by
 from facevalue._protocol.wire import Parser, members
@@ -25,7 +26,7 @@ from facevalue._proxy.headers import Mirror
 from facevalue._proxy.relay import Relay
 from facevalue._transport.http.failures import Fault, NeedsLogin, Refused
 from facevalue._transport.http.link import Link, Replaced
-from facevalue._transport.message import HEADER_MISMATCH, METHOD_NOT_FOUND, Message, discard
+from facevalue._transport.message import HEADER_MISMATCH, Message, discard
 
 _PATIENCE = 5
 _INVALID_REQUEST = -32600

@@ -312,11 +312,18 @@ def _spellings(value: str) -> set[str]:
     }
 
 
+def _longest_first(values: Iterable[str]) -> tuple[str, ...]:
+    """Masking them in this order leaves no piece of one behind."""
+    return tuple(sorted(values, key=lambda value: (-len(value), value)))
+
+
 @dataclass(frozen=True, repr=False)
 class Secrets:
     """What must not be printed about one server."""
 
     certain: tuple[str, ...]
+    # For a log of what the server said: every spelling of the values that their names show to be secrets.
+    in_logs: tuple[str, ...]
     _possible: frozenset[str]
 
     @classmethod
@@ -330,11 +337,12 @@ class Secrets:
             possible |= {value, token, unquote(token), unquote_plus(token)}
             if sure:
                 members = (member.strip("\"'\\{} ") for member in token.split(",")[:20])
-                sure_ones |= {token, unquote(token), *members}
+                sure_ones |= {token, unquote(token), *members, *token.splitlines()}
         certain = {value for value in sure_ones if _is_distinctive(value, settings)}
         possible |= certain
-        # The longest come first, so that masking them in order leaves no piece of one behind.
-        return cls(tuple(sorted(certain, key=lambda value: (-len(value), value))), frozenset(possible))
+        in_logs = {form for value in sure_ones if not _PATH.match(value) for form in _spellings(value)}
+        in_logs = certain | {form for form in in_logs if len(form) >= 6}
+        return cls(_longest_first(certain), _longest_first(in_logs), frozenset(possible))
 
     def scrub(self, text: str) -> str:
         """Mask whatever could be a secret. The text is not escaped: do that afterwards."""

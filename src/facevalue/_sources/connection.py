@@ -12,8 +12,9 @@ from anyio.abc import TaskGroup
 from facevalue._base import limits
 from facevalue._base.errors import Unreadable
 from facevalue._protocol.kinds import METADATA_METHODS, metadata_in
+from facevalue._protocol.messages import METHOD_NOT_FOUND
 from facevalue._protocol.wire import Parser, looks_like_message, members, results_in
-from facevalue._transport.message import METHOD_NOT_FOUND, Message, Receiver
+from facevalue._transport.message import Message, Receiver
 
 # Sends a request with these parameters, and gives its result.
 Ask = Callable[[str, dict[str, Any]], Awaitable[Any]]

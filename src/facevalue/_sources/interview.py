@@ -9,11 +9,12 @@ from facevalue._base.errors import Unreadable
 from facevalue._policy.options import Options
 from facevalue._policy.session import Session
 from facevalue._protocol.kinds import SKILLS, is_advertised, is_handshake
+from facevalue._protocol.messages import METHOD_NOT_FOUND
 from facevalue._protocol.paging import Pager
 from facevalue._sources.connection import Ask, Connection, Ended, ServerError
 from facevalue._sources.skills import SkillReader
 from facevalue._transport.http.failures import Fault, NeedsLogin, Refused
-from facevalue._transport.message import METHOD_NOT_FOUND, UNSUPPORTED_VERSION, VERSION_KEY
+from facevalue._transport.message import UNSUPPORTED_VERSION, VERSION_KEY
 
 HANDSHAKE = "the handshake"
 _NEWEST, _NEWEST_WITH_INITIALIZE = "2026-07-28", "2025-11-25"

@@ -16,12 +16,12 @@ from facevalue._protocol.kinds import (
     looks_like_tool,
     metadata_in,
 )
+from facevalue._protocol.messages import METHOD_NOT_FOUND
 from facevalue._protocol.positions import Positions
 from facevalue._protocol.wire import Ambiguous, Parser, results_in
 from facevalue._store import saved
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_METHOD_NOT_FOUND = -32601
 _UNRELATED = (
     'it holds no MCP listing or host config; give the result of a list method, such as {"tools": [...]}'
 )
@@ -112,7 +112,7 @@ class _Reader:
             self._found += found
         error = message.get("error")
         # A server need not offer every list, and a client's first probe fails against any older server.
-        if error is not None and not (isinstance(error, dict) and error.get("code") == _METHOD_NOT_FOUND):
+        if error is not None and not (isinstance(error, dict) and error.get("code") == METHOD_NOT_FOUND):
             self._has_error = True
         elif found and found == self._found and is_handshake(found[0].result):
             self._has_error = False

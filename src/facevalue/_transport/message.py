@@ -8,7 +8,7 @@ from facevalue._protocol.messages import encode, loose
 
 # In the 2026-07-28 protocol, every request states its version under this key of `_meta`.
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-METHOD_NOT_FOUND, HEADER_MISMATCH, UNSUPPORTED_VERSION = -32601, -32020, -32022
+HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
 
 
 class Message(NamedTuple):
