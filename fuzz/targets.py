@@ -16,8 +16,8 @@ from facevalue._policy.review import Review
 from facevalue._policy.session import Session
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.kinds import is_metadata
-from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.relay import Relay
+from facevalue._proxy.shared_session import SharedSession
 from facevalue._reports import diagnostics, json_report, review
 from facevalue._secrets.secrets import show
 from facevalue._sources.listings import read_listings
@@ -39,7 +39,7 @@ class _Silent:
 
 
 @mock.patch("facevalue._proxy.relay.say", lambda _text: None)
-@mock.patch.object(Checkpoint, "_kept_pages", lambda _self: _Silent())
+@mock.patch.object(SharedSession, "_kept_pages", lambda _self: _Silent())
 def wire(data):
     """No listing with a TAG character in it reaches the host."""
     for session in (
@@ -48,7 +48,7 @@ def wire(data):
         Session(Options(as_approved=True), {"s": Approval(_APPROVED)}, notifies=True),
     ):
         sent = []
-        relay = Relay(Checkpoint(session, _Silent()), 1 << 16, sent.extend, list)
+        relay = Relay(SharedSession(session, _Silent()), 1 << 16, sent.extend, list)
         first, *rest = data.split(b"\n")
         relay.from_host(first + b"\n")
         for line in rest:

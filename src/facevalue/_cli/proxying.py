@@ -9,8 +9,8 @@ from facevalue._policy.proxy_flags import ProxyFlags
 from facevalue._policy.session import Session
 from facevalue._protocol.endpoint import Endpoint, Local, default_name
 from facevalue._proxy import local
-from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.journal import Journal, say
+from facevalue._proxy.shared_session import SharedSession
 from facevalue._store.environment import is_strict
 from facevalue._transport.process import CannotStart
 
@@ -21,19 +21,19 @@ def run(flags: ProxyFlags) -> NoReturn:
         environment = proxy_flags.server_environment(os.environ)
         command = Local(flags.command, tuple(environment.items()))
         try:
-            local.run(command, _checkpoint(flags.options, command, set()), flags.max_size)
+            local.run(command, _session_for(flags.options, command, set()), flags.max_size)
         except CannotStart as error:
             say(f"the server is not running: {error}")
             raise SystemExit(3) from None
     endpoint, from_variables = flags.remote(os.environ)
     also_secret = set(from_variables)
-    checkpoint = _checkpoint(flags.options, endpoint, also_secret)
+    session = _session_for(flags.options, endpoint, also_secret)
     from facevalue._proxy import remote
 
-    raise SystemExit(remote.run(endpoint, checkpoint, flags.max_size, also_secret))
+    raise SystemExit(remote.run(endpoint, session, flags.max_size, also_secret))
 
 
-def _checkpoint(options: Options, endpoint: Endpoint, also_secret: set[str]) -> Checkpoint:
+def _session_for(options: Options, endpoint: Endpoint, also_secret: set[str]) -> SharedSession:
     name = default_name(endpoint) if options.name is None else options.name
     options = options._replace(strict=is_strict(options.strict), name=name)
     follower = None
@@ -43,4 +43,4 @@ def _checkpoint(options: Options, endpoint: Endpoint, also_secret: set[str]) -> 
 
         lock = str(find_lock(options.lock))
         options, follower = options._replace(lock=lock), Follower(lock, name, say)
-    return Checkpoint(Session(options, notifies=True), Journal(options, endpoint, also_secret), follower)
+    return SharedSession(Session(options, notifies=True), Journal(options, endpoint, also_secret), follower)

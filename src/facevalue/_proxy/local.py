@@ -10,9 +10,9 @@ from typing import NoReturn
 
 from facevalue._protocol.endpoint import Local
 from facevalue._proxy import pipes
-from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.journal import Journal
 from facevalue._proxy.relay import Relay
+from facevalue._proxy.shared_session import SharedSession
 from facevalue._store import log
 from facevalue._transport.process import Child, lines
 
@@ -24,13 +24,13 @@ _ENDING = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")
 _OTHERS = ("SIGUSR1", "SIGUSR2")
 
 
-def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
+def run(local: Local, session: SharedSession, limit: int) -> NoReturn:
     """Start the server, carry lines until it ends, and then end as it did."""
     # Some hosts give a failed server's last words on stderr to the model, and nobody approved those.
-    hides_stderr = checkpoint.options.enforcing and checkpoint.options.lock is not None
+    hides_stderr = session.options.enforcing and session.options.lock is not None
     child = Child(local.argv, dict(local.env), stderr=subprocess.PIPE if hides_stderr else None)
     to_host, to_server = pipes.to_host(), pipes.Outlet(child.stdin.fileno())
-    relay = Relay(checkpoint, limit, to_host, to_server)
+    relay = Relay(session, limit, to_host, to_server)
 
     def carry_up() -> None:
         try:
@@ -59,7 +59,7 @@ def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
         child.stop(0)
 
     _forward_signals(child)
-    logger = threading.Thread(target=_log_stderr, args=(child, checkpoint.journal), daemon=True)
+    logger = threading.Thread(target=_log_stderr, args=(child, session.journal), daemon=True)
     if hides_stderr:
         logger.start()
     threading.Thread(target=end_if_stuck, daemon=True).start()
@@ -78,7 +78,7 @@ def run(local: Local, checkpoint: Checkpoint, limit: int) -> NoReturn:
     if hides_stderr:
         logger.join(1)
         if status > 0:
-            checkpoint.journal.note(
+            session.journal.note(
                 f"the server ended with status {status}; its stderr is in {log.shown(log.SERVER_STDERR)}"
             )
     _end_as(status)

@@ -23,10 +23,10 @@ from facevalue._protocol.kinds import LIST_CHANGED, METADATA_METHODS
 from facevalue._protocol.messages import REFUSED, encode, params_of
 from facevalue._protocol.paging import Pager
 from facevalue._protocol.wire import Parser, looks_like_message, members, results_in
-from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.held import HeldRequests
 from facevalue._proxy.journal import say
 from facevalue._proxy.requests import Open, Requests
+from facevalue._proxy.shared_session import SharedSession
 from facevalue._transport.process import Overlong
 
 # Writes these pieces with nothing between them.
@@ -48,17 +48,17 @@ class _ListingFailed(Exception):
 class Relay:
     """`from_server` is called by one thread at a time. The other methods are for any thread."""
 
-    def __init__(self, checkpoint: Checkpoint, limit: int, to_host: Send, to_server: Send) -> None:
-        self._checkpoint, self._limit = checkpoint, limit
+    def __init__(self, session: SharedSession, limit: int, to_host: Send, to_server: Send) -> None:
+        self._session, self._limit = session, limit
         self._to_host, self._to_server = to_host, to_server
-        self._enforcing = checkpoint.options.enforcing
+        self._enforcing = session.options.enforcing
         self._host_parser, self._server_parser = Parser(), Parser()
         self._held = HeldRequests()
         self._one_host_line = threading.Lock()
         self._has_dropped = False
         self._has_handshake = False
         self.requests = Requests()
-        if self._enforcing and checkpoint.options.lock:
+        if self._enforcing and session.options.lock:
             threading.Thread(target=self._announce_lock_changes, daemon=True).start()
 
     # From the host
@@ -95,7 +95,7 @@ class Relay:
     def _open(self, message: object) -> Request | None:
         if not isinstance(message, dict) or not isinstance(method := message.get("method"), str):
             return None
-        request = self._checkpoint.request(method, message.get("params"))
+        request = self._session.request(method, message.get("params"))
         if "id" in message:
             self.requests.add(Open(message["id"], request))
             self._has_handshake |= method == "initialize"
@@ -104,14 +104,14 @@ class Relay:
         return request
 
     def _decide(self, request: Request | None) -> Decision:
-        return self._checkpoint.decide(request) if request and self._enforcing else FORWARD
+        return self._session.decide(request) if request and self._enforcing else FORWARD
 
     def _list_first(self, line: bytes, value: Any, asked: list[_Asked], decisions: list[Decision]) -> None:
         try:
             for at, (_, request) in enumerate(asked):
                 if decisions[at] is LIST_FIRST:
                     while (decision := self._decide(request)) is LIST_FIRST and request:
-                        for pager, seconds in self._checkpoint.lists_before(request):
+                        for pager, seconds in self._session.lists_before(request):
                             self._read_list(pager, seconds)
                     decisions[at] = decision
         except _ListingFailed as failure:
@@ -131,7 +131,7 @@ class Relay:
     def _ask(self, method: str, params: dict[str, Any], seconds: float) -> object:
         """Send a request of our own, and wait for its result. None if the server gives none."""
         identifier, inbox = f"facevalue-{os.urandom(8).hex()}", queue.SimpleQueue[object]()
-        self.requests.add(Open(identifier, self._checkpoint.request(method, params, is_own=True), inbox))
+        self.requests.add(Open(identifier, self._session.request(method, params, is_own=True), inbox))
         self._to_server((encode({"jsonrpc": "2.0", "id": identifier, "method": method, "params": params}),))
         try:
             answer = inbox.get(timeout=seconds)
@@ -154,7 +154,7 @@ class Relay:
                 passed.append(message)
             elif "id" in message:
                 self.requests.settle(message["id"])
-                replies.append(messages.error(message["id"], self._checkpoint.words_for(decision)))
+                replies.append(messages.error(message["id"], self._session.words_for(decision)))
         if replies:
             self._to_host((encode(replies if isinstance(value, list) else replies[0]),))
         if passed:
@@ -203,7 +203,7 @@ class Relay:
         is_reply = "result" in message or "method" not in message
         answered = self.requests.settle(identifier) if is_reply else None
         if "method" in message:
-            self._checkpoint.notified(message["method"])
+            self._session.notified(message["method"])
         request = answered.request if answered and _certainly_answers(message, answered) else None
         key, decision = self._decide_on(message, request)
         if answered and answered.inbox:
@@ -213,11 +213,11 @@ class Relay:
             return message
         if not answered and not (is_reply and messages.can_echo(identifier)):
             if decision.refusal and "id" in message and not is_reply:
-                self._answer_server(identifier, self._checkpoint.words_for(decision))
+                self._answer_server(identifier, self._session.words_for(decision))
             return None
         identifier = answered.id if answered else identifier
         if decision.refusal:
-            return messages.error(identifier, self._checkpoint.words_for(decision))
+            return messages.error(identifier, self._session.words_for(decision))
         return {"jsonrpc": "2.0", "id": identifier, key: decision.replacement}
 
     def _decide_on(self, message: dict[str, Any], request: Request | None) -> tuple[str, Decision]:
@@ -225,28 +225,28 @@ class Relay:
         results = results_in(message)
         judged = []
         for result in results:
-            decision = self._checkpoint.result(request, result)
+            decision = self._session.result(request, result)
             if decision.action is not Action.FORWARD:
                 return "result", decision
             if decision.verdict:
                 judged.append(result)
         for key, part in message.items():
             if key.casefold() == "error" and part is not None:
-                decision = self._checkpoint.error(request, part)
+                decision = self._session.error(request, part)
                 if decision.action is not Action.FORWARD:
                     return "error", decision
                 if decision.verdict:
                     judged.append(part)
         if self._server_parser.ambiguous or len(results) > 1:
-            decision = self._checkpoint.fault(
+            decision = self._session.fault(
                 "ambiguous-json", "a message with a key that appears more than once"
             )
             if decision.refusal:
                 return "", decision
-        if not self._checkpoint.options.content:
+        if not self._session.options.content:
             return "", FORWARD
         content = {key: part for key, part in message.items() if not any(part is done for done in judged)}
-        return "", self._checkpoint.content(content)
+        return "", self._session.content(content)
 
     def _answer_server(self, identifier: object, text: str) -> None:
         # The server may be too busy writing to read, and this thread must keep reading.
@@ -258,12 +258,12 @@ class Relay:
         if not looks_like_message(head + tail if isinstance(line, Overlong) else line):
             self._drop_log_line()
             return
-        decision = self._checkpoint.fault("unreadable", f"a message from the server, because {error}")
+        decision = self._session.fault("unreadable", f"a message from the server, because {error}")
         if not decision.refusal:
             return
-        text, identifier = self._checkpoint.words_for(decision), messages.id_in(head, tail)
+        text, identifier = self._session.words_for(decision), messages.id_in(head, tail)
         if not messages.has_method(head):
-            self._checkpoint.lost_track()
+            self._session.lost_track()
             # With no id to go by, any request could be the one that was answered.
             known = self.requests.find(identifier) if identifier is not None else None
             self.fail([known] if known else self.requests.all(), text)
@@ -287,10 +287,10 @@ class Relay:
 
     def session_replaced(self, reply: bytes) -> None:
         """The transport began a new session. The `reply` to its `initialize` is judged, not sent on."""
-        self._checkpoint.lost_track(announce=True)
+        self._session.lost_track(announce=True)
         with contextlib.suppress(Unreadable):
             for result in chain.from_iterable(map(results_in, members(Parser().line(reply)))):
-                self._checkpoint.result(self._checkpoint.request("initialize", {}, is_own=True), result)
+                self._session.result(self._session.request("initialize", {}, is_own=True), result)
         self._announce()
 
     # From the lock
@@ -301,7 +301,7 @@ class Relay:
             self._announce()
 
     def _announce(self) -> None:
-        for method in sorted({LIST_CHANGED[kind] for kind in self._checkpoint.kinds_to_announce()}):
+        for method in sorted({LIST_CHANGED[kind] for kind in self._session.kinds_to_announce()}):
             notification = {"jsonrpc": "2.0", "method": method}
             if self._has_handshake:
                 self._to_host((encode(notification),))

@@ -21,9 +21,9 @@ from facevalue._protocol.paging import Pager
 from facevalue._protocol.uses import used_by
 from facevalue._protocol.wire import Parser, members
 from facevalue._proxy import pipes
-from facevalue._proxy.checkpoint import Checkpoint
 from facevalue._proxy.headers import Mirror
 from facevalue._proxy.relay import Relay
+from facevalue._proxy.shared_session import SharedSession
 from facevalue._transport.http.failures import Fault, NeedsLogin, Refused
 from facevalue._transport.http.link import Link, Replaced
 from facevalue._transport.message import HEADER_MISMATCH, Message, discard
@@ -33,11 +33,11 @@ _INVALID_REQUEST = -32600
 _LISTEN = "subscriptions/listen"
 
 
-def run(remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> int:
+def run(remote: Remote, session: SharedSession, limit: int, also_secret: set[str]) -> int:
     """Serve until the host leaves, and give the exit status. Tokens join `also_secret` as they are used."""
 
     async def serve() -> int:
-        return await _Bridge(remote, checkpoint, limit, also_secret).run()
+        return await _Bridge(remote, session, limit, also_secret).run()
 
     return asyncio.run(serve())
 
@@ -45,9 +45,9 @@ def run(remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str
 class _Bridge:
     """Joins the relay, whose calls block, to the link, which carries many requests at once."""
 
-    def __init__(self, remote: Remote, checkpoint: Checkpoint, limit: int, also_secret: set[str]) -> None:
+    def __init__(self, remote: Remote, session: SharedSession, limit: int, also_secret: set[str]) -> None:
         self._loop = asyncio.get_running_loop()
-        self._remote, self._limit, self._journal = remote, limit, checkpoint.journal
+        self._remote, self._limit, self._journal = remote, limit, session.journal
         self._link = Link(
             remote,
             limit,
@@ -56,9 +56,9 @@ class _Bridge:
             on_new_session=self._on_new_session,
             report=self._report,
         )
-        self._options, self._also_secret = checkpoint.options, also_secret
+        self._options, self._also_secret = session.options, also_secret
         self._to_host = pipes.to_host()
-        self._relay = Relay(checkpoint, limit, self._to_host, self._to_server)
+        self._relay = Relay(session, limit, self._to_host, self._to_server)
         self._mirror = Mirror()
         self._outgoing: asyncio.Queue[Message] = asyncio.Queue()
         self._host_left = asyncio.Event()

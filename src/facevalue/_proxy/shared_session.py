@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _KIND_LISTED_BY = {listing.method: listing.kind for listing in LISTINGS}
 
 
-class Checkpoint:
+class SharedSession:
     """Each method is the `Session` method of the same name, unless it says otherwise."""
 
     def __init__(self, session: Session, journal: Journal, lock: "Follower | None" = None) -> None:
