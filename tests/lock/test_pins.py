@@ -152,7 +152,7 @@ def test_any_single_change_is_reported_at_its_pointer(item, data):
         st.sampled_from([path for path in paths_in(item) if path not in ((), ("name",))] or [None])
     )
     changed = replaced(item, path, "NEW") if path else item | {"x": 1}
-    findings = judge(items_of({"tools": [changed]}), stored([item])).problems.findings()
+    findings = judge(items_of({"tools": [changed]}), stored([item])).findings.public()
     assert [(f.rule, f.pointer) for f in findings] == [
         ("changed", pointer_to(("tools", 0, *(path or ("x",)))))
     ]

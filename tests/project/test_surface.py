@@ -24,7 +24,9 @@ def python_names():
             for parameter in inspect.signature(value).parameters.values():
                 default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
                 yield f"python {name}({parameter.name}{default}) {parameter.kind.description}"
-    yield from (f"python Finding.{field.name}" for field in dataclasses.fields(facevalue.Finding))
+    for cls in (facevalue.Finding, facevalue.Review, facevalue.ReviewItem):
+        names = {*(field.name for field in dataclasses.fields(cls)), *vars(cls)}
+        yield from (f"python {cls.__name__}.{name}" for name in names if not name.startswith("_"))
     yield from (f"python MetadataRejected.{name}" for name in vars(facevalue.MetadataRejected("")))
     yield f"python MetadataRejected is a {facevalue.MetadataRejected.__base__.__name__}"
 
@@ -55,6 +57,13 @@ def json_keys():
     config = write_json(Path("mcp.json"), {"mcpServers": {"s": {"command": "x"}}})
     yield from keys_of(json.loads(invoke("scan", listing, "--format", "json").stdout), "json scan ")
     yield from keys_of(json.loads(invoke("servers", config, "--format", "json").stdout), "json servers ")
+    yield from keys_of(json.loads(invoke("status", config, "--format", "json").stdout), "json status ")
+    invoke("approve", write_json(Path("s.json"), {"tools": [tool("a")]}), "--yes", "--lock", "old.lock")
+    invoke("approve", write_json(listing, result), "--yes", "--accept-findings", "--lock", "new.lock")
+    for command in (["review", listing, "--lock", "old.lock"], ["diff", "old.lock", "new.lock"]):
+        keys = keys_of(json.loads(invoke(*command, "--format", "json").stdout), f"json {command[0]} ")
+        # Below "value" are the server's own keys.
+        yield from (key for key in keys if ".value." not in key)
     run("proxy", "--log", "log", "--", "cat", stdin=json.dumps({"id": 1, "result": result}) + "\n")
     yield from keys_of(json_lines(Path("log"))[0], "json proxy-log ")
 
