@@ -13,14 +13,13 @@ import anyio
 
 from facevalue._base import limits
 from facevalue._protocol.endpoint import Remote
-from facevalue._protocol.messages import loose
+from facevalue._protocol.messages import METHOD_NOT_FOUND, loose
 from facevalue._transport.http.client import Client
 from facevalue._transport.http.failures import Broken, CutOff, Fault, NeedsLogin, Refused
 from facevalue._transport.http.legacy import Legacy, OtherOrigin
 from facevalue._transport.http.streamable import Streamable
 from facevalue._transport.message import (
     HEADER_MISMATCH,
-    METHOD_NOT_FOUND,
     UNSUPPORTED_VERSION,
     Message,
     Receiver,
