@@ -32,7 +32,8 @@ _MARK = rf"[[\p{{Mn}}\p{{Me}}]--[{UNDRAWN}]]"
 _PATTERNS = {
     kind: regex.compile(pattern, regex.VERSION1)
     for kind, pattern in {
-        MIXED: MIXED_RUN,
+        # A short run inside a line can be no payload, and is left to the budget for slips.
+        MIXED: rf"{MIXED_RUN}(?:(?![^\r\n])|(?<={_BLANK}{{{_SWITCHES + 1}}}))",
         MEANINGLESS: rf"[{PRIVATE}[{UNASSIGNED}&&[\x00-\uffff]]]++"
         rf"|(?<![\U00013000-\U000143ff])[{HIEROGLYPH_CONTROLS}]++",
         # New scripts are given places beyond the first plane, which is full.
