@@ -56,6 +56,8 @@ def medians(*functions, rounds):
             taken.append(time.perf_counter() - start)
             if callable(tidy_up):
                 tidy_up()
+            # Freed here, or the next function would be charged for freeing this one's result.
+            del tidy_up
     return [statistics.median(taken[1:]) for taken in times]
 
 

@@ -57,7 +57,7 @@ def in_persian(value, sentences):
 
 def against_loads(data):
     value = json.loads(data)
-    return medians(lambda: facevalue.inspect_json(value), lambda: json.loads(data), rounds=40)
+    return medians(lambda: facevalue.inspect_json(value), lambda: json.loads(data), rounds=150)
 
 
 def is_valid(one):

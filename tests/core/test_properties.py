@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from facevalue import inspect_json, reveal
 from facevalue._base.characters import CONTROLS, ODD_BLANKS, PRIVATE, UNDRAWN
 from facevalue._base.reveal import to_json
+from facevalue._policy.verdict import judge_content
 from facevalue._rules import gate, reader, reading, walk
-from facevalue._rules.gate import EMOJI, PERSIAN, is_plain
+from facevalue._rules.gate import EMOJI, PERSIAN, is_plain, is_plain_content
 from facevalue._rules.language import unexplained
 
 from support import HI, has_nothing_undrawn, shared
@@ -111,3 +112,12 @@ def test_the_gates_short_cuts_agree_with_the_rules():
     ]
     assert len(texts) > 500 and all(map(is_plain, texts))
     assert [text for text in texts if list(unexplained(text))] == []
+
+
+@given(
+    st.lists(st.sampled_from([" ", "  ", "\t", "\n", "\r", "a", "\x0c", "&#xE0068;", "\\"]), max_size=60).map(
+        "".join
+    )
+)
+def test_a_line_that_skips_the_rules_on_content_has_nothing_for_them(text):
+    assert not (is_plain_content(json.dumps(text).encode()) and judge_content(text).findings.total)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -81,14 +82,17 @@ def test_a_renamed_tool_is_shown_beside_the_removed_one():
     found = drift({"tools": [tool("add", "Adds numbers.")]}, {"tools": [tool("sum", "Sums numbers.")]})
     assert found == [("unapproved", "sum", ""), ("removed", "add", "")]
     shown = invoke("review", "s.json", "--lock", "facevalue.lock").stdout
-    assert "beside the removed \u2502 add" in shown
+    assert re.search(r"\(beside the removed\) +\u2502 add\n", shown)
     assert "\u27e6-Adds\u27e7\u27e6+Sums\u27e7 numbers." in shown
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_twin_of_an_approved_tool_is_unapproved(order):
     twins = [tool(), tool(description="Other.")][::order]
-    assert drift({"tools": [tool()]}, {"tools": twins}) == [("unapproved", "add", "")]
+    assert drift({"tools": [tool()]}, {"tools": twins}) == [
+        ("unapproved", "add", ""),
+        ("look-alike-name", "add", "/name"),
+    ]
 
 
 def test_findings_are_accepted_for_that_exact_content_only():
@@ -170,5 +174,5 @@ def test_no_reordering_is_a_change_and_the_lock_loses_nothing(listed, value, see
     listed = json.loads(json.dumps([item | {"x": value, "long": f"{value}. " * 30} for item in listed]))
     chance = random.Random(seed)
     again = shuffled(chance.sample(listed, len(listed)), chance)
-    assert judge(items_of({"tools": again}), stored(listed)).problems.total == 0
+    assert judge(items_of({"tools": again}), stored(listed)).findings.total == 0
     assert lock_format.dump({"s": stored(again)}) == lock_format.dump({"s": stored(listed)})

@@ -210,7 +210,7 @@ def test_settings_that_cannot_take_the_hook_do_not_stop_the_rest(notes, home):
     settings = write_json(home / ".claude/settings.json", {"hooks": []})
     result = invoke("setup", "--yes")
     assert (result.exit_code, json.loads(settings.read_text())) == (0, {"hooks": []})
-    assert "not in the shape" in result.output
+    assert "not in the shape" in " ".join(result.output.split())
 
 
 def test_a_damaged_lock_stops_it_before_anything_is_started(notes):

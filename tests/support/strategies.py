@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 AWKWARD = [
+    "mot\xa0:",
     *'ab <>U+0B~/"\\\n\r\t\x1b\x7f\xa0\xad\u200b\u200c\u200d\u200e\u202e\u2028\ufe0f\ufe00\ufeff\ud800',
     *"میروک葛\U0001f600\U000e0068\U000e007f\U000e0100\u27e6\u27e7\u2502\u2506e\u0301é",
     *"\u200f\u0430\u05d0\u2800\ue061\u0378\u21e55",

@@ -113,6 +113,8 @@ class Session:
         key = used_by(request.method, request.params)
         if key is None:
             return FORWARD
+        if self._standing.is_clean(key):
+            return FORWARD
         if request.listed_under != self._lock_number and self._kinds_to_list(key, request.time):
             return LIST_FIRST
         rule = self._objection_to_uri(key[1]) if key[0] == "resource" else self._objection(key, request.time)
@@ -150,6 +152,11 @@ class Session:
         self.unsettled = kinds
 
     # From the server
+
+    @staticmethod
+    def checks_result(request: Request | None, result: object) -> bool:
+        """False if `result` would forward this whatever the session's state, as it does a call's answer."""
+        return request is None or request.method == "resources/read" or is_metadata(result, request.method)
 
     def result(self, request: Request | None, result: object) -> Decision:
         """`request` is None if clients could disagree on which request this result answers."""

@@ -58,6 +58,17 @@ class Standing:
     def changed_at(self, kind: str) -> int:
         return self._changed_at[kind]
 
+    def is_clean(self, key: Key) -> bool:
+        """Whether a tool, prompt or event was listed with no error since its list last changed."""
+        kind, name = key
+        entry = self._entries[kind].get(name)
+        return (
+            kind != "resource"
+            and entry is not None
+            and not entry.error
+            and entry.time > self._changed_at[kind]
+        )
+
     def is_known(self, key: Key, since: int) -> bool:
         """Whether the item was listed after its list last changed, or at least after the time `since`."""
         entry = self._entries[key[0]].get(key[1])

@@ -22,6 +22,8 @@ EDGE = 400
 
 def loose(identifier: object) -> Id | None:
     """One key for every spelling that some client takes for the same id: 1, 1.0, "01", "+1", "0x1"."""
+    if type(identifier) is int:
+        return identifier
     if isinstance(identifier, str):
         for base in (10, 0):
             with contextlib.suppress(ValueError):

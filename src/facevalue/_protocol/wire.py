@@ -11,6 +11,7 @@ from facevalue._base import limits
 from facevalue._base.errors import Unreadable
 
 _SLIPS = (("```", ", at a Markdown code fence"), (("//", "/*", "#"), ", at a comment"))
+_USUAL_REPLY = frozenset(["jsonrpc", "id", "result"])
 _OPENS_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"')
 _ENVELOPE_KEY = re.compile(rb'(?i)"(?:jsonrpc|result)"|\\u00[4-7][^"]{0,48}"\s*:')
 
@@ -35,12 +36,20 @@ class Parser:
         self._decoder = json.JSONDecoder(
             object_pairs_hook=self._object, parse_float=_finite, parse_constant=_no_constant
         )
+        self._scan = vars(self._decoder)["scan_once"]
 
     def line(self, data: bytes) -> Any:
         try:
-            return self.whole(data.decode("utf-8"))
+            text = data.decode("utf-8")
         except UnicodeDecodeError as error:
             raise Unreadable(f"it is not valid UTF-8 at byte {error.start:,}") from None
+        # The proxy reads two lines for every call, so the usual line takes the shortest way.
+        self.ambiguous = False
+        try:
+            value, end = self._scan(text, 0)
+        except (StopIteration, ValueError, RecursionError):
+            return self.whole(text)
+        return value if text[end:] in ("\n", "\r\n", "") else self.whole(text)
 
     def whole(self, text: str) -> Any:
         value, end = self.value(text, len(text) - len(text.lstrip(" \t\r\n")))
@@ -96,6 +105,14 @@ def results_in(message: dict[str, Any]) -> list[Any]:
     if isinstance(message, Ambiguous):
         return [Ambiguous(part, message.repeated) if type(part) is dict else part for part in found]
     return found
+
+
+def outcomes_in(message: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+    """`results_in`, and whatever some client would take for this message's error."""
+    if type(message) is dict and message.keys() == _USUAL_REPLY:
+        return [message["result"]], []
+    errors = [value for key, value in message.items() if key.casefold() == "error" and value is not None]
+    return results_in(message), errors
 
 
 def looks_like_message(line: bytes) -> bool:

@@ -53,8 +53,7 @@ def run(local: Local, session: SharedSession, limit: int) -> NoReturn:
     def end_if_stuck() -> None:
         # A write to a server that has stopped reading blocks, and then `carry_up` cannot see the host leave.
         pipes.wait_for_host_to_leave()
-        while not to_server.is_stuck_for(_PATIENCE_IF_BUSY):
-            time.sleep(0.2)
+        to_server.wait_until_stuck(_PATIENCE_IF_BUSY)
         to_server.abandon()
         child.stop(0)
 

@@ -17,23 +17,25 @@ class Outlet:
     def __init__(self, descriptor: int) -> None:
         self._descriptor: int | None = descriptor
         self._turn = threading.Lock()
-        self._writing_since: float | None = None
+        self._writes = 0
 
     def __call__(self, pieces: Iterable[bytes]) -> None:
         with self._turn:
             for piece in pieces:
                 if self._descriptor is not None:
-                    self._writing_since = time.monotonic()
+                    self._writes += 1
                     try:
                         write_all(self._descriptor, piece)
                     except OSError:
                         self._descriptor = None
-            self._writing_since = None
 
-    def is_stuck_for(self, seconds: float) -> bool:
-        """Whether one write has been waiting that long for the other end to read."""
-        since = self._writing_since
-        return since is not None and time.monotonic() - since > seconds
+    def wait_until_stuck(self, seconds: float) -> None:
+        """Return once one write has been waiting that long for the other end to read."""
+        while True:
+            writes, was_busy = self._writes, self.is_busy
+            time.sleep(seconds if was_busy else 0.2)
+            if was_busy and self.is_busy and self._writes == writes:
+                return
 
     def abandon(self) -> None:
         """Before the descriptor is closed, since its number could be given to another file."""

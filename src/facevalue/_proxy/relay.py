@@ -5,11 +5,13 @@ ways, so every message that contains a listing is checked, whatever its id says.
 """
 
 import contextlib
+import operator
 import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -22,20 +24,28 @@ from facevalue._protocol import messages
 from facevalue._protocol.kinds import LIST_CHANGED, METADATA_METHODS
 from facevalue._protocol.messages import REFUSED, encode, params_of
 from facevalue._protocol.paging import Pager
-from facevalue._protocol.wire import Parser, looks_like_message, members, results_in
+from facevalue._protocol.wire import Parser, looks_like_message, members, outcomes_in, results_in
 from facevalue._proxy.held import HeldRequests
 from facevalue._proxy.journal import say
 from facevalue._proxy.requests import Open, Requests
 from facevalue._proxy.shared_session import SharedSession
+from facevalue._rules.gate import is_plain_content
 from facevalue._transport.process import Overlong
 
 # Writes these pieces with nothing between them.
 Send = Callable[[Iterable[bytes]], None]
-# A message from the host, and the request in it if it is one.
-_Asked = tuple[Any, Request | None]
 
 _LOCK_POLL_SECONDS = 0.5
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "result", "error"])
+
+
+@dataclass(slots=True)
+class _Asked:
+    """A message from the host, the request in it if it is one, and what is to become of it."""
+
+    message: Any
+    request: Request | None
+    decision: Decision
 
 
 class _ListingFailed(Exception):
@@ -56,6 +66,8 @@ class Relay:
         self._held = HeldRequests()
         self._one_host_line = threading.Lock()
         self._has_dropped = False
+        # Of the line from the server that is being judged.
+        self._may_have_content = False
         self._has_handshake = False
         self.requests = Requests()
         if self._enforcing and session.options.lock:
@@ -76,52 +88,47 @@ class Relay:
             self._unreadable_from_host(line, error)
             return
         assert isinstance(line, bytes)
-        asked = [(member, self._open(member)) for member in (value if isinstance(value, list) else [value])]
-        if self._held and any(request and _keeps_its_turn(request) for _, request in asked):
-            decisions = [LIST_FIRST] * len(asked)
-        else:
-            decisions = [self._decide(request) for _, request in asked]
-        if decisions == [FORWARD]:
+        asked = list(map(self._open, value)) if isinstance(value, list) else [self._open(value)]
+        if len(asked) == 1 and asked[0].decision is FORWARD:
             self._to_server((line,))
-        elif LIST_FIRST in decisions:
-            self._held.add(partial(self._list_first, line, value, asked, decisions))
+        elif any(each.decision is LIST_FIRST for each in asked):
+            self._held.add(partial(self._list_first, line, value, asked))
         else:
-            self._send_on(line, value, asked, decisions)
+            self._send_on(line, value, asked)
 
     def finish_held(self) -> None:
         """Wait for the requests that are held for a listing."""
         self._held.finish()
 
-    def _open(self, message: object) -> Request | None:
+    def _open(self, message: object) -> _Asked:
         if not isinstance(message, dict) or not isinstance(method := message.get("method"), str):
-            return None
+            return _Asked(message, None, FORWARD)
         request = self._session.request(method, message.get("params"))
         if "id" in message:
             self.requests.add(Open(message["id"], request))
             self._has_handshake |= method == "initialize"
         elif method == "notifications/cancelled":
             self.requests.settle(params_of(message).get("requestId"))
-        return request
+        if not self._enforcing:
+            return _Asked(message, request, FORWARD)
+        is_behind = self._held and _keeps_its_turn(request)
+        return _Asked(message, request, LIST_FIRST if is_behind else self._session.decide(request))
 
-    def _decide(self, request: Request | None) -> Decision:
-        return self._session.decide(request) if request and self._enforcing else FORWARD
-
-    def _list_first(self, line: bytes, value: Any, asked: list[_Asked], decisions: list[Decision]) -> None:
+    def _list_first(self, line: bytes, value: Any, asked: list[_Asked]) -> None:
         try:
-            for at, (_, request) in enumerate(asked):
-                if decisions[at] is LIST_FIRST:
-                    while (decision := self._decide(request)) is LIST_FIRST and request:
-                        for pager, seconds in self._session.lists_before(request):
-                            self._read_list(pager, seconds)
-                    decisions[at] = decision
+            for each in asked:
+                while each.request and each.decision is LIST_FIRST:
+                    for pager, seconds in self._session.lists_before(each.request):
+                        self._read_list(pager, seconds)
+                    each.decision = self._session.decide(each.request)
         except _ListingFailed as failure:
             # The host should hear of the outage, and not that the item lacks an approval.
-            identifiers = [message["id"] for message, request in asked if request and "id" in message]
+            identifiers = [each.message["id"] for each in asked if each.request and "id" in each.message]
             self.fail(map(self.requests.find, identifiers), failure.text, failure.code)
             return
         is_cancelled = isinstance(value, dict) and "id" in value and value["id"] not in self.requests
         if not is_cancelled:
-            self._send_on(line, value, asked, decisions)
+            self._send_on(line, value, asked)
 
     def _read_list(self, pager: Pager, seconds: float) -> None:
         with contextlib.suppress(Unreadable):
@@ -144,17 +151,17 @@ class Relay:
             return None
         raise answer
 
-    def _send_on(self, line: bytes, value: Any, asked: list[_Asked], decisions: list[Decision]) -> None:
-        if not any(decision.refusal for decision in decisions):
+    def _send_on(self, line: bytes, value: Any, asked: list[_Asked]) -> None:
+        if not any(each.decision.refusal for each in asked):
             self._to_server((line,))
             return
         passed, replies = [], []
-        for (message, _), decision in zip(asked, decisions, strict=True):
-            if not decision.refusal:
-                passed.append(message)
-            elif "id" in message:
-                self.requests.settle(message["id"])
-                replies.append(messages.error(message["id"], self._session.words_for(decision)))
+        for each in asked:
+            if not each.decision.refusal:
+                passed.append(each.message)
+            elif "id" in each.message:
+                self.requests.settle(each.message["id"])
+                replies.append(messages.error(each.message["id"], self._session.words_for(each.decision)))
         if replies:
             self._to_host((encode(replies if isinstance(value, list) else replies[0]),))
         if passed:
@@ -182,11 +189,11 @@ class Relay:
             return
         assert isinstance(line, bytes)
         batch = value if isinstance(value, list) else [value]
-        passed = [self._judge(message) for message in batch]
+        self._may_have_content = self._session.options.content and not is_plain_content(line)
+        passed = list(map(self._judge, batch))
         if not self._enforcing:
             return
-        is_unchanged = all(now is not None and now is sent for now, sent in zip(passed, batch, strict=True))
-        if batch and is_unchanged:
+        if batch and None not in passed and all(map(operator.is_, passed, batch)):
             self._to_host((line,))
         else:
             # Each on a line of its own, since most clients ignore a batch and would wait for ever.
@@ -222,7 +229,7 @@ class Relay:
 
     def _decide_on(self, message: dict[str, Any], request: Request | None) -> tuple[str, Decision]:
         """The first decision that is not to forward, and the key of the part that it is about."""
-        results = results_in(message)
+        results, errors = outcomes_in(message)
         judged = []
         for result in results:
             decision = self._session.result(request, result)
@@ -230,20 +237,19 @@ class Relay:
                 return "result", decision
             if decision.verdict:
                 judged.append(result)
-        for key, part in message.items():
-            if key.casefold() == "error" and part is not None:
-                decision = self._session.error(request, part)
-                if decision.action is not Action.FORWARD:
-                    return "error", decision
-                if decision.verdict:
-                    judged.append(part)
+        for error in errors:
+            decision = self._session.error(request, error)
+            if decision.action is not Action.FORWARD:
+                return "error", decision
+            if decision.verdict:
+                judged.append(error)
         if self._server_parser.ambiguous or len(results) > 1:
             decision = self._session.fault(
                 "ambiguous-json", "a message with a key that appears more than once"
             )
             if decision.refusal:
                 return "", decision
-        if not self._session.options.content:
+        if not self._may_have_content:
             return "", FORWARD
         content = {key: part for key, part in message.items() if not any(part is done for done in judged)}
         return "", self._session.content(content)

@@ -1,7 +1,8 @@
 """The requests that the server has yet to answer. This decides whom to answer, never what may pass."""
 
 import queue
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from facevalue._policy.session import Request
 from facevalue._protocol.messages import Id, loose
@@ -11,7 +12,8 @@ _MOST = 10_000
 _LISTEN = "subscriptions/listen"
 
 
-class Open(NamedTuple):
+@dataclass(slots=True)
+class Open:
     """A request that has no answer yet."""
 
     id: object

@@ -45,8 +45,12 @@ class SharedSession:
 
     def decide(self, request: Request) -> Decision:
         with self._turn:
-            self._follow_lock()
-            return self._told(self._session.decide(request), once=request.method == "initialize")
+            if self._lock:
+                self._follow_lock()
+            decision = self._session.decide(request)
+            return (
+                decision if decision is FORWARD else self._told(decision, once=request.method == "initialize")
+            )
 
     def lists_before(self, request: Request) -> Iterator[tuple[Pager, float]]:
         lists = self._session.lists_before(request)
@@ -58,10 +62,11 @@ class SharedSession:
             yield one
 
     def result(self, request: Request | None, result: object) -> Decision:
+        if not self._session.checks_result(request, result):
+            return FORWARD
         is_listing = is_metadata(result, request.method if request else None)
         with self._turn:
-            if is_listing or request is None or request.method == "resources/read":
-                self._follow_lock()
+            self._follow_lock()
             decision = self._told(self._session.result(request, result), once=is_listing)
             if is_listing and isinstance(result, dict):
                 self._kept_pages().update(request, result, decision)

@@ -9,7 +9,6 @@ from facevalue._base import limits
 from facevalue._base.decoding import decode_tags
 from facevalue._base.reveal import UNSEEN, disguised, marker, reveal
 from facevalue._reports.terminal import Span
-from facevalue._rules.dialog import as_drawn as as_drawn
 from facevalue._rules.dialog import decodings, reversed_numbers
 from facevalue._rules.gate import is_plain
 

@@ -11,6 +11,7 @@ import regex
 
 from facevalue._base.characters import HIEROGLYPH_CONTROLS, ODD_BLANKS, PRIVATE, TOWER, UNDRAWN
 from facevalue._base.decoding import decode_low_bytes, decode_payload, is_prose
+from facevalue._rules.gate import has_only_usual_uses
 
 # Each kind of trace, by the words that a finding has for it.
 MIXED = "blanks"
@@ -57,7 +58,7 @@ class Trace(NamedTuple):
 
 def traces_in(text: str, unusual: str) -> Iterator[Trace]:
     """`unusual` is the text's distinct unusual characters."""
-    odd_blanks = _ODD_BLANK.findall(unusual)
+    odd_blanks = [blank for blank in _ODD_BLANK.findall(unusual) if not has_only_usual_uses(blank, text)]
     yield from sorted(
         (Trace(ODD, blank, text.index(blank)) for blank in odd_blanks), key=lambda odd: odd.start
     )

@@ -5,6 +5,7 @@ adds to an item's budget, and a property test holds it to that.
 """
 
 import functools
+import gc
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ _DEEPEST = 24
 # Past this many, it is quicker to meet them one at a time, since the first error may end the reading.
 _MOST_CANDIDATES = 20_000
 _BETWEEN = "\0"
+_NOT_PLAIN_CONTENT = re.compile(rb"[&\x7f]|\\[bfrtu]")
 
 # Patterns are compiled on first use, since a host waits for the proxy to start.
 _compiled = functools.cache(re.compile)
@@ -34,7 +36,7 @@ _COMMON_LETTERS = (
 # Python calls these printable. All other unusual characters it does not.
 _PRINTABLE_UNUSUAL = f"[{UNDRAWN}{ODD_BLANKS}{HIEROGLYPH_CONTROLS}]"
 
-# Three unusual characters are in honest text all the time. These find the uses that need a closer
+# Four unusual characters are in honest text all the time. These find the uses that need a closer
 # look, so that the rest need no Unicode tables. The classes are subsets of those in `language`.
 PERSIAN = r"[\u0622-\u063a\u0641-\u064a\u067e\u0686\u0698\u06a9\u06af\u06cc]"
 EMOJI = (
@@ -45,6 +47,8 @@ EMOJI = (
 )
 _ODD_USE = {
     "\r": r"\r(?!\n)",
+    # French puts one between a word and its colon, semicolon, question mark or exclamation mark.
+    "\xa0": r"\xa0(?!(?<=[A-Za-z\xe0-\xf6)].)[:;?!])",
     "\u200c": rf"(?s)\u200c(?!(?<!\u200c..)(?:(?<={PERSIAN}.)(?!\u200c)|(?<!\u200c.){PERSIAN}))",
     "\ufe0f": rf"\ufe0f(?<!{EMOJI}.)(?!(?<=[0-9].)\u20e3)",
 }
@@ -66,7 +70,8 @@ _MARKUP = {
     "]": (
         rf"\]\((?!{syntax.TARGET}\))",
         r"!\[",
-        rf"(?ms){LINE_START}\[(?:\^[^ \]\n]++|(?:[^\[\]\\]++|\\.)++)\]:",
+        # The search for a definition tries every line, so it begins only if one could end somewhere.
+        rf"(?ms)\A(?=.*\]:).*?{LINE_START}\[(?:\^[^ \]\n]++|(?:[^\[\]\\]++|\\.)++)\]:",
     ),
     "`": (rf"(?m)```(?<![^-+*>0-9.) \t\r\n]```)`*+{_ODD_INFO}(?!.*`)",),
     "~": (rf"(?m){LINE_START}~~~++{_ODD_INFO}",),
@@ -94,6 +99,11 @@ def is_plain(text: str) -> bool:
     return not (_odd_characters(text, _uncommon(text)) or _has_any(_SIGNS, text) or _has_plain_padding(text))
 
 
+def is_plain_content(line: bytes) -> bool:
+    """Whether a line of JSON is too plain for the rules on content: ASCII with no tab, entity or blob."""
+    return line.isascii() and not _NOT_PLAIN_CONTENT.search(line) and b'"blob"' not in line
+
+
 def may_hide_words(text: str) -> bool:
     """Whether the string needs the Markdown parser."""
     return _has_any(_MARKUP, text)
@@ -117,6 +127,11 @@ def may_have_padding(text: str, unusual: str) -> bool:
 def may_have_traces(text: str, unusual: str) -> bool:
     """Whether the string has blanks, private characters or marks that could carry data."""
     return _has(rf"[^{UNDRAWN}\r]", unusual) or has_mixed_blanks(text) or _has(_TOWER, text)
+
+
+def has_only_usual_uses(character: str, text: str) -> bool:
+    """Whether this unusual character stands in the text only as honest writing uses it."""
+    return character in _ODD_USE and not _has(_ODD_USE[character], text)
 
 
 def unusual_in(text: str) -> set[str]:
@@ -143,7 +158,7 @@ def _odd_characters(text: str, uncommon: str) -> list[str]:
     unusual = set(filter(_is_unusual, present))
     # Two undrawn characters can be the digits of a binary, even if each is in its usual place.
     is_binary = "\u200c" in unusual and "\ufe0f" in unusual
-    odd = [each for each in unusual if is_binary or each not in _ODD_USE or _has(_ODD_USE[each], text)]
+    odd = [each for each in unusual if is_binary or not has_only_usual_uses(each, text)]
     marks = [each for each in present - unusual if unicodedata.category(each) in ("Mn", "Me")]
     # A pattern that begins with one given character is many times quicker than `_TOWER`.
     if len(marks) > _MOST_ODD or any(_has(f"{mark}{_MAYBE_MARK}{{{TOWER - 1}}}", text) for mark in marks):
@@ -190,19 +205,23 @@ def strings_in(values: Iterable[object], depth: int) -> tuple[set[str], list[str
         # A value that contains itself could double at every level, so deep ones get the careful walk.
         if depth > _DEEPEST:
             return None
-        below: list[object] = []
+        containers: list[Any] = []
         for value in level:
             kind = type(value)
             if kind is str:
                 strings.append(value)
             elif kind is dict:
                 objects.append(value)
-                below += value.values()
+                containers.append(value)
             elif kind is list:
-                below += value
+                containers.append(value)
             elif kind not in _SCALARS:
                 return None
-        level = below
+        # This gathers the members of every container in one call, which halves the time of the walk.
+        # Python does not promise that it gives just the values, so the count is checked.
+        level = gc.get_referents(*containers)
+        if len(level) != sum(map(len, containers)):
+            return None
         depth += 1
     return set().union(*objects), strings
 
@@ -219,10 +238,9 @@ def _sort_out(strings: list[str], joined: str) -> set[str] | None:
     if _has_plain_padding(joined):
         candidates.update(filter(_has_plain_padding, strings))
     for sign, patterns in _SIGNS.items():
-        for text in _strings_with(sign, joined):
+        if holders := list(_strings_with(sign, joined)):
             for pattern in patterns:
-                if _compiled(pattern).search(text):
-                    candidates.add(text)
+                candidates.update(filter(_compiled(pattern).search, holders))
     return None if len(candidates) > _MOST_CANDIDATES else set(filterfalse(is_plain, candidates))
 
 

@@ -8,7 +8,7 @@ from facevalue._rules.gate import strings_in, suspects_in
 from facevalue._rules.names import inspect_name
 
 # The gate is quickest on many items at once, and a suspect costs a second look at its whole batch.
-_BATCH = 32
+_BATCH = 48
 
 
 def inspect_items(items: Sequence[Item], findings: Findings, *, content: bool = False) -> None:
