@@ -11,7 +11,6 @@ from facevalue._base import limits
 from facevalue._base.errors import Unreadable
 
 _SLIPS = (("```", ", at a Markdown code fence"), (("//", "/*", "#"), ", at a comment"))
-_USUAL_REPLY = frozenset(["jsonrpc", "id", "result"])
 _OPENS_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"')
 _ENVELOPE_KEY = re.compile(rb'(?i)"(?:jsonrpc|result)"|\\u00[4-7][^"]{0,48}"\s*:')
 
@@ -109,8 +108,6 @@ def results_in(message: dict[str, Any]) -> list[Any]:
 
 def outcomes_in(message: dict[str, Any]) -> tuple[list[Any], list[Any]]:
     """`results_in`, and whatever some client would take for this message's error."""
-    if type(message) is dict and message.keys() == _USUAL_REPLY:
-        return [message["result"]], []
     errors = [value for key, value in message.items() if key.casefold() == "error" and value is not None]
     return results_in(message), errors
 

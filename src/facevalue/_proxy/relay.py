@@ -19,7 +19,7 @@ from typing import Any
 from facevalue._base import limits
 from facevalue._base.errors import Unreadable
 from facevalue._policy.decision import FORWARD, LIST_FIRST, Action, Decision
-from facevalue._policy.session import Request
+from facevalue._policy.session import Request, Session
 from facevalue._protocol import messages
 from facevalue._protocol.kinds import LIST_CHANGED, METADATA_METHODS
 from facevalue._protocol.messages import REFUSED, encode, params_of
@@ -36,6 +36,7 @@ from facevalue._transport.process import Overlong
 Send = Callable[[Iterable[bytes]], None]
 
 _LOCK_POLL_SECONDS = 0.5
+_PLAIN_REPLY = frozenset(["jsonrpc", "id", "result"])
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "result", "error"])
 
 
@@ -188,16 +189,31 @@ class Relay:
             self._unreadable_from_server(line, error)
             return
         assert isinstance(line, bytes)
-        batch = value if isinstance(value, list) else [value]
         self._may_have_content = self._session.options.content and not is_plain_content(line)
-        passed = list(map(self._judge, batch))
-        if not self._enforcing:
-            return
-        if batch and None not in passed and all(map(operator.is_, passed, batch)):
+        if self._enforcing and self._settles_a_call(value):
             self._to_host((line,))
-        else:
+            return
+        batch = value if isinstance(value, list) else [value]
+        passed = list(map(self._judge, batch))
+        if self._enforcing and batch and None not in passed and all(map(operator.is_, passed, batch)):
+            self._to_host((line,))
+        elif self._enforcing:
             # Each on a line of its own, since most clients ignore a batch and would wait for ever.
             self._to_host([encode(message) for message in passed if message is not None])
+        self._session.keep_pages()
+
+    def _settles_a_call(self, message: Any) -> bool:
+        """Most lines are the plain answer to a call, in which there is nothing to check."""
+        if self._may_have_content or self._server_parser.ambiguous:
+            return False
+        if type(message) is not dict or message.keys() != _PLAIN_REPLY:
+            return False
+        answered = self.requests.find(message["id"])
+        if not answered or not _certainly_answers(message, answered):
+            return False
+        return not Session.checks_result(answered.request, message["result"]) and bool(
+            self.requests.settle(answered.id)
+        )
 
     def _judge(self, message: object) -> dict[str, Any] | None:
         """What the host should get in place of this message, if anything."""
@@ -297,6 +313,7 @@ class Relay:
         with contextlib.suppress(Unreadable):
             for result in chain.from_iterable(map(results_in, members(Parser().line(reply)))):
                 self._session.result(self._session.request("initialize", {}, is_own=True), result)
+        self._session.keep_pages()
         self._announce()
 
     # From the lock

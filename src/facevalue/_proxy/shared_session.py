@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from facevalue._policy.decision import FORWARD, Decision, explain
 from facevalue._policy.session import Request, Session
@@ -27,6 +27,7 @@ class SharedSession:
         self._turn = threading.Lock()
         self._host = ""
         self._kept: KeptPages | None = None
+        self._to_keep: list[tuple[Request | None, dict[str, Any], Decision]] = []
         self._listed_by_host: set[str] = set()
         self._to_announce: set[str] = set()
         if self._approvals is not None:
@@ -62,15 +63,22 @@ class SharedSession:
             yield one
 
     def result(self, request: Request | None, result: object) -> Decision:
-        if not self._session.checks_result(request, result):
-            return FORWARD
         is_listing = is_metadata(result, request.method if request else None)
         with self._turn:
             self._follow_lock()
             decision = self._told(self._session.result(request, result), once=is_listing)
             if is_listing and isinstance(result, dict):
-                self._kept_pages().update(request, result, decision)
-            return decision
+                self._to_keep.append((request, result, decision))
+        if decision.outcomes and self.options.enforcing:
+            # The host's error names a command that must find this page at once.
+            self.keep_pages()
+        return decision
+
+    def keep_pages(self) -> None:
+        """Bring what waits up to date. Call it after a result is sent on, so that the host need not wait."""
+        with self._turn:
+            while self._to_keep:
+                self._kept_pages().update(*self._to_keep.pop(0))
 
     def error(self, request: Request | None, error: object) -> Decision:
         with self._turn:
