@@ -36,7 +36,8 @@ if unknown := set(options.sections) - set(SECTIONS):
     parser.error(f"no such section: {', '.join(sorted(unknown))}")
 common.corpus = options.corpus.absolute()
 
-# An installed package has its bytecode, and start-up times mean nothing without it.
+# Start-up times mean nothing without bytecode, so the first run of each command must be able to write it.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 compileall.compile_dir(Path(facevalue.__file__).parent, quiet=1)
 print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
 sections = [importlib.import_module(f"benchmarks.{name}") for name in options.sections or SECTIONS]

@@ -29,6 +29,35 @@ def alias_bomb():
     return f"a0: &a0 [x]\n{levels}extensions:\n  s: {{type: stdio, cmd: x, args: *a11}}\n"
 
 
+def repetitive_arguments():
+    """Each piece begins one of the patterns that find secrets, and none ends it."""
+    pieces = [
+        "key",
+        "://",
+        "--",
+        'key":"',
+        "eyJ",
+        "Bearer ",
+        "?a",
+        "a:",
+        "/",
+        " ",
+        "\\",
+        "key='",
+        'key":[',
+        ";",
+    ]
+    arguments = [piece * (60_000 // len(piece)) for piece in pieces]
+    return json.dumps({"mcpServers": {"s": {"command": "notes", "args": arguments}}})
+
+
+# A config's file name, and its text. None can be checked, so scan and review exit 3.
+CONFIGS = {
+    "A YAML alias bomb": ("config.yaml", alias_bomb),
+    "A TOML key with 200,000 parts": ("config.toml", lambda: "a = 1\n" + "b." * 200_000 + "b = 1"),
+    "A command with 840 kB of repetitive arguments": ("config.json", repetitive_arguments),
+}
+
 # The input, and the exit code of scan and review. The proxy must refuse all but those with a 0.
 CASES = {
     "10 MB of TAG characters": (lambda: listing(description=tags("x") * 2_500_000), 1),
@@ -106,8 +135,9 @@ def rows():
     for name, size in (("Endless small pages", 10), ("Endless 1 MB pages", MILLION)):
         argv = Scripted(tools=[tool(description="x" * size)], endless="new").argv
         yield [name, *reports(name, ["--", *argv], 3), "the host pages"]
-    Path("config.yaml").write_text(alias_bomb())
-    yield ["A YAML alias bomb", *reports("alias bomb", ["config.yaml"], 3), "reads no config"]
+    for name, (file, make) in CONFIGS.items():
+        Path(file).write_text(make())
+        yield [name, *reports(name, [file], 3), "reads no config"]
 
 
 def run():

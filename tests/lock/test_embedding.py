@@ -167,7 +167,6 @@ def test_the_example_host_connects_under_its_users_answers():
 
 
 def test_the_public_names_type_check():
-    pytest.importorskip("mypy")
     sample = Path(__file__).with_name("typing_sample.py")
     command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", ROOT / ".mypy_cache", sample]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
