@@ -75,6 +75,11 @@ def require(name, holds):
     return "yes" if holds else "NO"
 
 
+def if_missed(name, holds):
+    """A mark to put after a figure."""
+    return "" if require(name, holds) == "yes" else " **missed**"
+
+
 def table(header, rows):
     for row in (header, ["---"] * len(header)):
         print(f"| {' | '.join(row)} |")

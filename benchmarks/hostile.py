@@ -109,8 +109,7 @@ def capped(*arguments, stdin=b""):
 
 def cell(name, done, seconds, outcome, expected, report):
     sound = outcome == expected and seconds < SECONDS and b"Traceback" not in done.stderr
-    flag = "" if common.require(name, sound) == "yes" else " MISSED"
-    return f"{outcome}, {seconds:.1f} s, {len(report) / 1000:,.0f} kB{flag}"
+    return f"{outcome}, {seconds:.1f} s, {len(report) / 1000:,.0f} kB" + common.if_missed(name, sound)
 
 
 def reports(name, target, expected):

@@ -3,7 +3,6 @@
 The server is a few lines of Python that answer at once, so nearly all of the time is the relay's.
 """
 
-import contextlib
 import json
 import re
 import subprocess
@@ -38,6 +37,8 @@ def carry(source, sink):
 threading.Thread(target=carry, args=(sys.stdin.buffer, child.stdin)).start()
 carry(child.stdout, sys.stdout.buffer)
 """
+# No relay that reads its messages can do much better than this one, on whatever machine.
+PARSING_RELAY = "import json" + BARE_RELAY.replace("sink.write(line)", "json.loads(line); sink.write(line)")
 MODES = {
     "warn": [],
     "`--strict`": ["--strict"],
@@ -73,31 +74,41 @@ def first_reply(*relay):
     return started.communicate
 
 
+def round_trip(ours):
+    """Its ratio to the bare relay's, and that in words."""
+    bare = Caller(sys.executable, "-c", BARE_RELAY)
+    with bare.process:
+        trip, bare_trip = medians(partial(ours.call, 200), partial(bare.call, 200), rounds=100)
+    return trip / bare_trip, f"{trip * 5000:.0f} against {bare_trip * 5000:.0f} µs, {trip / bare_trip:.2f}x"
+
+
 def rows():
     process(
         COMMAND, "approve", write_json(Path("s.json"), {"tools": [tool()]}), "--yes", "--lock", "proxy.lock"
     )()
     for name, flags in MODES.items():
         proxy = [COMMAND, "proxy", *flags, "--"]
-        ours, bare = Caller(*proxy), Caller(sys.executable, "-c", BARE_RELAY)
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(ours.process)
-            stack.enter_context(bare.process)
-            trip, bare_trip = medians(lambda c=ours: c.call(200), lambda c=bare: c.call(200), rounds=100)
+        ours = Caller(*proxy)
+        with ours.process:
+            ratio, trip = round_trip(ours)
             before = ours.megabytes()
             ours.call(100_000)
             after = ours.megabytes()
         starts = (partial(first_reply, *proxy), first_reply, process(sys.executable, "-c", ""))
         whole, server, empty = medians(*starts, rounds=41)
         most = 1.5 if "--content" in flags else 1.3
-        holds = trip <= most * bare_trip and whole - server < 5 * empty and after < 40 and after - before < 1
+        start = (whole - server) / empty
+        is_flat = after < 40 and after - before < 1
         yield [
             name,
-            f"{trip * 5000:.0f} against {bare_trip * 5000:.0f} µs, {trip / bare_trip:.2f}x",
-            f"{(whole - server) * 1000:.0f} against {empty * 1000:.0f} ms, {(whole - server) / empty:.1f}x",
-            f"{before:.1f}, then {after:.1f} MB",
-            common.require(f"proxy {name}", holds),
+            trip + common.if_missed(f"proxy {name}: round trip", ratio <= most),
+            f"{(whole - server) * 1000:.0f} against {empty * 1000:.0f} ms, {start:.1f}x"
+            + common.if_missed(f"proxy {name}: start-up", start < 5),
+            f"{before:.1f}, then {after:.1f} MB" + common.if_missed(f"proxy {name}: memory", is_flat),
         ]
+    parsing = Caller(sys.executable, "-c", PARSING_RELAY)
+    with parsing.process:
+        yield ["The bare relay, with `json.loads` on each line", round_trip(parsing)[1], "", ""]
 
 
 def run():
@@ -106,4 +117,4 @@ def run():
         "Round trip against a bare relay (1.3x; 1.5x with content)",
         "Start-up against a bare interpreter (5x)",
     ]
-    common.table([*header, "Memory over 100,000 calls (40 MB)", "Met"], rows())
+    common.table([*header, "Memory over 100,000 calls (40 MB)"], rows())

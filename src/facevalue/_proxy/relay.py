@@ -190,8 +190,9 @@ class Relay:
             return
         assert isinstance(line, bytes)
         self._may_have_content = self._session.options.content and not is_plain_content(line)
-        if self._enforcing and self._settles_a_call(value):
-            self._to_host((line,))
+        if self._settles_a_call(value):
+            if self._enforcing:
+                self._to_host((line,))
             return
         batch = value if isinstance(value, list) else [value]
         passed = list(map(self._judge, batch))
@@ -211,9 +212,9 @@ class Relay:
         answered = self.requests.find(message["id"])
         if not answered or not _certainly_answers(message, answered):
             return False
-        return not Session.checks_result(answered.request, message["result"]) and bool(
-            self.requests.settle(answered.id)
-        )
+        if Session.checks_result(answered.request, message["result"]):
+            return False
+        return self.requests.settle(answered.id) is not None
 
     def _judge(self, message: object) -> dict[str, Any] | None:
         """What the host should get in place of this message, if anything."""

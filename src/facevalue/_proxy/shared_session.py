@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from facevalue._policy.decision import FORWARD, Decision, explain
 from facevalue._policy.session import Request, Session
-from facevalue._protocol.kinds import LISTINGS, is_metadata
+from facevalue._protocol.kinds import LISTINGS, METADATA_METHODS, is_metadata
 from facevalue._protocol.paging import Pager
 from facevalue._proxy.journal import Journal
 
@@ -40,8 +40,8 @@ class SharedSession:
                 self._listed_by_host.add(_KIND_LISTED_BY[method])
                 self._to_announce.discard(_KIND_LISTED_BY[method])
             request = self._session.request(method, params, is_own=is_own)
-            if self._kept is None:
-                self._host = self._host or _host_of(request)
+            if not self._host and method in METADATA_METHODS:
+                self._host = _host_of(request)
             return request
 
     def decide(self, request: Request) -> Decision:
