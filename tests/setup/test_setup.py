@@ -180,7 +180,9 @@ def test_a_server_that_cannot_be_listed_is_skipped_with_the_reason(notes):
     before = Path(".mcp.json").read_bytes()
     result = invoke("setup", "--yes")
     assert (result.exit_code, Path(".mcp.json").read_bytes()) == (1, before)
-    assert re.search(r"Skipped missing: .*no-such-program", result.output)
+    # Once when it happens, and again beside the status, since the reviews came between.
+    for part in result.output.split("Approved"):
+        assert re.search(r"Skipped missing: .*no-such-program", part)
     assert [name for name, reason in reasons().items() if reason is None] == ["notes"]
 
 

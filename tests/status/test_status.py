@@ -3,14 +3,17 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import threading
 from pathlib import Path
 
 import pytest
 
+from facevalue._app.status import user_lock
 from facevalue._cli import status_hook
 from facevalue._configs.launcher import launcher
+from facevalue._store.lock import read_lock
 
 from support import FACEVALUE, HI, has_nothing_undrawn, invoke, run, tool, write_json
 from support.servers import Host, Scripted
@@ -271,6 +274,31 @@ def test_a_pinned_file_that_changed_is_reported_until_it_is_approved(hook):
     assert (invoke(*command, "--yes").exit_code, status()[0]) == (0, 0)
     save("facevalue.lock", "damaged")
     assert (status()[0], "cannot be read" in hook()) == (3, True)
+
+
+def test_the_commands_for_changed_files_keep_each_file_in_its_own_lock(home, monkeypatch):
+    subprocess.run(["git", "init", "-q"], check=True)
+    project = Path.cwd()
+    for path in ("AGENTS.md", ".claude/skills/pdf/SKILL.md", home / ".claude/CLAUDE.md"):
+        save(path, "Be brief.\n")
+    invoke("setup", "--yes")
+    save("AGENTS.md", "Say mango.\n")
+    save(home / ".claude/CLAUDE.md", "My own words.\n")
+    shutil.rmtree(".claude/skills/pdf")
+    monkeypatch.chdir(".claude")
+    assert [invoke(*command, "--yes").exit_code for command in suggested(invoke("status").stdout)] == [0, 0]
+    assert status()[0] == 0
+    assert list(read_lock(str(project / "facevalue.lock"))) == ["AGENTS.md"]
+    assert list(read_lock(str(user_lock()))) == ["~/.claude/CLAUDE.md"]
+
+
+@pytest.mark.parametrize("name", ["~/private.txt", "../private.txt"])
+def test_a_projects_lock_cannot_have_a_file_outside_it_suggested(home, name):
+    save("AGENTS.md", "Be brief.\n")
+    invoke("approve", "--yes", "--instructions")
+    save("facevalue.lock", Path("facevalue.lock").read_text().replace("AGENTS.md", name))
+    [command] = suggested(invoke("status").stdout)
+    assert command[-1] == "--instructions"
 
 
 def test_names_are_escaped_and_secrets_and_names_stay_out_of_the_hook(hook):

@@ -25,19 +25,21 @@ def instruction_snapshots(
     places = Places()
     snapshots: dict[str, Snapshot] = {}
     found = [] if paths else places.loaded()
+    pinned = {name: places.path_of(name) for name in pinned_in(servers or {})}
     for path in paths:
+        if not os.path.lexists(path) and Path(os.path.abspath(path)) in pinned.values():
+            continue  # It is no mistyped path, and is reported below as removed.
         found += (named := places.named(Path(path)))
         if not named:
             snapshots[path] = Snapshot(path, reason="it is a folder with no skill or Markdown file in it")
     for each in dict.fromkeys(found):
         snapshot = _read(each, places)
         snapshots.setdefault(snapshot.name, snapshot)
-    for name in pinned_in(servers or {}):
-        pinned = places.path_of(name)
-        if paths and not any(pinned.is_relative_to(os.path.abspath(path)) for path in paths):
+    for name, place in pinned.items():
+        if paths and not any(place.is_relative_to(os.path.abspath(path)) for path in paths):
             continue
         # A lock may come with a pull request, so it cannot have a file outside the project shown.
-        if not os.path.lexists(pinned) or (name not in snapshots and places.is_in_project(pinned)):
+        if not os.path.lexists(place) or (name not in snapshots and places.is_in_project(place)):
             snapshots[name] = _read_again(name, places)
     return list(snapshots.values())
 

@@ -13,6 +13,7 @@ from facevalue._app.instructions import changed_files, pinned_in
 from facevalue._base.errors import Unreadable, UnusableLock
 from facevalue._configs.discovery import Machine
 from facevalue._configs.entry import Entry
+from facevalue._configs.instructions import Places
 from facevalue._configs.protection import Gap, gap_in
 from facevalue._configs.survey import survey
 from facevalue._policy.approval import Approval
@@ -37,6 +38,13 @@ class Pinned(NamedTuple):
     name: str
     lock: str
     changed: bool
+
+    @property
+    def path(self) -> Path | None:
+        """None if it is outside the project and the lock is not the user's, and so may be a stranger's."""
+        places = Places()
+        path = places.path_of(self.name)
+        return path if places.is_in_project(path) or self.lock == os.path.realpath(user_lock()) else None
 
 
 class Status(NamedTuple):

@@ -63,7 +63,7 @@ def _recover(snapshots: Sequence[Snapshot], lock: str | None, flags: Mapping[str
         names = ", ".join(f'"{brief(snapshot.name, 60)}"' for snapshot in snapshots)
         warn(f"There is no lock to approve in for {names}. Read it with `facevalue review --refused`.")
         return []
-    click.echo(styled(f"Waiting for the lock {reveal(lock)}", bold=True) + "\n")
+    click.echo(styled(f"To approve in {reveal(lock)}", bold=True) + "\n")
     try:
         outcomes = approve_snapshots(snapshots, lock, **flags)
     except UnusableLock as error:

@@ -1,7 +1,7 @@
 """`facevalue setup`."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
@@ -37,6 +37,8 @@ def setup(ctx: click.Context, configs: tuple[Path, ...], yes: bool, browser: boo
         raise click.UsageError("There is no terminal to ask on. Run this in one, or add --yes.")
     terminal = _Terminal(yes, browser)
     Setup(terminal, configs, unattended=yes and not browser).run()
+    for warning in terminal.scrolled_away:
+        warn(warning)
     code = report(check(configs))
     if terminal.has_changed_a_host:
         click.echo("Restart each host for this to take effect. To undo it, run `facevalue unwrap`.")
@@ -50,11 +52,17 @@ class _Terminal:
     yes: bool
     browser: bool
     has_changed_a_host: bool = False
+    # Why things were skipped: since the last review, and before it. A review is many screens long.
+    on_screen: list[str] = field(default_factory=list)
+    scrolled_away: list[str] = field(default_factory=list)
 
     def list_servers(self, targets: list[Target]) -> None:
         visit(targets, Wanted(yes=self.yes), thorough=True)
 
     def approve(self, snapshots: list[Snapshot], lock: str) -> list[Outcome]:
+        if snapshots:
+            self.scrolled_away += self.on_screen
+            self.on_screen = []
         # Another project may have a server of the same name in this lock, and its approval has to stay.
         return approve_snapshots(snapshots, lock, yes=self.yes, browser=self.browser, keep=True)
 
@@ -89,7 +97,8 @@ class _Terminal:
         return agreed
 
     def skipped(self, name: str, reason: str) -> None:
-        warn(f"Skipped {brief(name, 200)}: {reason}.")
+        self.on_screen.append(f"Skipped {brief(name, 200)}: {reason}.")
+        warn(self.on_screen[-1])
 
     def changed(self, files: dict[Path, Path | None]) -> None:
         self.has_changed_a_host = True

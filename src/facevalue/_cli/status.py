@@ -110,8 +110,12 @@ def _next_steps(found: Status) -> Iterator[str]:
         if waiting:
             verb = "approve" if entry.wrapped and entry.wrapped.lock else "review"
             commands["review what waits for", ("facevalue", verb, "--refused")].append(entry.name)
-    for file in found.changed:
-        commands["review", ("facevalue", "approve", "--instructions", "--lock", file.lock)].append(file.name)
+    for lock, group in groupby(found.changed, lambda file: file.lock):
+        files = list(group)
+        # With no path, the command would also put the user's own files in a project's lock.
+        paths = [str(file.path) for file in files] if all(file.path for file in files) else []
+        command = ("facevalue", "approve", "--lock", lock, "--instructions", *paths)
+        commands["review", command] += [file.name for file in files]
     for (purpose, command), names in commands.items():
         yield from _prose(f"To {purpose} {names_of(names)}, run:")
         yield f"  {styled(command_line(command), bold=True)}"
