@@ -186,6 +186,17 @@ def test_a_server_that_cannot_be_listed_is_skipped_with_the_reason(notes):
     assert [name for name, reason in reasons().items() if reason is None] == ["notes"]
 
 
+def test_revoke_finds_the_lock_that_setup_chose_and_names_any_other(notes):
+    invoke("setup", "--yes")
+    shutil.copy(user_lock(), "facevalue.lock")
+    first = invoke("revoke", "notes")
+    assert (first.exit_code, reasons()) == (0, {"notes": None})
+    assert f"facevalue revoke notes --lock {user_lock()}" in first.output
+    second = invoke("revoke", "notes")
+    assert (second.exit_code, reasons()) == (0, {"notes": "not in the lock"})
+    assert "Another lock" not in second.output
+
+
 def test_a_config_that_git_tracks_gets_portable_entries_and_the_projects_lock(notes, monkeypatch):
     configure(".mcp.json", notes=notes)
     subprocess.run("git init -q && git add .mcp.json && mkdir deep", shell=True, check=True)

@@ -137,6 +137,14 @@ def check(configs: Sequence[Path] = ()) -> Status:
     return Status(servers, files, found.unread, unusable, unused, elsewhere)
 
 
+def locks_holding(name: str) -> list[str]:
+    """The real paths of the locks that approve this name, among the project's, the user's and proxies'."""
+    locks = _Locks()
+    wrapped = (_key(entry)[0] for entry in survey(()).entries if entry.lock_name == name)
+    paths = [*map(os.path.realpath, (project_lock(), user_lock())), *filter(None, wrapped)]
+    return [lock for lock in dict.fromkeys(paths) if name in locks.read(lock)]
+
+
 def _server(entry: Entry, locks: _Locks, record: waiting.Record | None) -> Server:
     lock, name = _key(entry)
     approval, gap = locks.read(lock).get(name), gap_in(entry)
