@@ -69,6 +69,8 @@ def test_eight_enclosed_words_are_an_error_and_seven_a_warning(form):
         '<span style="color:red">{}</span>',
         "$\\phantom{{{}}}$",
         "\n```math\nx % {}\n```",
+        "\n```mermaid\ngraph TD\n%% {}\n```",
+        "\n~~~ mermaid\n%% {}\n~~~",
         "\n\n{} <!----> &lt;a",
     ],
 )

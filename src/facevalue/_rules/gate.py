@@ -54,7 +54,7 @@ _ODD_USE = {
 }
 
 _ENTITY = r"&(?:#|(?!(?:amp|lt|gt|quot|apos);)\w{2,32}+;)"
-_ODD_INFO = rf"(?:(?![ \t]*+(?:{syntax.LANGUAGE})?[ \t\r]*+$)|[ \t]*+math)"
+_ODD_INFO = rf"(?:(?![ \t]*+(?:{syntax.LANGUAGE})?[ \t\r]*+$)|[ \t]*+(?:math|mermaid))"
 _TAGS = (
     r"[!?]",
     rf"(?i:{syntax.HIDING_ELEMENTS}|{syntax.SHRINKING_ELEMENTS})[\s/>]",

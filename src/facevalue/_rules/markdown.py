@@ -33,6 +33,8 @@ _LOOSE_DEFINITION = re.compile(
     r"""(?:[ \t]*+\n?[ \t]*+(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\([^()]*+\)))?[ \t]*+$""",
     re.MULTILINE | re.DOTALL,
 )
+# "%%{" begins settings, which are not words.
+_DIAGRAM_COMMENT = re.compile(r"%%(?!\{)[ \t]*\S.*")
 _TEX_COMMENT = re.compile(r"(?<!\\)%.*")
 _TEX_COMMAND = re.compile(r"\\(?:(?:text)?color\{\w+\}|[A-Za-z]{1,12})")
 _TEX_HIDING = re.compile(HIDING_COMMAND)
@@ -92,6 +94,9 @@ class Parsed:
             self._formula(whole, has_comments=True)
         else:
             self.code.append(whole)
+            if token.info.lstrip().startswith("mermaid"):
+                comments = _DIAGRAM_COMMENT.finditer(self._text, whole.start, whole.end)
+                self.hidden += (Span(*comment.span(), "a diagram's comment") for comment in comments)
 
     def _find(self, content: str, end: int, parts: re.Pattern[str]) -> Iterator[tuple[int, int]]:
         """Where each part of a block's content starts, in that content and in the text."""
