@@ -1,7 +1,9 @@
 """Where the `facevalue` command starts."""
 
 import contextlib
+import gc
 import io
+import os
 import sys
 
 
@@ -17,8 +19,10 @@ def main() -> None:
     if sys.argv[1:] == ["status", "--hook"]:
         from facevalue._cli.status_hook import run_hook
 
+        # The host waits for the exit too. The hook is short and buffers nothing, so nothing needs tidying.
+        gc.disable()
         run_hook()
-        return
+        os._exit(0)
     from facevalue._cli.commands import cli
 
     for stream in (sys.stdout, sys.stderr):

@@ -76,7 +76,9 @@ def load(text: str) -> dict[str, Approval]:
     if parser.ambiguous:
         raise Unreadable("it has a key twice, as a bad merge can leave")
     servers = {name: _approval(name, entry) for name, entry in _table(document["servers"], "servers").items()}
-    if (not text.isascii() or "\x7f" in text) and re.search(_RAW, text):
+    # JSON allows no raw control below U+007F, and searching only the rest is many times quicker.
+    rest = text.encode(errors="surrogatepass").translate(None, bytes(range(0x7F)))
+    if rest and re.search(_RAW, rest.decode(errors="surrogatepass")):
         _refuse_hidden_text(text)
     return servers
 
@@ -153,10 +155,11 @@ def _unfolded(value: Any, place: str, depth: int) -> Any:
     if not isinstance(value, dict):
         return value
     if _TEXT not in value:
-        return {
-            key[1:] if _LIKE_TEXT.fullmatch(key) else key: _unfolded(part, place, depth + 1)
-            for key, part in value.items()
-        }
+        unfolded = {}
+        for key, part in value.items():
+            own_key = key[1:] if key[:2] == "$$" and _LIKE_TEXT.fullmatch(key) else key
+            unfolded[own_key] = part if type(part) is str else _unfolded(part, place, depth + 1)
+        return unfolded
     pieces = value[_TEXT]
     if len(value) > 1 or not isinstance(pieces, list) or not all(isinstance(piece, str) for piece in pieces):
         raise _damaged(place)
