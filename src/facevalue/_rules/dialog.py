@@ -1,12 +1,13 @@
 """What a dialog makes of one string, for the reports. It comes from the same code as the findings."""
 
+import json
 import re
 from collections.abc import Iterator
 
 from facevalue._base.characters import CONTROLS, UNDRAWN
 from facevalue._protocol.kinds import Item
 from facevalue._rules.findings import Findings, ItemFinding
-from facevalue._rules.gate import is_plain, may_hide_words
+from facevalue._rules.gate import is_plain, is_plain_content, may_hide_words
 from facevalue._rules.syntax import MOST_MARKUP, markup_size
 from facevalue._rules.walk import inspect_items
 
@@ -17,6 +18,8 @@ _LETTER = r"[^\W\d_]"
 
 def decodings(text: str) -> dict[int, str]:
     """What each payload in the text says, by where it ends. Raw TAG characters are left to the caller."""
+    if is_plain_content(json.dumps(text).encode()):
+        return {}
     return {
         finding.end: finding.decoded
         for finding in _findings_in(text, content=True)

@@ -166,6 +166,8 @@ def _text_of(data: bytes) -> str | None:
 
 def _imports_in(text: str, importer: Path) -> Iterator[Path]:
     """Hosts differ on where a path ends, as in "**@a.md**" or "@a.md#top", so each reading is tried."""
+    if "@" not in text:
+        return
     # The importer may be a link, and then a path may start from either of its two folders.
     folders = dict.fromkeys([importer.parent, Path(os.path.realpath(importer)).parent])
     for written in dict.fromkeys(match["path"] for match in _CODE_OR_IMPORT.finditer(text) if match["path"]):
