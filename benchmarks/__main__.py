@@ -29,7 +29,7 @@ parser.add_argument(
     "sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default"
 )
 parser.add_argument(
-    "--corpus", type=Path, default=common.corpus, help="a folder with listings/, text/ and unicode/"
+    "--corpus", type=Path, default=common.corpus, help="the folder that benchmarks/README.md describes"
 )
 options = parser.parse_args()
 if unknown := set(options.sections) - set(SECTIONS):
