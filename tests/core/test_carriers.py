@@ -159,3 +159,15 @@ def test_a_name_that_mixes_scripts_within_a_word():
     }
     honest = ["get_имя", "获取URL", "größe", "読み込むファイル", "list", "List", "नाम"]
     assert said({"prompts": [{"name": name} for name in honest]}) == []
+
+
+def test_a_count_of_slips_that_was_cut_short_says_so():
+    found = inspect_text("word \u200b" * 60_000)
+    [warning] = [each for each in found if each.rule == "invisible-pattern"]
+    assert "in 50,000 places or more" in warning.message
+
+
+def test_direction_marks_that_are_let_off_do_not_use_up_the_count_of_slips():
+    marked = "שלום " + "a long word\u200e and " * 50_000
+    assert ("invisible-pattern", None) not in said(marked)
+    assert ("invisible-pattern", None) in said(marked + "word\xa0" * 10_000)

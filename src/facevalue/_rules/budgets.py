@@ -86,6 +86,8 @@ def pattern(readings: Sequence[Reading], length: int) -> Iterator[Found]:
     if is_past_budget([slips for _, slips in found], length):
         reading, first = found[0]
         places = counted(sum(slips.number for _, slips in found), "place")
+        if any(slips.is_undercount for _, slips in found):
+            places += " or more"
         what = f"invisible characters in {places}, which is more than slips explain"
         yield reading, reading.located(TextFinding("invisible-pattern", what, first.start, first.end))
 

@@ -4,6 +4,7 @@ Latin writing needs almost none, so each is a slip. The bits that an item's slip
 where they stand and which they are, are held to a budget.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from itertools import islice
@@ -49,13 +50,8 @@ _EXPLAINED = (
     r"\u2061(?=\()|(?<!\p{L}{2})\u2062(?!\p{L}{2})",
 )
 _INDENT = r"(?<![^\n])[ \xa0]{2,}+"
-_SLIP = regex.compile(
-    rf"(?=[ \t{_SUSPECT}])(?:(?:{_INDENT}|(?:{'|'.join(_EXPLAINED)})(?!{_SUSPECT}))(*SKIP)(*FAIL)"
-    rf"|(?P<run>{MIXED_RUN}|{_SUSPECT}++)(*SKIP)(?<!{_OTHER_SCRIPT}\P{{L}}{{1,20}})(?!\P{{L}}{{0,20}}?{_OTHER_SCRIPT}))",
-    regex.VERSION1,
-)
 _HAS_RIGHT_TO_LEFT = regex.compile(_RIGHT_TO_LEFT, regex.VERSION1)
-_DIRECTION_MARKS = frozenset("\u200e\u200f\u061c")
+_DIRECTION_MARKS = "\u200e\u200f\u061c"
 # A right-to-left mark reorders a line if no letter comes before it, or a number or another mark follows.
 _REORDERS = regex.compile(
     r"(?m)^[^\p{L}\n\u200e\u200f\u061c]*+\K[\u200f\u061c](?=[^\n\p{L}]*+\p{Latin})"
@@ -73,17 +69,34 @@ class Slips(NamedTuple):
     start: int
     end: int
 
+    @property
+    def is_undercount(self) -> bool:
+        return self.number == _MOST_SLIPS
+
 
 def slips_in(text: str) -> Slips | None:
     """Runs of invisible characters that stand in Latin text, and that Latin writing does not explain."""
-    runs = list(islice(_SLIP.finditer(text), _MOST_SLIPS))
-    if runs and (_HAS_RIGHT_TO_LEFT.search(text) or not _LATIN_WORD.search(text)):
-        # Writers of Hebrew and Arabic put direction marks round the code and the numbers that they quote.
-        runs = [run for run in runs if _DIRECTION_MARKS.isdisjoint(run[0])]
+    # Writers of Hebrew and Arabic put direction marks round the code and the numbers that they quote.
+    allows_marks = any(mark in text for mark in _DIRECTION_MARKS) and (
+        _HAS_RIGHT_TO_LEFT.search(text) is not None or not _LATIN_WORD.search(text)
+    )
+    runs = list(islice(_slip_pattern(allows_marks).finditer(text), _MOST_SLIPS))
     if not runs:
         return None
     bits = sum(_COMMON_BITS if run[0] in _COMMON else _RARE_BITS * _symbols(run[0]) for run in runs)
     return Slips(len(runs), bits, runs[0].start(), runs[-1].end())
+
+
+@functools.cache
+def _slip_pattern(allows_marks: bool) -> regex.Pattern[str]:
+    allowed = rf"{_INDENT}|(?:{'|'.join(_EXPLAINED)})(?!{_SUSPECT})"
+    if allows_marks:
+        allowed += rf"|(?!{MIXED_RUN})[{_SUSPECT}--[{_DIRECTION_MARKS}]]*+[{_DIRECTION_MARKS}]{_SUSPECT}*+"
+    return regex.compile(
+        rf"(?=[ \t{_SUSPECT}])(?:(?:{allowed})(*SKIP)(*FAIL)|(?P<run>{MIXED_RUN}|{_SUSPECT}++)(*SKIP)"
+        rf"(?<!{_OTHER_SCRIPT}\P{{L}}{{1,20}})(?!\P{{L}}{{0,20}}?{_OTHER_SCRIPT}))",
+        regex.VERSION1,
+    )
 
 
 def _symbols(run: str) -> int:
