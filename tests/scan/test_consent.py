@@ -78,13 +78,23 @@ def test_one_question_shows_every_command_and_lets_a_person_pick():
     child.sendline("1, 3")
     code, output = finish(child)
     assert (code, len(first.pids), second.pids, len(third.pids)) == (3, 1, [], 1)
-    assert "0 of 2 servers done" in output and "you chose not to run it" in output
+    assert "you chose not to run it" in output
 
     child = terminal("scan", path)
     child.expect_exact("Run this server?")
     assert "first" not in child.before
     child.sendline("")
     assert (finish(child)[0], len(first.pids), second.pids) == (3, 2, [])
+
+
+def test_progress_names_the_server_that_is_still_awaited():
+    # The line is redrawn on a timer, so the slow server starts only once the line has been seen.
+    wait = 'until [ -e go ]; do sleep 0.05; done; exec "$@"'
+    slow = {"command": "sh", "args": ["-c", wait, "sh", *Scripted(tools=[tool("a")]).argv]}
+    child = terminal("scan", "--yes", config(quick=Scripted(tools=[tool("b")]), slow=slow))
+    child.expect_exact("1 of 2 servers done; waiting for slow")
+    Path("go").touch()
+    assert finish(child)[0] == 0
 
 
 def test_env_reaches_the_commands_of_a_config_and_its_variables():
