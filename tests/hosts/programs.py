@@ -117,14 +117,11 @@ class Codex(Host):
 
     def open(self):
         """Codex asks before it runs a new hook, and starts a session only with the first prompt."""
-        super().open()
+        # The prompt is an argument, because on a busy machine Codex can miss the Enter after a typed one.
+        self.box.open_terminal([*self.argv, "Hello"], self.environment)
         self.box.wait_for_screen("Trust all and continue")
         self.box.tmux("send-keys", "Down")
         self.box.wait_for_screen("\u203a 2. Trust all")
-        self.box.tmux("send-keys", "Enter")
-        self.box.wait_for_screen("mock default")
-        self.box.tmux("send-keys", "Hello")
-        self.box.wait_for_screen("Hello")
         self.box.tmux("send-keys", "Enter")
 
     def headless(self, prompt):
