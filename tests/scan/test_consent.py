@@ -87,14 +87,17 @@ def test_one_question_shows_every_command_and_lets_a_person_pick():
     assert (finish(child)[0], len(first.pids), second.pids) == (3, 2, [])
 
 
-def test_progress_names_the_server_that_is_still_awaited():
+def test_progress_counts_the_chosen_servers_and_names_the_one_awaited():
     # The line is redrawn on a timer, so the slow server starts only once the line has been seen.
     wait = 'until [ -e go ]; do sleep 0.05; done; exec "$@"'
     slow = {"command": "sh", "args": ["-c", wait, "sh", *Scripted(tools=[tool("a")]).argv]}
-    child = terminal("scan", "--yes", config(quick=Scripted(tools=[tool("b")]), slow=slow))
+    child = terminal("scan", config(quick=Scripted(tools=[tool("b")]), slow=slow, declined=Scripted()))
+    child.expect_exact("Run these 3 servers?")
+    child.sendline("1 2")
     child.expect_exact("1 of 2 servers done; waiting for slow")
     Path("go").touch()
-    assert finish(child)[0] == 0
+    code, output = finish(child)
+    assert code == 3 and "2 checked, 1 not checked" in output
 
 
 def test_env_reaches_the_commands_of_a_config_and_its_variables():
