@@ -9,8 +9,8 @@ from facevalue._base.characters import OTHER_UNDRAWN, UNDRAWN
 from facevalue._base.errors import Unreadable
 from facevalue._enforce.exchange import Exchange, ToHost
 from facevalue._hosts.machine import Machine
-from facevalue._hosts.reading import read_config
-from facevalue._hosts.variables import Resolver
+from facevalue._hosts.reading.configs import read_config
+from facevalue._hosts.reading.variables import Resolver
 from facevalue._policy.approval import Approval
 from facevalue._policy.options import Mode, Options
 from facevalue._policy.review import Review

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from facevalue._app import hook, trusting
-from facevalue._hosts.hosts import HOSTS
+from facevalue._hosts.known.catalog import HOSTS
 
 from support import FACEVALUE, HI, invoke, run, tool
 from support.files import put

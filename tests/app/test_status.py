@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from facevalue._app import hook as program
-from facevalue._hosts.launcher import launcher
+from facevalue._hosts.reading.launcher import launcher
 from facevalue._store.lock import read_lock
 from facevalue._store.personal import user_lock
 

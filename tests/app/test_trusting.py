@@ -10,7 +10,7 @@ import pytest
 
 from facevalue._app.instructions import approvals_for
 from facevalue._app.trusting import files_here, is_left_unwrapped, offer_for
-from facevalue._hosts.reading import survey
+from facevalue._hosts.reading.configs import survey
 from facevalue._store.trust import Trust, trust_file
 
 from support import HI, RELEASED, invoke

@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from facevalue._cli.commands import cli
-from facevalue._hosts.entry import gap_in
-from facevalue._hosts.reading import read_config, survey
+from facevalue._hosts.reading.configs import read_config, survey
+from facevalue._hosts.reading.entry import gap_in
 from facevalue._policy.options import Mode, Options
 
 

@@ -11,12 +11,12 @@ import pytest
 from real_hosts.sandbox import WORK, lacking
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts import hook
-from facevalue._hosts.claude_code import CLAUDE_CODE
-from facevalue._hosts.codex import CODEX
-from facevalue._hosts.copilot import COPILOT_CLI
-from facevalue._hosts.gemini_cli import GEMINI_CLI
-from facevalue._hosts.hosts import HOSTS
+from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.known.claude_code import CLAUDE_CODE
+from facevalue._hosts.known.codex import CODEX
+from facevalue._hosts.known.copilot import COPILOT_CLI
+from facevalue._hosts.known.gemini_cli import GEMINI_CLI
 from facevalue._hosts.machine import Machine
 from facevalue._hosts.syntax import JsonDocument, at
 from facevalue._store.files import decode

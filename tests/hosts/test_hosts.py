@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._hosts.discovery import discover
-from facevalue._hosts.hosts import HOSTS, UNKNOWN
+from facevalue._hosts.known.catalog import HOSTS, UNKNOWN
 from facevalue._hosts.machine import Machine
-from facevalue._hosts.reading import read_config
+from facevalue._hosts.reading.configs import read_config
+from facevalue._hosts.reading.discovery import discover
 from facevalue._protocol.endpoint import Local, Remote
 from facevalue._protocol.kinds import kinds_in
 

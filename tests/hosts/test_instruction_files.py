@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._hosts.hosts import HOSTS, host_with_id
-from facevalue._hosts.instruction_files import Places
+from facevalue._hosts.known.catalog import HOSTS, host_with_id
+from facevalue._hosts.reading.instruction_files import Places
 
 from support import HI
 

@@ -6,12 +6,12 @@ from pathlib import PureWindowsPath
 
 import pytest
 
-from facevalue._hosts.entry import gap_in
-from facevalue._hosts.gemini_cli import is_enabled_in
-from facevalue._hosts.hosts import host_with_id
-from facevalue._hosts.instruction_files import Places
+from facevalue._hosts.known.catalog import host_with_id
+from facevalue._hosts.known.gemini_cli import is_enabled_in
 from facevalue._hosts.machine import Machine
-from facevalue._hosts.reading import survey
+from facevalue._hosts.reading.configs import survey
+from facevalue._hosts.reading.entry import gap_in
+from facevalue._hosts.reading.instruction_files import Places
 
 ROOT = "${CLAUDE_PLUGIN_ROOT}"
 

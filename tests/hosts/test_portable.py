@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._hosts.reading import read_config
+from facevalue._hosts.reading.configs import read_config
 
 NOTES = {"mcpServers": {"notes": {"command": "npx", "args": ["notes"]}}}
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._hosts.entry import gap_in
-from facevalue._hosts.launcher import launcher
-from facevalue._hosts.reading import read_config
+from facevalue._hosts.reading.configs import read_config
+from facevalue._hosts.reading.entry import gap_in
+from facevalue._hosts.reading.launcher import launcher
 from facevalue._protocol.endpoint import Local
 from facevalue._store.shell import command_line
 
@@ -269,8 +269,8 @@ def test_a_survey_imports_nothing_heavy(save, protect):
     save(".mcp.json", config(notes=NOTES, search={"type": "http", "url": URL}))
     protect("--name", "notes")
     code = (
-        "import sys; from facevalue._hosts import entry, reading\n"
-        "assert [bool(entry.gap_in(e)) for e in reading.survey().entries] == [False, True]\n"
+        "import sys; XX"
+        "assert [bool(entry.gap_in(e)) for e in configs.survey().entries] == [False, True]\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

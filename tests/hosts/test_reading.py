@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts.reading import NotAConfig, read_config
+from facevalue._hosts.reading.configs import NotAConfig, read_config
 from facevalue._policy.options import Mode, Options
 from facevalue._protocol.endpoint import Local, Remote
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from facevalue._hosts.reading import read_config
+from facevalue._hosts.reading.configs import read_config
 
 URL = "https://x.example/mcp"
 LOCAL = {"command": "npx", "args": ["notes"], "env": {"KEY": "value"}}

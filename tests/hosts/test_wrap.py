@@ -10,11 +10,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from facevalue._hosts import hook, wrapping
-from facevalue._hosts.gemini_cli import GEMINI_CLI
-from facevalue._hosts.launcher import launcher
+from facevalue._hosts.editing import wrapping
+from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.known.gemini_cli import GEMINI_CLI
 from facevalue._hosts.machine import Machine
-from facevalue._hosts.reading import read_config
+from facevalue._hosts.reading.configs import read_config
+from facevalue._hosts.reading.launcher import launcher
 from facevalue._policy.options import Mode, Options
 from facevalue._store.files import private_folder
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from peers.programs import entry, execute, output_of
 from ruamel.yaml import YAML
 
-from facevalue._hosts.hosts import HOSTS
+from facevalue._hosts.known.catalog import HOSTS
 
 from support import ROOT, invoke, peer, tags, tool, write_json
 from support.servers import Scripted

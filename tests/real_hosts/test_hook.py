@@ -8,7 +8,7 @@ import pytest
 from real_hosts.programs import HOSTS, MARKET_URL
 from real_hosts.sandbox import TIMEOUT
 
-from facevalue._hosts.claude_code import CLAUDE_CODE
+from facevalue._hosts.known.claude_code import CLAUDE_CODE
 
 from support import HI, ROOT, tool
 from support.servers import eventually

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from real_hosts.programs import HOSTS
 
-from facevalue._hosts.hosts import HOSTS as KNOWN
-from facevalue._hosts.instruction_files import Places
+from facevalue._hosts.known.catalog import HOSTS as KNOWN
 from facevalue._hosts.machine import Machine, on_system
+from facevalue._hosts.reading.instruction_files import Places
 
 from support import HI, tool
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
-    from facevalue._hosts.host import Host
+    from facevalue._hosts.known.host import Host
 
 # A host lets the prompt go if its hook takes 30 seconds. With no host, nothing is held by giving up.
 _PATIENCE_SECONDS, _PATIENCE_WITH_NO_HOST = 20, 3
@@ -132,7 +132,7 @@ def _files(loaded: list[Any]) -> object:
 
 
 def _host(host_id: str | None) -> Host | None:
-    from facevalue._hosts.hosts import host_with_id
+    from facevalue._hosts.known.catalog import host_with_id
 
     return host_with_id(host_id) if host_id else None
 

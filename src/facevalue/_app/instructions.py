@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from facevalue._hosts.instruction_files import Places
+from facevalue._hosts.reading.instruction_files import Places
 from facevalue._policy.approval import Approval
 from facevalue._policy.snapshot import FileSnapshot, Snapshot
 from facevalue._policy.verdict import judge

@@ -23,15 +23,15 @@ from facevalue._app.instructions import (
 from facevalue._app.trusting import File, Loaded, files_here, is_excused, is_left_unwrapped, loaded_by
 from facevalue._base.errors import FacevalueError, Problem, Unreadable, UnusableLock
 from facevalue._base.reveal import Escaped, counted, names_of
-from facevalue._hosts import hook
-from facevalue._hosts.discovery import discover, origin_of
-from facevalue._hosts.entry import Entry, Gap, gap_in
-from facevalue._hosts.host import Host
-from facevalue._hosts.hosts import HOSTS
-from facevalue._hosts.instruction_files import Places
+from facevalue._hosts.editing.namesakes import Names, lock_of
+from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine
-from facevalue._hosts.namesakes import Names, lock_of
-from facevalue._hosts.reading import Survey, applies_here, survey
+from facevalue._hosts.reading.configs import Survey, applies_here, survey
+from facevalue._hosts.reading.discovery import discover, origin_of
+from facevalue._hosts.reading.entry import Entry, Gap, gap_in
+from facevalue._hosts.reading.instruction_files import Places
 from facevalue._policy.approval import Approval
 from facevalue._protocol.kinds import Item
 from facevalue._store import personal, waiting

@@ -21,11 +21,11 @@ from facevalue._app.trusting import File, excuse, is_excused, offer_for, refuse_
 from facevalue._app.wrap import carry_out, plan_wrap
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, names_of, reveal
-from facevalue._hosts.entry import Entry
-from facevalue._hosts.instruction_files import Places
-from facevalue._hosts.launcher import can_start, is_bare, is_tracked, repository_for
+from facevalue._hosts.editing.namesakes import Names, lock_of
 from facevalue._hosts.machine import repository_of, short_path
-from facevalue._hosts.namesakes import Names, lock_of
+from facevalue._hosts.reading.entry import Entry
+from facevalue._hosts.reading.instruction_files import Places
+from facevalue._hosts.reading.launcher import can_start, is_bare, is_tracked, repository_for
 from facevalue._policy.approval import Approval
 from facevalue._policy.comparison import compare
 from facevalue._policy.options import Mode, Options

@@ -13,8 +13,8 @@ from facevalue._app.queue import Queue
 from facevalue._app.trusting import TrustOffer, offer_for
 from facevalue._base.errors import FacevalueError, Unreadable, UnusableLock
 from facevalue._base.reveal import Escaped, names_of, reveal
-from facevalue._hosts import hook
-from facevalue._hosts.host import Host
+from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine, repository_of, short_path
 from facevalue._store.files import private_folder
 from facevalue._store.state import digest

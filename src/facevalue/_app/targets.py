@@ -18,8 +18,8 @@ from facevalue._store.files import decode, read_bounded, read_file
 from facevalue._store.saved import is_saved
 
 if TYPE_CHECKING:
-    from facevalue._hosts.entry import Entry
     from facevalue._hosts.machine import Machine
+    from facevalue._hosts.reading.entry import Entry
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +89,7 @@ def find_targets(wanted: Wanted, *, to_approve: bool = False) -> list[Target]:
 
 def _as_in_lock(targets: list[Target], wanted: Wanted, lock: str, to_approve: bool) -> list[Target]:
     """Give each entry's target the name that its approval has in the lock, or is about to have."""
-    from facevalue._hosts.namesakes import Names
+    from facevalue._hosts.editing.namesakes import Names
     from facevalue._store.lock import read_lock
 
     entries = [target.entry for target in targets if target.entry]
@@ -178,7 +178,7 @@ def _targets_in_text(path: Path, text: str, env: Pairs) -> list[Target]:
         problem = f"{problem}. If it is a skill or an instruction file, put --instructions before it"
     if not may_be_config:
         return targets or [_failure(path, str(problem))]
-    from facevalue._hosts.reading import NotAConfig, read_config
+    from facevalue._hosts.reading.configs import NotAConfig, read_config
 
     try:
         entries = read_config(path, text, machine=_machine(env))
@@ -197,7 +197,7 @@ def _targets_in_text(path: Path, text: str, env: Pairs) -> list[Target]:
 
 
 def _discovered(env: Pairs) -> Iterator[Target]:
-    from facevalue._hosts.reading import survey
+    from facevalue._hosts.reading.configs import survey
 
     found = survey(machine=_machine(env))
     yield from (target_of(entry, env) for entry in found.entries)
@@ -297,7 +297,7 @@ def classify(text: str) -> Contents:
         return Contents(snapshots, problem=problem)
     # No host has its servers under a listing's key, and the hosts take long to load.
     if isinstance(first, dict) and not all(kinds_in({key: part}) for key, part in first.items()):
-        from facevalue._hosts.shapes import server_keys
+        from facevalue._hosts.reading.shapes import server_keys
 
         if keys := server_keys(first):
             for key in keys:

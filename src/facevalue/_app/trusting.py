@@ -23,12 +23,12 @@ from facevalue._app.instructions import (
 )
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, counted, reveal
-from facevalue._hosts.entry import Entry
-from facevalue._hosts.host import Host
-from facevalue._hosts.hosts import started_by_agent
-from facevalue._hosts.instruction_files import Places, is_skill
+from facevalue._hosts.known.catalog import started_by_agent
+from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine, short_path
-from facevalue._hosts.reading import applies_here, survey
+from facevalue._hosts.reading.configs import applies_here, survey
+from facevalue._hosts.reading.entry import Entry
+from facevalue._hosts.reading.instruction_files import Places, is_skill
 from facevalue._policy.approval import Approval
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.kinds import Item

@@ -10,15 +10,15 @@ from pathlib import Path
 from facevalue._app.approving import Person
 from facevalue._base.errors import FacevalueError, Problem, Unreadable, UnusableLock
 from facevalue._base.reveal import Escaped, brief, counted, reveal
-from facevalue._hosts import hook
-from facevalue._hosts.discovery import configs_in, discover, origin_of
-from facevalue._hosts.entry import Entry
-from facevalue._hosts.host import Host
-from facevalue._hosts.hosts import HOSTS
-from facevalue._hosts.launcher import can_start, is_bare, is_tracked, repository_for
+from facevalue._hosts.editing.plans import NotSaved, Plan, Wrapping, edited_configs, plan, save
+from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine, names_in, short_path
-from facevalue._hosts.plans import NotSaved, Plan, Wrapping, edited_configs, plan, save
-from facevalue._hosts.reading import each_once, survey
+from facevalue._hosts.reading.configs import each_once, survey
+from facevalue._hosts.reading.discovery import configs_in, discover, origin_of
+from facevalue._hosts.reading.entry import Entry
+from facevalue._hosts.reading.launcher import can_start, is_bare, is_tracked, repository_for
 from facevalue._policy.options import Options
 from facevalue._store.lock import read_lock
 from facevalue._store.shell import command_line

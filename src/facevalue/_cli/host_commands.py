@@ -18,11 +18,11 @@ from facevalue._cli.consent import has_terminal
 from facevalue._cli.output import complain, heading
 from facevalue._cli.prompts import Terminal
 from facevalue._cli.status import report
-from facevalue._hosts.discovery import discover
-from facevalue._hosts.entry import Entry, fault_in
+from facevalue._hosts.editing.plans import Plan
 from facevalue._hosts.machine import short_path
-from facevalue._hosts.plans import Plan
-from facevalue._hosts.reading import read_config
+from facevalue._hosts.reading.configs import read_config
+from facevalue._hosts.reading.discovery import discover
+from facevalue._hosts.reading.entry import Entry, fault_in
 from facevalue._policy.options import FLAGS, TRANSPORTS, BadFlags, Mode, Options, ProxyFlags, parse
 from facevalue._reports.terminal import styled
 from facevalue._secrets.secrets import show

@@ -11,7 +11,7 @@ from facevalue._app import hook, inventory
 from facevalue._app.inventory import ONE_COMMAND, Inventory, Server
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, names_of, to_json
 from facevalue._cli.output import complain, echo_lines, heading, shown
-from facevalue._hosts.hosts import HOSTS
+from facevalue._hosts.known.catalog import HOSTS
 from facevalue._reports.terminal import paragraph, styled, terminal_width
 from facevalue._store.shell import command_line
 

@@ -108,7 +108,7 @@ def _digest(item: Item) -> str:
 class Claim(NamedTuple):
     """Whose approval one name in a lock is."""
 
-    # Digests of what the server runs, and of where each of its entries stands. `_hosts.namesakes` makes them.
+    # Digests of what the server runs, and of where each of its entries stands.
     server: str
     places: list[str]
     # "inherited" if the name was in the lock before there was a claim, so that it may hold several servers'

@@ -9,8 +9,8 @@ from typing import Any
 
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import brief, reveal
-from facevalue._hosts.host import EACH_ITEM, EACH_PROJECT, EntryProblem, Format, Host, Keys, Transport
-from facevalue._hosts.hosts import ANY_FORMAT, HOSTS, UNKNOWN
+from facevalue._hosts.known.catalog import ANY_FORMAT, HOSTS, UNKNOWN
+from facevalue._hosts.known.host import EACH_ITEM, EACH_PROJECT, EntryProblem, Format, Host, Keys, Transport
 from facevalue._hosts.syntax import Route, at
 from facevalue._protocol.endpoint import Endpoint, Local, Pairs, Remote, is_url
 

@@ -10,10 +10,10 @@ from pathlib import Path, PurePath
 
 from facevalue._base.errors import Problem, Unreadable
 from facevalue._base.reveal import reveal
-from facevalue._hosts.host import USUAL_OAUTH, EntryProblem, Format, Hook, Host, Plugin, oauth_keys
+from facevalue._hosts.known.host import USUAL_OAUTH, EntryProblem, Format, Hook, Host, Plugin, oauth_keys
 from facevalue._hosts.machine import Machine, short_path, strings_in, system_folders, table_in, under
+from facevalue._hosts.reading.variables import Resolver
 from facevalue._hosts.syntax import Route, at
-from facevalue._hosts.variables import Resolver
 
 _HOMES = ("~/.gemini", "$GEMINI_CLI_HOME/.gemini")
 _FOLDERS = (*_HOMES, "<project>/.gemini")

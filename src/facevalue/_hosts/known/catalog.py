@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from facevalue._hosts.claude_code import CLAUDE_CODE, NEVER_SENT
-from facevalue._hosts.codex import CODEX
-from facevalue._hosts.copilot import COPILOT_CLI, VS_CODE, VS_CODE_FOLDERS
-from facevalue._hosts.gemini_cli import GEMINI_CLI, QWEN_CODE
-from facevalue._hosts.host import Format, Host, oauth_keys
+from facevalue._hosts.known.claude_code import CLAUDE_CODE, NEVER_SENT
+from facevalue._hosts.known.codex import CODEX
+from facevalue._hosts.known.copilot import COPILOT_CLI, VS_CODE, VS_CODE_FOLDERS
+from facevalue._hosts.known.gemini_cli import GEMINI_CLI, QWEN_CODE
+from facevalue._hosts.known.host import Format, Host, oauth_keys
+from facevalue._hosts.known.opencode import OPENCODE
 from facevalue._hosts.machine import under
-from facevalue._hosts.opencode import OPENCODE
 
 _CLAUDE_DESKTOP = ("<app>/Claude", "windows:$LOCALAPPDATA/Packages/Claude_*/LocalCache/Roaming/Claude")
 _DEVIN = ("linux,macos:<config>/devin", "windows:<app>/devin", "<project>/.devin")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from facevalue._hosts.host import Format, Hook, Host, oauth_keys
+from facevalue._hosts.known.host import Format, Hook, Host, oauth_keys
 from facevalue._hosts.machine import Machine, system_folders, table_in, under
 from facevalue._hosts.syntax import at
 

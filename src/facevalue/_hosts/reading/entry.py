@@ -7,8 +7,14 @@ from typing import NamedTuple
 
 from facevalue._base.errors import Problem
 from facevalue._base.reveal import Escaped, brief, reveal
-from facevalue._hosts.launcher import STEER_PYTHON, can_start, is_bare, is_projects_own, predates_policies
 from facevalue._hosts.machine import short_path
+from facevalue._hosts.reading.launcher import (
+    STEER_PYTHON,
+    can_start,
+    is_bare,
+    is_projects_own,
+    predates_policies,
+)
 from facevalue._policy.options import Options
 from facevalue._protocol.endpoint import Endpoint, Local
 from facevalue._store import policy_file

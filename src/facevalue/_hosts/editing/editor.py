@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts.host import EntryProblem
+from facevalue._hosts.known.host import EntryProblem
 from facevalue._hosts.syntax import Document, Number, Route, at, list_at, table_at
 from facevalue._protocol.positions import Span
 

@@ -16,12 +16,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from facevalue._base.errors import Problem, Unreadable
-from facevalue._hosts.editing import Editor, keys_of, with_member, without_member
-from facevalue._hosts.host import Hook, Host
-from facevalue._hosts.hosts import HOSTS
-from facevalue._hosts.launcher import can_start, is_bare, launcher
+from facevalue._hosts.editing.editor import Editor, keys_of, with_member, without_member
+from facevalue._hosts.editing.plans import back_up, write_config
+from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.known.host import Hook, Host
 from facevalue._hosts.machine import Machine
-from facevalue._hosts.plans import back_up, write_config
+from facevalue._hosts.reading.launcher import can_start, is_bare, launcher
 from facevalue._hosts.syntax import JsonDocument, Route, at, list_at
 from facevalue._protocol.endpoint import Local
 from facevalue._store import git

@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts import shapes
-from facevalue._hosts.host import Format, Host, Plugin
-from facevalue._hosts.hosts import HOSTS
+from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.known.host import Format, Host, Plugin
+from facevalue._hosts.known.plugins import as_read_in, server_files
 from facevalue._hosts.machine import PROJECT_FOLDERS, Machine, matching, on_system, table_in
-from facevalue._hosts.plugins import as_read_in, server_files
-from facevalue._hosts.shapes import Fields
+from facevalue._hosts.reading import shapes
+from facevalue._hosts.reading.shapes import Fields
 from facevalue._hosts.syntax import front_matter_has_servers, table_at
 from facevalue._store.files import decode, read_file
 

@@ -9,11 +9,11 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from facevalue._base.reveal import brief
-from facevalue._hosts import shapes
-from facevalue._hosts.host import EntryProblem, Format
-from facevalue._hosts.shapes import Fields
+from facevalue._hosts.known.host import EntryProblem, Format
+from facevalue._hosts.reading import shapes
+from facevalue._hosts.reading.shapes import Fields
+from facevalue._hosts.reading.variables import Resolver, pattern_of, reference
 from facevalue._hosts.syntax import Number, at
-from facevalue._hosts.variables import Resolver, pattern_of, reference
 from facevalue._policy.options import ProxyFlags
 from facevalue._protocol.endpoint import OAUTH_VARIABLES, PLACEHOLDER, Local, OAuth, Remote, is_url
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from facevalue._base.errors import Problem
 from facevalue._base.reveal import Escaped, reveal
-from facevalue._hosts.host import (
+from facevalue._hosts.known.host import (
     EACH_ITEM,
     EACH_PROJECT,
     Format,
@@ -22,8 +22,8 @@ from facevalue._hosts.host import (
     oauth_keys,
     powershell_command,
 )
+from facevalue._hosts.known.plugins import from_marketplaces
 from facevalue._hosts.machine import Machine, read_settings, short_path, system_folders, table_in, under
-from facevalue._hosts.plugins import from_marketplaces
 from facevalue._hosts.syntax import Route, at, list_at, table_at
 from facevalue._protocol.endpoint import Endpoint, Local
 from facevalue._store.git import main_checkout

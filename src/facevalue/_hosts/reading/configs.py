@@ -10,15 +10,15 @@ from typing import Any
 
 from facevalue._base.errors import FacevalueError, Problem, Unreadable
 from facevalue._base.reveal import Escaped, reveal
-from facevalue._hosts import remote_fields, shapes
-from facevalue._hosts.discovery import Layers, Origin, discover, origin_of, plugin_files
-from facevalue._hosts.entry import Entry
-from facevalue._hosts.host import EntryProblem, Format, Host, Plugin
-from facevalue._hosts.launcher import ProxyLine, launcher, proxy_line, would_not_start
+from facevalue._hosts.known.host import EntryProblem, Format, Host, Plugin
 from facevalue._hosts.machine import Machine, short_path, table_in
-from facevalue._hosts.shapes import Fields, Slot
+from facevalue._hosts.reading import remote_fields, shapes
+from facevalue._hosts.reading.discovery import Layers, Origin, discover, origin_of, plugin_files
+from facevalue._hosts.reading.entry import Entry
+from facevalue._hosts.reading.launcher import ProxyLine, launcher, proxy_line, would_not_start
+from facevalue._hosts.reading.shapes import Fields, Slot
+from facevalue._hosts.reading.variables import Resolver
 from facevalue._hosts.syntax import Document, at, front_matter_has_servers, parse
-from facevalue._hosts.variables import Resolver
 from facevalue._policy.options import BadFlags, Mode, Options, server_environment
 from facevalue._protocol.endpoint import OAUTH_VARIABLES, PLACEHOLDER, Endpoint, Local, OAuth, Remote
 from facevalue._store.files import decode, read_file

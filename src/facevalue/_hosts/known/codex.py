@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from facevalue._base.errors import Problem
-from facevalue._hosts.host import (
+from facevalue._hosts.known.host import (
     Format,
     Hook,
     Host,

@@ -14,8 +14,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from facevalue._hosts.entry import Entry
 from facevalue._hosts.machine import names_in
+from facevalue._hosts.reading.entry import Entry
 from facevalue._policy.approval import Approval
 from facevalue._protocol.endpoint import Endpoint, Local
 from facevalue._store.git import main_checkout

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts.host import EACH_ITEM, MANIFEST_FOLDERS, Host, Plugin
+from facevalue._hosts.known.host import EACH_ITEM, MANIFEST_FOLDERS, Host, Plugin
 from facevalue._hosts.machine import Machine, matching, read_settings, table_in
 from facevalue._hosts.syntax import Route, at, list_at
 from facevalue._protocol.endpoint import is_url

@@ -14,12 +14,21 @@ from pathlib import Path
 
 from facevalue._base.errors import FacevalueError, Problem, Unreadable
 from facevalue._base.reveal import Escaped, brief, reveal
-from facevalue._hosts import shapes, wrapping
-from facevalue._hosts.discovery import plugin_files
-from facevalue._hosts.editing import Editor, unusual, with_member, without_member
-from facevalue._hosts.entry import Entry
-from facevalue._hosts.host import EntryProblem, Format, Host
-from facevalue._hosts.launcher import (
+from facevalue._hosts.editing import wrapping
+from facevalue._hosts.editing.editor import Editor, unusual, with_member, without_member
+from facevalue._hosts.known.host import EntryProblem, Format, Host
+from facevalue._hosts.machine import Machine, matching
+from facevalue._hosts.reading import shapes
+from facevalue._hosts.reading.configs import (
+    PLUGIN_VARIABLE,
+    entries_of,
+    is_for_stand_ins,
+    open_config,
+    plugins_entry,
+)
+from facevalue._hosts.reading.discovery import plugin_files
+from facevalue._hosts.reading.entry import Entry
+from facevalue._hosts.reading.launcher import (
     STEER_PROXY,
     STEER_PYTHON,
     can_start,
@@ -28,11 +37,9 @@ from facevalue._hosts.launcher import (
     launcher,
     repository_for,
 )
-from facevalue._hosts.machine import Machine, matching
-from facevalue._hosts.reading import PLUGIN_VARIABLE, entries_of, is_for_stand_ins, open_config, plugins_entry
-from facevalue._hosts.shapes import Fields, Slot
+from facevalue._hosts.reading.shapes import Fields, Slot
+from facevalue._hosts.reading.variables import pattern_of
 from facevalue._hosts.syntax import Document, Number, Route, at, parse
-from facevalue._hosts.variables import pattern_of
 from facevalue._policy.options import Mode, Options, words_for
 from facevalue._protocol.endpoint import Local, Remote
 from facevalue._secrets.secrets import show

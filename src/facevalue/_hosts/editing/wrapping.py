@@ -21,13 +21,13 @@ from typing import cast
 from urllib.parse import quote, unquote
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts import remote_fields, shapes
-from facevalue._hosts.editing import Editor, Source, Splice, spliced, unusual
-from facevalue._hosts.host import EntryProblem, Format
-from facevalue._hosts.launcher import STEER_PROXY, STEER_PYTHON, ProxyLine, proxy_line
-from facevalue._hosts.shapes import Fields
+from facevalue._hosts.editing.editor import Editor, Source, Splice, spliced, unusual
+from facevalue._hosts.known.host import EntryProblem, Format
+from facevalue._hosts.reading import remote_fields, shapes
+from facevalue._hosts.reading.launcher import STEER_PROXY, STEER_PYTHON, ProxyLine, proxy_line
+from facevalue._hosts.reading.shapes import Fields
+from facevalue._hosts.reading.variables import pattern_of
 from facevalue._hosts.syntax import Document, Route, at, with_value
-from facevalue._hosts.variables import pattern_of
 from facevalue._policy.options import FOR_SERVER
 from facevalue._protocol.endpoint import Local, Remote
 from facevalue._secrets.secrets import Secrets

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from facevalue._hosts.host import Format, Host, Plugin
-from facevalue._hosts.hosts import HOSTS
+from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.known.host import Format, Host, Plugin
+from facevalue._hosts.known.plugins import instruction_paths
 from facevalue._hosts.machine import NOT_SEARCHED, Machine, matching, names_in, on_system, table_in
-from facevalue._hosts.plugins import instruction_paths
 from facevalue._protocol.kinds import is_document
 
 SKILL = "SKILL.md"

@@ -11,9 +11,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from facevalue._base.errors import FacevalueError
-from facevalue._hosts.discovery import origin_of
-from facevalue._hosts.host import EntryProblem
+from facevalue._hosts.known.host import EntryProblem
 from facevalue._hosts.machine import Machine, repository_of
+from facevalue._hosts.reading.discovery import origin_of
 from facevalue._policy import options
 from facevalue._policy.options import FLAGS, BadFlags, ProxyFlags
 from facevalue._protocol.endpoint import Local

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import Escaped, brief
-from facevalue._hosts.host import EntryProblem, Format, Host, Plugin
+from facevalue._hosts.known.host import EntryProblem, Format, Host, Plugin
 from facevalue._hosts.machine import Machine
 from facevalue._protocol.endpoint import Local
 from facevalue._store.files import decode

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 
 from facevalue._base.errors import Problem
 from facevalue._base.reveal import reveal
-from facevalue._hosts.host import Format, Hook, Host, Plugin, powershell_command
+from facevalue._hosts.known.host import Format, Hook, Host, Plugin, powershell_command
+from facevalue._hosts.known.plugins import from_marketplaces
 from facevalue._hosts.machine import Machine, short_path, table_in, under
-from facevalue._hosts.plugins import from_marketplaces
 from facevalue._hosts.syntax import Route, at, list_at, table_at
 
 _HOMES = ("~/.copilot", "$COPILOT_HOME")

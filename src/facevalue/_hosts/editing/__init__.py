@@ -1,0 +1,1 @@
+"""Editing hosts' configs, so that each server runs behind the proxy."""

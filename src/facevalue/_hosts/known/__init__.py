@@ -1,0 +1,1 @@
+"""What is known of each host: where it keeps its files, and how it reads them."""

@@ -1,0 +1,1 @@
+"""Reading what hosts would load: their configs' servers, and instruction files."""
