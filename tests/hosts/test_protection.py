@@ -269,7 +269,7 @@ def test_a_survey_imports_nothing_heavy(save, protect):
     save(".mcp.json", config(notes=NOTES, search={"type": "http", "url": URL}))
     protect("--name", "notes")
     code = (
-        "import sys; XX"
+        "import sys; from facevalue._hosts.reading import configs, entry\n"
         "assert [bool(entry.gap_in(e)) for e in configs.survey().entries] == [False, True]\n"
         "print(*sys.modules)"
     )
