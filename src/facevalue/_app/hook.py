@@ -118,17 +118,19 @@ def _servers(host_id: str | None, configs: Sequence[Path] = ()) -> dict[str, Any
 
 
 def _loaded(host_id: str | None) -> object:
-    from facevalue._app.inventory import Answers, loaded_here
+    from facevalue._app.inventory import loaded_here
+    from facevalue._app.locks import Locks
 
-    return loaded_here(_host(host_id), Answers())
+    return loaded_here(_host(host_id), Locks())
 
 
 def _files(loaded: list[Any]) -> object:
-    from facevalue._app.inventory import Answers, Inventory
+    from facevalue._app.inventory import Inventory, about_files
+    from facevalue._app.locks import Locks
     from facevalue._app.trusting import Loaded
 
-    answers = Answers()
-    return Inventory(files=answers.about_files(Loaded(*each) for each in loaded), answers=answers).holding()
+    locks = Locks()
+    return Inventory(files=about_files(locks, (Loaded(*each) for each in loaded)), locks=locks).holding()
 
 
 def _host(host_id: str | None) -> Host | None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from facevalue._app import inventory
 from facevalue._app.approving import Person, tidy_lock
 from facevalue._app.instructions import is_personal
-from facevalue._app.inventory import Inventory, personal_lock, project_lock
+from facevalue._app.inventory import Inventory
+from facevalue._app.locks import personal_lock, project_lock
 from facevalue._app.queue import Queue
 from facevalue._app.trusting import TrustOffer, offer_for
 from facevalue._base.errors import FacevalueError, Unreadable, UnusableLock
@@ -48,7 +49,7 @@ def refuse_throw_away(environment: Path) -> None:
 def _offer_trust(person: Person) -> None:
     """The repository has a question of its own, since it may be a stranger's."""
     found = inventory.take()
-    if found.answers.policy.exclusive:
+    if found.locks.policy.exclusive:
         return
     repository = repository_of(Path.cwd())
     files = [file for file in found.waiting_files if file.own and file.to_trust]
@@ -61,7 +62,7 @@ def _offer_trust(person: Person) -> None:
     # To trust a home that is a repository of dotfiles would cover every download.
     if repository and is_worth_it and not Machine.current().home.is_relative_to(repository):
         offer = offer_for(repository)
-        if offer and not found.answers.trust.covers(repository) and _is_first_time(offer.words):
+        if offer and not found.locks.trust.covers(repository) and _is_first_time(offer.words):
             _ask(person, offer.words, f"Is {offer.words} yours, or your team's? Trust it", [offer])
 
 

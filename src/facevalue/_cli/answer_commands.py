@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from facevalue._app import approving, checking, queue, trusting
+from facevalue._app import approving, checking, queue, rejecting, trusting
 from facevalue._app.checking import DEFAULT_LOCK
 from facevalue._app.targets import Wanted
 from facevalue._base.reveal import brief
@@ -76,7 +76,7 @@ def reject(server: str, items: tuple[str, ...], lock: str | None, reason: str) -
     An ITEM is a name or a URI. Write tool:NAME or prompt:NAME where two kinds share a name.
     `revoke` takes a rejection back.
     """
-    for line in queue.reject(server, items, lock, reason, Terminal(Wanted())):
+    for line in rejecting.reject(server, items, lock, reason, Terminal(Wanted())):
         click.echo(line)
 
 
@@ -89,7 +89,7 @@ def revoke(server: str, items: tuple[str, ...], lock: str | None) -> None:
 
     An ITEM is a name or a URI. Write tool:NAME or prompt:NAME where two kinds share a name.
     """
-    for line in approving.revoke(server, items, lock):
+    for line in rejecting.revoke(server, items, lock):
         click.echo(line)
 
 

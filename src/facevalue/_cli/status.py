@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from facevalue._app import hook, inventory
-from facevalue._app.inventory import ONE_COMMAND, Inventory, Server
+from facevalue._app.inventory import ONE_COMMAND, Inventory
+from facevalue._app.servers import Server
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, names_of, to_json
 from facevalue._cli.output import complain, echo_lines, heading, shown
 from facevalue._hosts.known.catalog import HOSTS
@@ -71,7 +72,7 @@ def _as_json(found: Inventory) -> dict[str, object]:
         }
         for entry, state, gap, _ in found.servers
     ]
-    pinned = found.answers.pinned_names() if found.files else set()
+    pinned = inventory.pinned_names(found.locks) if found.files else set()
     files = [
         *(
             {"name": name, "changed": state == "waiting" and name in pinned, "state": state}
@@ -135,7 +136,7 @@ def _waiting(server: Server, found: Inventory) -> Escaped:
 
 
 def _files(found: Inventory) -> Iterator[Escaped]:
-    rows, pinned = [], found.answers.pinned_names() if found.waiting_files else set()
+    rows, pinned = [], inventory.pinned_names(found.locks) if found.waiting_files else set()
     for file in sorted(found.waiting_files, key=lambda file: not file.conceals):
         state = styled("changed, or not accepted by you" if file.name in pinned else "new", "yellow")
         state = styled("hides text, or cannot be checked", "red") if file.conceals else state
@@ -156,7 +157,7 @@ def _next_steps(found: Inventory) -> Iterator[Escaped]:
             advice[gap.advice].append(entry.name)
     for text, names in advice.items():
         yield from _prose(f"For {names_of(names)}: {Escaped(text.removesuffix('.'))}.")
-    policy = found.answers.policy
+    policy = found.locks.policy
     if found.code and policy.exclusive:
         yield from _prose(f"Only your organisation's approvals count here; {policy.advice}.")
     commands = list(_commands(found))
@@ -168,7 +169,7 @@ def _next_steps(found: Inventory) -> Iterator[Escaped]:
 
 
 def _commands(found: Inventory) -> Iterator[Escaped]:
-    if found.answers.is_personal:
+    if found.locks.is_personal:
         yield from [ONE_COMMAND] if found.waits or found.unchecked else []
         return
     # These configs may be ones that no host here would find, so the commands name them.
@@ -182,7 +183,7 @@ def _commands(found: Inventory) -> Iterator[Escaped]:
 
 
 def _notes(found: Inventory) -> Iterator[Escaped]:
-    notes = inventory.hook_notes(found) if found.answers.is_personal else []
+    notes = inventory.hook_notes(found) if found.locks.is_personal else []
     if found.elsewhere:
         items = counted(sum(change.actions.total() for change in found.elsewhere.values()), "item")
         notes.append(f"`{ONE_COMMAND}` has {items} from servers in other configs")
