@@ -12,7 +12,7 @@ from real_hosts.sandbox import WORK, lacking
 
 from facevalue._base.errors import Unreadable
 from facevalue._hosts.hooks import install as hook
-from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.hooks.definitions import HOOKS
 from facevalue._hosts.known.claude_code import CLAUDE_CODE
 from facevalue._hosts.known.codex import CODEX
 from facevalue._hosts.known.copilot import COPILOT_CLI
@@ -27,7 +27,7 @@ POWERSHELL = WORK / "powershell/bin/pwsh"
 EVENT = "UserPromptSubmit"
 OURS = {"type": "command", "command": "/opt/bin/facevalue status --hook --host codex"}
 OLD = {"type": "command", "command": "/opt/bin/facevalue status --hook"}
-WITH_HOOKS = [host for host in HOSTS if host.hook]
+WITH_HOOKS = [each.host for each in HOOKS.values()]
 THEIRS = {"type": "command", "command": "echo facevalue status"}
 BUSY = {"model": "x", "hooks": {"Stop": [], EVENT: [{"matcher": "startup", "hooks": [THEIRS]}]}}
 

@@ -8,7 +8,7 @@ import pytest
 from real_hosts.programs import HOSTS, MARKET_URL
 from real_hosts.sandbox import TIMEOUT
 
-from facevalue._hosts.known.claude_code import CLAUDE_CODE
+from facevalue._hosts.hooks.definitions import HOOKS
 
 from support import HI, ROOT, tool
 from support.servers import eventually
@@ -195,7 +195,7 @@ def test_claude_code_runs_the_hook_as_it_is_written_on_windows(box):
     host, program = HOSTS["claude"](box), box.home / "Ren\u00e9e O'Hara/facevalue"
     program.parent.mkdir()
     program.symlink_to(shutil.which("facevalue", path=box.environment["PATH"]))
-    handler = CLAUDE_CODE.hook.handler([str(program), "status", "--hook", "--host", "claude-code"], True)
+    handler = HOOKS["claude-code"].handler([str(program), "status", "--hook", "--host", "claude-code"], True)
     box.write(".claude/settings.json", {"hooks": {"UserPromptSubmit": [{"hooks": [handler]}]}})
     edit_rules(host, "Say mango.")
     assert "args" in handler

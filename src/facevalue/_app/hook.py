@@ -53,7 +53,9 @@ def run(host_id: str | None = None, configs: Sequence[Path] = ()) -> None:
     message, hold = said[0]
     if message:
         message = f"facevalue held this prompt: {message}" if hold else f"facevalue: {message}"
-        hook = host.hook if (host := _host(host_id)) else None
+        from facevalue._hosts.hooks.definitions import HOOKS
+
+        hook = HOOKS.get(host_id or "")
         reply = hook.reply(message, hold=hold) if hook else json.dumps({"systemMessage": message})
         # Unbuffered, because a closed pipe would otherwise fail again as Python exits.
         with contextlib.suppress(OSError):

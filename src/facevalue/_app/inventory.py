@@ -26,6 +26,7 @@ from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, counted, names_of
 from facevalue._hosts.editing.namesakes import lock_of
 from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.hooks.definitions import HOOKS
 from facevalue._hosts.known.catalog import HOSTS
 from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine
@@ -194,7 +195,7 @@ def hook_notes(found: Inventory) -> list[Escaped]:
         for host in HOSTS
         if host.name in with_servers or (host.homes and os.path.isdir(host.home(machine)))
     )
-    if found.files and (names := [host.name for host in used if not host.hook]):
+    if found.files and (names := [host.name for host in used if host.id not in HOOKS]):
         notes.append(
             f"in {names_of(names)}, no hook can hold a prompt, so instruction files are only reported"
         )

@@ -15,6 +15,7 @@ from facevalue._app.trusting import TrustOffer, offer_for
 from facevalue._base.errors import FacevalueError, Unreadable, UnusableLock
 from facevalue._base.reveal import Escaped, names_of, reveal
 from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.hooks.definitions import HOOKS
 from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine, repository_of, short_path
 from facevalue._store.files import private_folder
@@ -94,9 +95,7 @@ def _add_hooks(person: Person) -> None:
         try:
             if edit := hook.adding(host, machine):
                 hook.save(edit)
-                asks = Escaped(
-                    " Its host will ask you to trust it." if host.hook and host.hook.needs_trust else ""
-                )
+                asks = Escaped(" Its host will ask you to trust it." if HOOKS[host.id].needs_trust else "")
                 person.say(f"Added the hook to {shown}.{asks}")
         except Unreadable as error:
             person.warn(f"Skipped {shown}: {error}.")

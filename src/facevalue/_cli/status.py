@@ -12,7 +12,7 @@ from facevalue._app.inventory import ONE_COMMAND, Inventory
 from facevalue._app.servers import Server
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, names_of, to_json
 from facevalue._cli.output import complain, echo_lines, heading, shown
-from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.hooks.definitions import HOOKS
 from facevalue._reports.terminal import paragraph, styled, terminal_width
 from facevalue._store.shell import command_line
 
@@ -28,7 +28,7 @@ _MOST_ROWS = 20
 @click.option("--hook", "as_hook", is_flag=True, help="Print a message for a host to show, or none; exit 0.")
 @click.option(
     "--host",
-    type=click.Choice([host.id for host in HOSTS if host.hook]),
+    type=click.Choice(list(HOOKS)),
     help="With --hook: hold this host's prompt while something that it would load waits.",
 )
 @click.pass_context

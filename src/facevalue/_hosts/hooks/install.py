@@ -18,8 +18,8 @@ from pathlib import Path
 from facevalue._base.errors import Problem, Unreadable
 from facevalue._hosts.editing.editor import Editor, keys_of, with_member, without_member
 from facevalue._hosts.editing.plans import back_up, write_config
-from facevalue._hosts.known.catalog import HOSTS
-from facevalue._hosts.known.host import Hook, Host
+from facevalue._hosts.hooks.definitions import HOOKS, Hook
+from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.launcher import can_start, is_bare, launcher
 from facevalue._hosts.syntax import JsonDocument, Route, at, list_at
@@ -45,7 +45,7 @@ class HookEdit:
 
 def installable(machine: Machine) -> dict[Host, Path]:
     """The hosts that take a hook and that this user has run, each with the file that gets it."""
-    used = (host for host in HOSTS if host.hook and _has_been_run(host, machine))
+    used = (hook.host for hook in HOOKS.values() if _has_been_run(hook.host, machine))
     return {host: host.home(machine) / _hook_of(host).file for host in used}
 
 
@@ -144,7 +144,7 @@ def fault(host: Host, machine: Machine) -> Problem | None:
     """Why the host would not run our hook before a prompt in the working folder, or `None` if it would."""
     hook = _hook_of(host)
     files = (*machine.files_at(hook.managed_places), host.home(machine) / hook.file)
-    problems = [host.skips_hook(file, route, machine) for file in files for route in _working(host, file)]
+    problems = [hook.skips(file, route, machine) for file in files for route in _working(host, file)]
     if problems and all(problems):
         return problems[0]
     if problems:
@@ -155,8 +155,7 @@ def fault(host: Host, machine: Machine) -> Problem | None:
 
 
 def _hook_of(host: Host) -> Hook:
-    assert host.hook
-    return host.hook
+    return HOOKS[host.id]
 
 
 def _launcher_for(host: Host, path: Path) -> Sequence[str]:

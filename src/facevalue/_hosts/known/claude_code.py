@@ -2,35 +2,26 @@
 
 import os
 import re
-import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from facevalue._base.errors import Problem
-from facevalue._base.reveal import Escaped, reveal
 from facevalue._hosts.known.host import (
     EACH_ITEM,
     EACH_PROJECT,
     Format,
-    Hook,
     Host,
     Plugin,
-    Policy,
     oauth_keys,
-    powershell_command,
 )
 from facevalue._hosts.known.plugins import from_marketplaces
-from facevalue._hosts.machine import Machine, read_settings, short_path, system_folders, table_in, under
-from facevalue._hosts.syntax import Route, at, list_at, table_at
-from facevalue._protocol.endpoint import Endpoint, Local
+from facevalue._hosts.machine import Machine, system_folders, table_in, under
+from facevalue._hosts.syntax import at, list_at, table_at
 from facevalue._store.git import main_checkout
 
 _HOMES = ("~/.claude", "$CLAUDE_CONFIG_DIR")
 _SYSTEM = system_folders("ClaudeCode", "claude-code", "$ProgramFiles/ClaudeCode")
-_MANAGED_SETTINGS = (
+MANAGED_SETTINGS = (
     *under(_SYSTEM, "managed-settings.json", "managed-settings.d/*.json"),
     *under(_HOMES, "remote-settings.json"),
 )
@@ -73,7 +64,7 @@ class _ClaudeCode(Host):
         """Each file of settings that applies here, the weakest first."""
         project = under(["<project>/.claude"], "settings.local.json", "settings.json")
         own = [self.home(machine) / "settings.json", *reversed(list(machine.files_at(project)))]
-        return {path: table_in(path) for path in (*own, *machine.files_at(_MANAGED_SETTINGS))}
+        return {path: table_in(path) for path in (*own, *machine.files_at(MANAGED_SETTINGS))}
 
     def _state(self, key: str, machine: Machine) -> dict[str, object]:
         return table_in((machine.folder("$CLAUDE_CONFIG_DIR") or machine.home) / ".claude.json", key)
@@ -141,69 +132,6 @@ class _ClaudeCode(Host):
         moved = table_in(self.home(machine) / "settings.json").get("autoMemoryDirectory")
         yield from machine.named_in_setting(moved, machine.home)
 
-    def policy(self, plugin: Plugin | None, machine: Machine) -> Policy:
-        return _Policy(self, machine)
-
-    def skips_hook(self, file: Path, route: Route, machine: Machine) -> Problem | None:
-        managed = list(machine.files_at(_MANAGED_SETTINGS))
-        for path, settings in reversed(self.settings(machine).items()):
-            # Only an administrator can turn off an administrator's hook.
-            keys = ["disableAllHooks"] if path in managed or file not in managed else []
-            keys += ["allowManagedHooksOnly"] if path in managed and file not in managed else []
-            if key := next((key for key in keys if settings.get(key) is True), None):
-                advice = Escaped(
-                    "ask your administrator to install the hook" if path in managed else "remove that"
-                )
-                return Problem(f"{reveal(short_path(path))} sets {reveal(key)}", advice)
-        return None
-
-
-@dataclass
-class _Policy(Policy):
-    host: _ClaudeCode
-    machine: Machine
-
-    @cached_property
-    def _files(self) -> list[object]:
-        """The host obeys these lists in a user's and a project's settings too."""
-        managed = map(read_settings, self.machine.files_at(_MANAGED_SETTINGS))
-        return [*managed, *self.host.settings(self.machine).values()]
-
-    def denies(self, name: str, endpoint: Endpoint) -> bool:
-        rules = (rule for file in self._files for rule in list_at(file, ("deniedMcpServers",)))
-        return any(at(rule, ("serverName",)) == name or _matches(rule, endpoint) for rule in rules)
-
-    def allows(self, name: str, endpoint: Endpoint) -> bool:
-        lists = [at(file, ("allowedMcpServers",)) for file in self._files]
-        if not any(isinstance(rules, list) for rules in lists):
-            return True
-        rules = [rule for rules in lists for rule in list_at(rules, ())]
-        # Once any rule gives a command, or a URL, a name is not enough for a server of that kind.
-        if any(
-            at(rule, ("serverCommand" if isinstance(endpoint, Local) else "serverUrl",)) for rule in rules
-        ):
-            return any(_matches(rule, endpoint) for rule in rules)
-        return any(at(rule, ("serverName",)) == name for rule in rules)
-
-
-def _matches(rule: object, endpoint: Endpoint) -> bool:
-    if isinstance(endpoint, Local):
-        return at(rule, ("serverCommand",)) == list(endpoint.argv)
-    pattern = at(rule, ("serverUrl",))
-    if not isinstance(pattern, str):
-        return False
-    # A pattern with no path covers the whole site.
-    pattern = pattern if "/" in pattern.partition("://")[2] else f"{pattern}/*"
-    urls = (endpoint.url.lower(), f"{endpoint.url.lower()}/", endpoint.url.lower().partition("?")[0])
-    return any(fnmatchcase(url, re.sub(r"[?[]", r"[\g<0>]", pattern.lower())) for url in urls)
-
-
-def _handler(words: Sequence[str], windows: bool) -> object:
-    """On Windows the shell is Git's bash or PowerShell, which quote differently. `args` needs no shell."""
-    if windows and powershell_command(words) != " ".join(words):
-        return {"type": "command", "command": words[0], "args": list(words[1:]), "timeout": 60}
-    return {"type": "command", "command": shlex.join(words), "timeout": 60}
-
 
 CLAUDE_CODE = _ClaudeCode(
     "Claude Code",
@@ -220,7 +148,7 @@ CLAUDE_CODE = _ClaudeCode(
         replace(_FORMAT, places=("<above>/.mcp.json",), tables=(("mcpServers",), ())),
         replace(
             _FORMAT,
-            managed_places=_MANAGED_SETTINGS,
+            managed_places=MANAGED_SETTINGS,
             tables=(("managedMcpServers",),),
             instructions=(("claudeMd",),),
         ),
@@ -244,6 +172,5 @@ CLAUDE_CODE = _ClaudeCode(
         sets=("CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA"),
         variables=("${user_config.KEY}", *_FORMAT.variables),
     ),
-    hook=Hook("settings.json", "UserPromptSubmit", _handler, managed_places=_MANAGED_SETTINGS),
     agent_variables=("CLAUDECODE",),
 )

@@ -1,35 +1,27 @@
 """OpenAI's Codex."""
 
-import hashlib
-import json
 import re
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from facevalue._base.errors import Problem
 from facevalue._hosts.known.host import (
     Format,
-    Hook,
     Host,
     Plugin,
-    Policy,
     oauth_keys,
-    powershell_command,
 )
-from facevalue._hosts.machine import Machine, read_settings, strings_in, table_in, under
-from facevalue._hosts.syntax import Route, at, table_at
-from facevalue._protocol.endpoint import Endpoint, Local
+from facevalue._hosts.machine import Machine, strings_in, table_in, under
+from facevalue._hosts.syntax import at, table_at
 
 _HOMES = ("~/.codex", "$CODEX_HOME")
-_SYSTEM = ("linux,macos:<system>/etc/codex", "windows:$ProgramData/OpenAI/Codex")
+SYSTEM = ("linux,macos:<system>/etc/codex", "windows:$ProgramData/OpenAI/Codex")
 _PROMPTS = ("instructions", "developer_instructions", "compact_prompt")
 
 _FORMAT = Format(
     # In the order of its layers, the lowest first.
     (*under(_HOMES, "config.toml"), *under(_HOMES, "*.config.toml"), "<project>/.codex/config.toml"),
-    (*under(_SYSTEM, "config.toml"), *under(_SYSTEM[:1], "managed_config.toml")),
+    (*under(SYSTEM, "config.toml"), *under(SYSTEM[:1], "managed_config.toml")),
     told_by="key",
     tables=(("mcp_servers",),),
     layered=True,
@@ -89,57 +81,6 @@ class _Codex(Host):
     def memory(self, machine: Machine) -> Iterator[Path]:
         return machine.paths_at(under(under(_HOMES, "memories"), "memory_summary.md", "MEMORY.md", "skills"))
 
-    def policy(self, plugin: Plugin | None, machine: Machine) -> Policy:
-        # Its list of servers does not apply to plugins.
-        return Policy() if plugin else _Requirements(machine)
-
-    def skips_hook(self, file: Path, route: Route, machine: Machine) -> Problem | None:
-        settings = self.settings(machine).values()
-        if any(at(each, ("features", "hooks")) is False for each in settings):
-            return Problem("its config sets features.hooks to false", "remove that")
-        if file.parent != self.home(machine):
-            return None  # An administrator's hook needs nobody's trust.
-        state = table_in(file.with_name("config.toml"), "hooks", "state")
-        position = f"{file.name}:user_prompt_submit:{route[2]}:{route[4]}"
-        digest = _trust_digest(table_in(file, *route), machine.system == "windows")
-        for each in (state[key] for key in state if key.endswith(position)):
-            if at(each, ("trusted_hash",)) == digest and at(each, ("enabled",)) is not False:
-                return None
-        return Problem("it runs a hook only once you have trusted it", "start it, and say yes when it asks")
-
-
-def _trust_digest(handler: dict[str, object], windows: bool) -> str:
-    """What Codex records when a person trusts a handler. It asks again once the command has changed."""
-    usual = {
-        "type": "command",
-        "command": (windows and handler.get("commandWindows")) or handler.get("command"),
-        "timeout": int(str(handler.get("timeout"))) if str(handler.get("timeout")).isdecimal() else 600,
-        "async": False,
-    }
-    usual |= {key: handler[key] for key in ["statusMessage"] if key in handler}
-    identity = {"event_name": "user_prompt_submit", "hooks": [usual]}
-    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
-
-
-@dataclass
-class _Requirements(Policy):
-    machine: Machine
-
-    def allows(self, name: str, endpoint: Endpoint) -> bool:
-        for file in map(read_settings, self.machine.files_at(under(_SYSTEM, "requirements.toml"))):
-            if isinstance(at(file, ("mcp_servers",)), dict):
-                identity = table_at(file, ("mcp_servers", name, "identity"))
-                if isinstance(endpoint, Local):
-                    return identity.get("command") == endpoint.argv[0]
-                return identity.get("url") == endpoint.url
-        return True
-
-
-def _handler(words: Sequence[str], windows: bool) -> object:
-    for_windows = {"commandWindows": powershell_command(words)} if windows else {}
-    return {"type": "command", "command": shlex.join(words), **for_windows}
-
 
 CODEX = _Codex(
     "Codex",
@@ -147,7 +88,7 @@ CODEX = _Codex(
     homes=_HOMES,
     instructions=(
         *under(["<project>", *_HOMES], "AGENTS.md", "AGENTS.override.md"),
-        *under(["<project>/.codex", *_HOMES, *_SYSTEM], "skills", "agents"),
+        *under(["<project>/.codex", *_HOMES, *SYSTEM], "skills", "agents"),
         *under(["<project>", "~"], ".agents/skills"),
         *under(_HOMES, "prompts"),
     ),
@@ -156,12 +97,5 @@ CODEX = _Codex(
     plugin_folders=under(_HOMES, "plugins/cache/*/*/*"),
     plugin_format=replace(_FORMAT, layered=False),
     replaces_plugins_in="config.toml",
-    hook=Hook(
-        "hooks.json",
-        "UserPromptSubmit",
-        _handler,
-        needs_trust=True,
-        managed_places=under(_SYSTEM, "hooks.json"),
-    ),
     agent_variables=("CODEX_THREAD_ID", "CODEX_SANDBOX"),
 )

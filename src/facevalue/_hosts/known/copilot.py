@@ -1,21 +1,17 @@
 """GitHub Copilot, on the command line and in VS Code."""
 
 import glob
-import json
 import os
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from facevalue._base.errors import Problem
-from facevalue._base.reveal import reveal
-from facevalue._hosts.known.host import Format, Hook, Host, Plugin, powershell_command
+from facevalue._hosts.known.host import Format, Host, Plugin
 from facevalue._hosts.known.plugins import from_marketplaces
-from facevalue._hosts.machine import Machine, short_path, table_in, under
-from facevalue._hosts.syntax import Route, at, list_at, table_at
+from facevalue._hosts.machine import Machine, table_in, under
+from facevalue._hosts.syntax import at, list_at, table_at
 
 _HOMES = ("~/.copilot", "$COPILOT_HOME")
 _FORMAT = Format(
@@ -64,22 +60,6 @@ class _CopilotCli(Host):
         for settings in self.settings(machine).values():
             yield from machine.named_in_setting(settings.get("skillDirectories"), machine.cwd)
 
-    def skips_hook(self, file: Path, route: Route, machine: Machine) -> Problem | None:
-        for path, settings in self.settings(machine).items():
-            if settings.get("disableAllHooks") is True:
-                return Problem(f"{reveal(short_path(path))} sets disableAllHooks", "remove that")
-        return None
-
-
-def _hook_file(words: Sequence[str], windows: bool) -> str:
-    handler = {
-        "type": "command",
-        "bash": shlex.join(words),
-        "powershell": powershell_command(words),
-        "timeoutSec": 60,
-    }
-    return json.dumps({"version": 1, "hooks": {"userPromptSubmitted": [handler]}}, indent=2) + "\n"
-
 
 COPILOT_CLI = _CopilotCli(
     "Copilot CLI",
@@ -97,13 +77,6 @@ COPILOT_CLI = _CopilotCli(
     instructions=_INSTRUCTIONS,
     plugin_folders=under(_HOMES, "installed-plugins/*/*"),
     plugin_format=replace(_FORMAT, starts_in_plugin=True),
-    hook=Hook(
-        "hooks/facevalue.json",
-        None,
-        _hook_file,
-        holding=lambda message: {"handled": True, "responseContent": message},
-        telling=lambda message: {"type": "progress", "message": message},
-    ),
     agent_variables=("COPILOT_AGENT_SESSION_ID",),
 )
 

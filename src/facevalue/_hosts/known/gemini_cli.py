@@ -8,23 +8,22 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
-from facevalue._base.errors import Problem, Unreadable
-from facevalue._base.reveal import reveal
-from facevalue._hosts.known.host import USUAL_OAUTH, EntryProblem, Format, Hook, Host, Plugin, oauth_keys
-from facevalue._hosts.machine import Machine, short_path, strings_in, system_folders, table_in, under
+from facevalue._base.errors import Unreadable
+from facevalue._hosts.known.host import USUAL_OAUTH, EntryProblem, Format, Host, Plugin, oauth_keys
+from facevalue._hosts.machine import Machine, strings_in, system_folders, table_in, under
 from facevalue._hosts.reading.variables import Resolver
-from facevalue._hosts.syntax import Route, at
+from facevalue._hosts.syntax import at
 
 _HOMES = ("~/.gemini", "$GEMINI_CLI_HOME/.gemini")
 _FOLDERS = (*_HOMES, "<project>/.gemini")
 _SYSTEM = system_folders("GeminiCli", "gemini-cli", "$ProgramData/gemini-cli")
-_MANAGED_SETTINGS = (
+MANAGED_SETTINGS = (
     *("$GEMINI_CLI_SYSTEM_SETTINGS_PATH", "$GEMINI_CLI_SYSTEM_DEFAULTS_PATH"),
     *under(_SYSTEM, "settings.json", "system-defaults.json"),
 )
 _FORMAT = Format(
     under(_FOLDERS, "settings.json"),
-    _MANAGED_SETTINGS,
+    MANAGED_SETTINGS,
     told_by="entries",
     lone=("mcp", "serverCommand"),
     off_lists=(("mcp", "excluded"),),
@@ -81,15 +80,6 @@ class _Gemini(Host):
         for name in strings_in([names.get(str(machine.cwd)) or names.get(str(machine.cwd).lower())]):
             yield from machine.named_in_setting(f"tmp/{glob.escape(name)}/memory/*.md", self.home(machine))
 
-    def skips_hook(self, file: Path, route: Route, machine: Machine) -> Problem | None:
-        for path, settings in self.settings(machine).items():
-            off = strings_in(at(settings, ("hooksConfig", "disabled")))
-            if at(settings, ("hooksConfig", "enabled")) is False or any(
-                "status --hook" in each for each in off
-            ):
-                return Problem(f"{reveal(short_path(path))} turns it off in hooksConfig", "remove that")
-        return None
-
 
 def is_enabled_in(folder: PurePath, rules: list[str]) -> bool:
     """The last rule that covers the folder decides, and "!" means off. On Windows, rules begin "/C:/"."""
@@ -126,18 +116,6 @@ GEMINI_CLI = _Gemini(
     plugin_format=_for_extensions(_FORMAT),
     replaces_plugins_in="settings.json",
     keeps_plugins_keys=True,
-    hook=Hook(
-        "settings.json",
-        "BeforeAgent",
-        holding=lambda message: {"decision": "deny", "reason": message},
-        managed_places=_MANAGED_SETTINGS,
-        # In a folder that it does not trust, it still loads a user's skills but runs only extensions' hooks.
-        # Elsewhere it runs a command once, however often that is listed.
-        more_files={
-            "extensions/facevalue/hooks/hooks.json": None,
-            "extensions/facevalue/gemini-extension.json": '{"name": "facevalue", "version": "1"}\n',
-        },
-    ),
     agent_variables=("GEMINI_CLI",),
 )
 

@@ -1,10 +1,8 @@
 """All that can differ between hosts. Other modules ask a `Host`, and never test its name."""
 
-import json
 import os
 import re
-import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -12,7 +10,6 @@ from typing import Literal
 from facevalue._base.errors import Problem
 from facevalue._hosts.machine import Machine, on_system, strings_in
 from facevalue._hosts.syntax import Route, at, table_at
-from facevalue._protocol.endpoint import Endpoint
 
 Keys = tuple[str, ...]
 Transport = Literal["auto", "http", "sse"]
@@ -139,62 +136,6 @@ class Format:
             )
 
 
-def powershell_command(words: Sequence[str]) -> str:
-    """To PowerShell, a quoted path is only a string until `&` calls it. Curly quotes also end a string."""
-    quoted = [
-        word
-        if re.fullmatch(r"(?a)[\w./:-]+", word)
-        else "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
-        for word in words
-    ]
-    return " ".join(quoted if quoted[0] == words[0] else ["&", *quoted])
-
-
-def _usual_handler(words: Sequence[str], windows: bool) -> object:
-    return {"type": "command", "command": (powershell_command if windows else shlex.join)(words)}
-
-
-@dataclass(frozen=True)
-class Hook:
-    """How a host runs a command before each prompt, and what that command prints to hold the prompt."""
-
-    # In the host's home.
-    file: str
-    # Our handler goes in that file's `hooks`, under this event. With `None`, it is the whole file's text.
-    event: str | None
-    # From the command's words, and whether this is Windows.
-    handler: Callable[[Sequence[str], bool], object] = _usual_handler
-    holding: Callable[[str], object] = lambda message: {"decision": "block", "reason": message}
-    telling: Callable[[str], object] = lambda message: {"systemMessage": message}
-    # Whether the host asks the person before it first runs the hook.
-    needs_trust: bool = False
-    # Where an administrator can install it for every user.
-    managed_places: tuple[str, ...] = ()
-    # More files of our own in its home, each with its text. `None` stands for the same handler again.
-    more_files: Mapping[str, str | None] = field(default_factory=dict)
-
-    def reply(self, message: str, *, hold: bool) -> str:
-        """What to print so that the host shows the message, and with `hold`, asks its model nothing."""
-        return json.dumps((self.holding if hold else self.telling)(message))
-
-
-class Policy:
-    """An administrator's rules on which servers may run. Each method may raise `Unreadable`.
-
-    A host matches them against an entry's command or URL, which wrapping replaces. So a denied server would
-    start to run, and an allowed one would stop. The rules only ever keep `wrap` away from an entry: one that
-    they block is not called switched off, in case the host reads a rule differently.
-    """
-
-    def denies(self, name: str, endpoint: Endpoint) -> bool:
-        """Whether a rule names this server as one that must not run."""
-        return False
-
-    def allows(self, name: str, endpoint: Endpoint) -> bool:
-        """Whether this server is on the list of those that may run, or there is no such list."""
-        return True
-
-
 @dataclass(frozen=True, eq=False)
 class Host:
     """A plain host is an instance. One that needs more than places overrides some of these methods."""
@@ -221,7 +162,6 @@ class Host:
     # Whether the keys that such an entry lacks are still taken from the plugin's.
     keeps_plugins_keys: bool = False
 
-    hook: Hook | None = None
     # One of these is set for the commands that its agent runs.
     agent_variables: tuple[str, ...] = ()
 
@@ -275,14 +215,6 @@ class Host:
     def is_profile(self, path: Path) -> bool:
         """Whether this layer applies only when the person chooses it."""
         return False
-
-    def policy(self, plugin: "Plugin | None", machine: Machine) -> Policy:
-        """The rules for its own entries, or for those of a plugin."""
-        return Policy()
-
-    def skips_hook(self, file: Path, route: Route, machine: Machine) -> Problem | None:
-        """Why it would not run the handler that stands at `route` in `file`."""
-        return None
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,10 @@
 """opencode."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from facevalue._hosts.known.host import Format, Hook, Host, oauth_keys
+from facevalue._hosts.known.host import Format, Host, oauth_keys
 from facevalue._hosts.machine import Machine, system_folders, table_in, under
 from facevalue._hosts.syntax import at
 
@@ -43,32 +42,6 @@ _FORMAT = Format(
     variables=("{env:VAR}", "{file:PATH}"),
 )
 
-# It has no hooks that run a command, so a plugin does that.
-_PLUGIN = """\
-// Written by `facevalue setup`, and removed by `facevalue unwrap`.
-import { execFile } from "node:child_process"
-
-const [program, ...words] = COMMAND
-
-export const Facevalue = async ({ client, directory }) => ({
-  "chat.message": async ({ sessionID }) => {
-    const printed = await new Promise((resolve) => {
-      const child = execFile(program, words, { cwd: directory, windowsHide: true }, (_, out) => resolve(out))
-      child.stdin?.on("error", () => {}).end(JSON.stringify({ session_id: sessionID, cwd: directory }))
-    })
-    if (!printed?.trim()) return
-    const { decision, reason, systemMessage } = JSON.parse(printed)
-    const message = reason ?? systemMessage
-    const body = { message, variant: "warning", duration: 30000 }
-    const show = () => client.tui.showToast({ body }).catch(() => {})
-    // opencode hides an error's words, and puts its own notice over any that is showing. So ours comes later.
-    for (const delay of decision ? [300, 3000] : [0]) setTimeout(show, delay).unref()
-    if (process.argv.includes("run")) console.error(message)
-    if (decision) throw new Error(reason)
-  },
-})
-"""
-
 
 class _Opencode(Host):
     def settings(self, machine: Machine) -> dict[Path, dict[str, object]]:
@@ -85,10 +58,6 @@ class _Opencode(Host):
                 yield from machine.named_in_setting(settings.get("instructions"), folder)
 
 
-def _plugin(words: Sequence[str], windows: bool) -> str:
-    return _PLUGIN.replace("COMMAND", json.dumps(list(words)))
-
-
 OPENCODE = _Opencode(
     "opencode",
     (_FORMAT,),
@@ -99,6 +68,5 @@ OPENCODE = _Opencode(
         *under(["~"], ".claude/CLAUDE.md", ".claude/skills", ".agents/skills"),
         *under(_FOLDERS, *_COLLECTIONS),
     ),
-    hook=Hook("plugins/facevalue.js", None, _plugin),
     agent_variables=("OPENCODE",),
 )

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from facevalue._base.errors import FacevalueError, Problem, Unreadable
-from facevalue._base.reveal import Escaped, reveal
+from facevalue._base.reveal import reveal
+from facevalue._hosts.editing.allow_lists import AllowLists
 from facevalue._hosts.known.host import EntryProblem, Format, Host, Plugin
 from facevalue._hosts.machine import Machine, short_path, table_in
 from facevalue._hosts.reading import remote_fields, shapes
 from facevalue._hosts.reading.discovery import Layers, Origin, discover, origin_of, plugin_files
 from facevalue._hosts.reading.entry import Entry
-from facevalue._hosts.reading.launcher import ProxyLine, launcher, proxy_line, would_not_start
+from facevalue._hosts.reading.launcher import ProxyLine, proxy_line, would_not_start
 from facevalue._hosts.reading.shapes import Fields, Slot
 from facevalue._hosts.reading.variables import Resolver
 from facevalue._hosts.syntax import Document, at, front_matter_has_servers, parse
@@ -94,8 +95,7 @@ class _Reader:
         self._host, self._format = config.origin.host, config.origin.format
         self._resolver = Resolver(self._host, self._format, machine.cwd / config.path, machine)
         self._layers = Layers(config.origin, config.path, machine)
-        self._policy = self._host.policy(next(iter(config.origin.plugins), None), machine)
-        self._proxy = Local((*launcher(), "proxy"))
+        self._allow_lists = AllowLists(self._host, machine, in_plugin=bool(config.origin.plugins))
 
     def entry(self, slot: Slot, plugin: Plugin | None) -> Entry:
         """The entry in one slot. Its faults are in the result, and are not raised."""
@@ -211,23 +211,10 @@ class _Reader:
 
     def _apply_rules(self, name: str, started: Endpoint, server: Endpoint) -> None:
         """`started` is what the host sees, which is the proxy's command once `server` is wrapped."""
-        rules, is_wrapped = self._policy, self._entry.wrapped is not None
-        try:
-            if is_wrapped and rules.denies(name, server) and not rules.denies(name, started):
-                why = Problem("the proxy takes it past a policy that denies it", "unwrap it")
-                self._note(not_run=why, obstacle=why)
-            elif rules.denies(name, started) or not rules.allows(name, started):
-                undo = Escaped("unwrap it" if is_wrapped and rules.allows(name, server) else "remove it")
-                why = Problem("its host's policy does not let it run", f"{undo}, or ask your administrator")
-                self._note(not_run=why, obstacle=why)
-            elif not rules.allows(name, self._proxy):
-                self._note(
-                    obstacle=Problem(
-                        "its host's policy allows it only as it is written", "ask your administrator"
-                    )
-                )
-        except Unreadable:
-            self._note(obstacle=Problem("its host's policy cannot be read", "ask your administrator"))
+        if problem := self._allow_lists.problem(name, started, server):
+            self._note(obstacle=problem)
+            if self._entry.wrapped is not None:
+                self._note(not_run=problem)
 
 
 def is_for_stand_ins(path: Path, host: Host, machine: Machine) -> bool:
