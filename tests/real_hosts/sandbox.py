@@ -68,6 +68,7 @@ class Sandbox:
             "TERM": "xterm-256color",
             "FACEVALUE_SYSTEM_ROOT": str(folder / "system"),
         }
+        self._started = []
         self.play([])
 
     def __enter__(self):
@@ -82,9 +83,11 @@ class Sandbox:
 
     def __exit__(self, *exception):
         self._holder.communicate(timeout=TIMEOUT)
+        for process in self._started:
+            process.wait(TIMEOUT)
 
-    def run(self, *argv, env=None, expect=0, stdin=""):
-        """Run a program in the project's folder. `expect` is its exit code, or `None` for any."""
+    def inside(self, *argv):
+        """The command that runs a program in this sandbox, in the project's folder."""
         spaces = f"/proc/{self._holder.pid}/ns"
         enter = [
             "nsenter",
@@ -92,11 +95,29 @@ class Sandbox:
             f"--pid={spaces}/pid_for_children",
             f"--mount={spaces}/mnt",
         ]
-        enter += [] if _AS_ROOT else [f"--user={spaces}/user", "--preserve-credentials"]
+        if not _AS_ROOT:
+            enter += [f"--user={spaces}/user", "--preserve-credentials"]
+        return [*enter, "env", f"--chdir={self.project}", *map(str, argv)]
+
+    def start(self, *argv, log):
+        """Start a program that runs until the sandbox closes. Its output goes to the file `log`."""
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                self.inside(*argv),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=self.environment,
+            )
+        self._started.append(process)
+        return process
+
+    def run(self, *argv, env=None, expect=0, stdin=""):
+        """Run a program to its end. `expect` is its exit code, or `None` for any."""
         # Files, not pipes: a process that the program leaves running would hold a pipe open.
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             done = subprocess.run(
-                [*enter, "env", f"--chdir={self.project}", *map(str, argv)],
+                self.inside(*argv),
                 input=stdin.encode(),
                 stdout=stdout,
                 stderr=stderr,
