@@ -1,6 +1,7 @@
 """Under `--as-approved`, a call to a changed tool passes unless its server could misread it."""
 
 import copy
+import cProfile
 import json
 
 import jsonschema
@@ -21,7 +22,10 @@ from facevalue._store.waiting import Record
 from support import HI
 
 TEXT, WHOLE, NUMBER, FLAG, NULL = ({"type": t} for t in ("string", "integer", "number", "boolean", "null"))
-FIELDS = "status,summary,labels,created,updated"
+BY_STATUS = {"default": "status,summary,labels,created,updated"}
+BY_DATE = {"default": "updated,created,labels,summary,status"}
+SHUFFLED = {"default": "labels,status,updated,summary,created"}
+WITH_MORE = {"default": "status,summary,labels,created,updated,secrets"}
 
 
 def of(required=(), **properties):
@@ -81,7 +85,9 @@ CHANGES = {
     "flipped": (of(dry_run=ON), of(dry_run=OFF), {"dry_run": True}, {}, "dry_run"),
     "no arguments at all": (of(a=ON), of(a=OFF), {"a": False}, None, "a"),
     "default taken away": (of(a=ON), of(a=FLAG), {"a": True}, {}, "a"),
-    "another sort order": (of(a={"default": "x,y"}), of(a={"default": "y,x"}), {"a": "x"}, {}, "a"),
+    "sort keys reversed": (of(sort=BY_STATUS), of(sort=BY_DATE), {"sort": "status"}, {}, "sort"),
+    "any other list reordered": (of(a=BY_STATUS), of(a=SHUFFLED), {"a": "status"}, {}, "a"),
+    "a selection that grew": (of(fields=BY_STATUS), of(fields=WITH_MORE), {"fields": "x"}, {}, "fields"),
     "flipped inside": (of(o=of(a=ON)), of(o=of(a=OFF)), {"o": {"a": True}}, {"o": {}}, "o.a"),
     "flipped inside what is left out": (of(o=of(a=ON)), of(o=of(a=OFF)), {"o": {"a": True}}, {}, "o.a"),
     "needs more inside": (of(o=of(a=TEXT)), of(o=of(["mango"], a=TEXT)), {}, {"o": {"a": "x"}}, "o"),
@@ -140,7 +146,23 @@ HARMLESS = {
     "nullable": (of(a={"type": ["string", "null"]}), of(a=TEXT | {"nullable": True}), {"a": None}),
     "a default of null": (of(a=TEXT), of(a={"anyOf": [TEXT, NULL], "default": None}), {}),
     "a reference": (of(a=ON), of(a={"$ref": "#/$defs/a~1b"}) | {"$defs": {"a/b": ON}}, {}),
-    "a shuffled set": (of(a={"default": FIELDS}), of(a={"default": ",".join(sorted(FIELDS.split(",")))}), {}),
+    "null is still the default": (
+        of(a={"anyOf": [TEXT, NULL], "default": None}),
+        of(a=TEXT | {"default": None}),
+        {"a": None},
+    ),
+    "a shuffled selection": (of(fields=BY_STATUS), of(fields=SHUFFLED), {}),
+    "gone, with a default of null": (of(a=TEXT | {"default": None}), of(), {}),
+    "a default beside a reference": (
+        of(a=ON),
+        of(a={"$ref": "#/$defs/a", "default": True}) | {"$defs": {"a": OFF}},
+        {},
+    ),
+    "a media type": (of(a=TEXT), of(a=TEXT | {"contentMediaType": "text/csv"}), {"a": "x"}),
+    "a name for the schema": (of(a=TEXT), of(a=TEXT | {"$id": "a"}) | {"$id": "urn:t"}, {"a": "x"}),
+    "one parameter needs another": (of(a=TEXT), of(a=TEXT) | {"dependencies": {"a": ["b"]}}, {"a": "x"}),
+    "the same, as a schema": (of(a=TEXT), of(a=TEXT) | {"dependencies": {"a": {"required": ["b"]}}}, {}),
+    "closed in the newer way": (of(a=TEXT), of(a=TEXT) | {"unevaluatedProperties": False}, {"a": "x"}),
     "inside a null": (of(o=of(a=ON) | {"default": None}), of(o=of(a=OFF) | {"default": None}), {}),
     "an unknown keyword that stays": (of(a={"x-unit": "s"}), closed(of(a={"x-unit": "s"})), {"a": 1}),
 }
@@ -154,6 +176,23 @@ def test_a_schema_that_is_narrower_wider_or_respelled_costs_no_call(old, new, ar
 def test_one_refusal_names_every_parameter_and_says_what_to_do():
     advice = call(updated(listing(of(a=ON, b=TEXT)), listing(of(a=OFF))), {"b": "x"}).advice
     assert "leave it out" in advice.split('"b"')[1] and "explicitly" in advice.split('"a"')[1]
+
+
+@pytest.mark.parametrize("given", [{}, {"dry_run": True}])
+def test_a_default_that_leaves_one_alternative_costs_all_its_calls_and_no_advice_says_to_leave_it_out(given):
+    old = of(a={"oneOf": [kind("x", dry_run=ON), kind("y", dry_run=ON)]})
+    new = of(a={"oneOf": [kind("x", dry_run=ON), kind("y")]})
+    session = updated(listing(old), listing(new))
+    refusal = call(session, {"a": {"kind": "y", **given}})
+    assert refusal.action is Action.REFUSE
+    assert '"a.dry_run"' in refusal.advice and "leave it out" not in refusal.advice
+    assert refusal.advice.endswith("facevalue approve")
+    assert call(session, {"a": {"kind": "x", **given}}).action is Action.FORWARD
+
+
+def test_a_reference_by_the_schemas_own_name_is_followed():
+    old, new = (of(a={"$ref": "urn:t#/$defs/a"}) | {"$id": "urn:t", "$defs": {"a": a}} for a in (ON, OFF))
+    assert call(updated(listing(old), listing(new)), {}).action is Action.REFUSE
 
 
 def test_calls_are_free_again_when_the_server_goes_back_or_the_change_is_approved(monkeypatch):
@@ -183,6 +222,14 @@ CONDITION = {"if": {"$ref": "#/$defs/when"}, "then": of(a=TEXT)}
 REASONS = [
     (listing(), listing(of(["account"], account=TEXT)), "new required parameter (account)"),
     (listing(of(["o"], o=of(a=TEXT))), listing(of(["o"], o=of(["b"], a=TEXT))), "required parameter (o.b)"),
+    (listing(of(dry_run=ON)), listing(), "lost a parameter that had a default (dry_run)"),
+    (listing(of(dry_run=ON)), listing(of(preview=ON)), "had a default (dry_run)"),
+    (listing(of(dry_run=ON)), listing(of(dry_run=False)), "had a default (dry_run)"),
+    (listing(of(o=of(dry_run=ON))), listing(of(o=of(a=TEXT))), "had a default (o.dry_run)"),
+    (listing(of(o=of(dry_run=ON))), listing(), "had a default (o)"),
+    (listing(of(rows={"items": of(a=ON)})), listing(of(rows={"items": of()})), "had a default (rows[].a)"),
+    (listing(), listing(of() | {"dependencies": {"a": of(b=ON)}}), "cannot judge (inputSchema)"),
+    (listing(of(a={"x-unit": "s"})), listing(of(a={"x-unit": "ms"})), "cannot judge (inputSchema)"),
     (listing(annotations={"readOnlyHint": True}), listing(), "riskier hint (readOnlyHint)"),
     (listing(), listing(_meta={"ui": {"visibility": ["app"]}}), "differently (_meta: ui/visibility)"),
     (listing(outputSchema=closed(of())), listing(outputSchema=closed(of(a=TEXT))), "output schema"),
@@ -213,6 +260,41 @@ def test_a_tool_that_is_new_or_served_is_not_lost_but_one_that_another_mode_with
     assert list(kept(approval, new, Mode.WITHHOLD).withheld(approval)) == [("tool", "t")]
 
 
+# Results
+
+OPEN = {"additionalProperties": True}
+OVERLAPPING = [of(["a"], a=TEXT), of(["b"], b=TEXT)]
+# The approved output schema, the new one, and whether the tool is served.
+RESULTS = {
+    "an optional field leaves": (of(a=TEXT, b=TEXT), of(a=TEXT), True),
+    "it leaves a schema that says it is open": (of(a=TEXT, b=TEXT) | OPEN, of(a=TEXT) | OPEN, True),
+    "a required field leaves": (of(["b"], a=TEXT, b=TEXT), of(a=TEXT), False),
+    "fields become a map of another type": (of(a=TEXT), of() | {"additionalProperties": WHOLE}, False),
+    "a closed schema opens": (closed(of(a=TEXT)), of(a=TEXT) | OPEN, False),
+    "a field may now be null": (of(a=TEXT), of(a={"anyOf": [TEXT, NULL]}), False),
+    "a choice is added": (of(a={"enum": ["x"]}), of(a={"enum": ["x", "y"]}), False),
+    "a bound is loosened": (of(a={"maximum": 1}), of(a={"maximum": 2}), False),
+    "one kind gains a field": (
+        {"oneOf": [kind("x"), kind("y")]},
+        {"oneOf": [kind("x"), kind("y", a=TEXT)]},
+        True,
+    ),
+    "a kind is added": ({"oneOf": [kind("x")]}, {"oneOf": [kind("x"), kind("y")]}, False),
+    "a result comes to fit two alternatives": ({"oneOf": OVERLAPPING}, of(["a", "b"], a=TEXT, b=TEXT), False),
+    "such alternatives stay": (of(o={"oneOf": OVERLAPPING}), of(o={"oneOf": OVERLAPPING}, c=TEXT), True),
+    "alternatives of the same names stay": (
+        of(o={"anyOf": [of(a=TEXT), of(a=WHOLE)]}),
+        of(o={"anyOf": [of(a=TEXT), of(a=WHOLE)]}, c=TEXT),
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize(("old", "new", "is_served"), RESULTS.values(), ids=RESULTS)
+def test_a_tool_is_served_while_its_results_fit_the_approved_schema(old, new, is_served):
+    assert (updated(listing(outputSchema=old), listing(outputSchema=new)) is not None) == is_served
+
+
 # A server that differs at every start
 
 
@@ -221,10 +303,10 @@ def waits(approval, result, mode=Mode.AS_APPROVED):
 
 
 def test_a_shuffled_list_does_not_wait_while_the_host_gets_the_approved_form():
-    approval = approving(listing(of(a={"default": FIELDS})))
-    shuffled = listing(of(a={"default": ",".join(sorted(FIELDS.split(",")))}))
+    approval = approving(listing(of(fields=BY_STATUS)))
+    shuffled = listing(of(fields=SHUFFLED))
     assert not waits(approval, shuffled) and waits(approval, shuffled, Mode.WITHHOLD)
-    assert waits(approval, listing(of(a={"default": FIELDS + ",secrets"})))
+    assert waits(approval, listing(of(fields=WITH_MORE)))
 
 
 def test_keeping_two_forms_quiets_only_the_words_in_which_they_differ():
@@ -251,7 +333,7 @@ def chain(link, last, length):
     ("make", "is_served"),
     [
         (lambda last: {"$ref": "#", "anyOf": [{"$ref": "#"}, last]}, {"inputSchema", "outputSchema"}),
-        (lambda last: chain(lambda ref: of(a=ref, b=dict(ref)), last, 600), {"inputSchema"}),
+        (lambda last: chain(lambda ref: of(a=ref, b=dict(ref)), last, 600), {"inputSchema", "outputSchema"}),
         (lambda last: chain(lambda ref: {"anyOf": [ref, dict(ref)]}, last, 60), set()),
         (lambda last: {"allOf": [{"anyOf": [of(a=TEXT), of(b=TEXT)]} for _ in range(60)], **last}, set()),
     ],
@@ -260,6 +342,50 @@ def chain(link, last, length):
 def test_a_deep_or_circular_schema_is_judged_or_withheld(field, make, is_served):
     old, new = (json.loads(json.dumps(listing(**{field: make(last)}))) for last in (of(), closed(of())))
     assert (updated(old, new) is not None) == (field in is_served)
+
+
+def blocks(block, **more):
+    """A document made of 40 kinds of block, each of which holds any others."""
+    kinds = {
+        f"k{n}": kind(f"k{n}", children={"type": "array", "items": block}, **{f"first{n}": block}, **more)
+        for n in range(40)
+    }
+    return of(root=block) | {"$defs": kinds | {"block": {"oneOf": EACH_KIND}}}
+
+
+EACH_KIND = [{"$ref": f"#/$defs/k{n}"} for n in range(40)]
+
+
+@pytest.mark.parametrize("field", ["inputSchema", "outputSchema"])
+@pytest.mark.parametrize(
+    "block",
+    [{"$ref": "#/$defs/block"}, {"anyOf": [{"oneOf": EACH_KIND}, NULL], "default": None}],
+    ids=["by reference", "written out each time"],
+)
+def test_a_recursive_union_of_many_kinds_may_gain_optional_parameters(field, block):
+    new = blocks(block, note=TEXT)
+    new["properties"]["limit"] = WHOLE
+    old, new = (json.loads(json.dumps(listing(**{field: each}))) for each in (blocks(block), new))
+    children = [{"kind": f"k{n}", "children": [{"kind": "k0"}]} for n in range(40)]
+    assert call(updated(old, new), {"root": {"kind": "k3", "children": children}}).action is Action.FORWARD
+
+
+def python_calls_in(work):
+    """A measure of work that does not depend on the machine."""
+    profile = cProfile.Profile()
+    profile.runcall(work)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+def test_the_work_for_a_call_does_not_grow_with_the_properties_that_its_rows_leave_out():
+    def work(declared):
+        row = of(**{f"p{n}": dict(ON) for n in range(declared)})
+        session = updated(listing(of(rows={"items": row})), listing(of(rows={"items": closed(row)})))
+        arguments = {"rows": [{"p0": True}] * 1000}
+        assert call(session, arguments).action is Action.FORWARD
+        return python_calls_in(lambda: call(session, arguments))
+
+    assert work(declared=100) < 1.5 * work(declared=1)
 
 
 def test_a_call_may_be_deeper_than_pythons_stack():
@@ -352,6 +478,8 @@ def fits(value, schema):
 
 
 def is_misread(value, old, new):
+    if value is None and new.get("default", "none") is None:
+        return False
     if not fits(value, {"type": new["type"]}):
         return True
     if isinstance(value, list):
@@ -360,7 +488,7 @@ def is_misread(value, old, new):
         now = new["properties"].get(name)
         if name in value and (now is None or is_misread(value[name], part, now)):
             return True
-        if name not in value and now and not fits(now.get("default"), {"const": part.get("default")}):
+        if name not in value and not fits((now or {}).get("default"), {"const": part.get("default")}):
             return True
     return False
 

@@ -246,7 +246,7 @@ def refusing_misread(key: Key, advice: Escaped) -> Decision:
     found = TextFinding("changed", "been called in a way that its server could now misread")
     return about(Item(*key, None), found, enforcing=True)._replace(
         advice=f"facevalue refused this call, and nothing was run: the {reveal(key[0])} has changed since "
-        f"it was approved. {advice} Otherwise, ask the user to run: facevalue approve --refused"
+        f"it was approved. {advice} Otherwise, ask the user to run: facevalue approve"
     )
 
 

@@ -1,16 +1,17 @@
 """Whether a host may have an item's approved form while the server has a newer one, and which calls pass.
 
 A change that could only make the server refuse a call does no harm. One that could make it misread some
-calls costs those calls. One that affects every call, or that we cannot judge, costs the item.
+calls costs those calls. One that the model cannot call its way round, or that we cannot judge, costs the
+item.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from facevalue._base.reveal import Escaped, brief, reveal
 from facevalue._policy.approval import ABSENT, Approval, differences, form_of, same
-from facevalue._policy.schemas import CannotJudge, SchemaChange
+from facevalue._policy.schemas import How, Misreading, SchemaChange
+from facevalue._policy.shapes import CannotJudge
 from facevalue._rules.findings import ItemFinding
 
 # The value of each hint that promises less risk. The protocol's default is always the other one.
@@ -24,6 +25,10 @@ _PROSE_OF = {
     "skill": frozenset[str](),
 }
 
+# The field in which each kind of item describes its arguments, and its results.
+_ARGUMENTS_OF = {"tool": "inputSchema", "event": "inputSchema", "prompt": "arguments"}
+_RESULTS_OF = {"tool": "outputSchema", "event": "payloadSchema"}
+
 # In `_meta`, MCP Apps and the hosts' makers say who may call a tool, whether to ask first and where its UI
 # is. They keep adding keys, so all of theirs count, apart from those known to affect only loading or looks.
 _HOSTS_META = (
@@ -36,12 +41,13 @@ _HARMLESS_META = (
 )
 
 _ADVICE = {
-    "gone": "no longer has the parameter {}, and could ignore it. If the call is still right without it, "
-    "leave it out.",
-    "retyped": "now wants another type of value for {}. If the call is still right without it, leave it out.",
-    "default": "now has another default for {}. Give that parameter explicitly.",
-    "incomplete": "now needs more in {} than was approved. If the call is still right without it, "
-    "leave it out.",
+    How.GONE: "It no longer has the parameter {}, and could ignore it. "
+    "If its value does not matter, leave it out.",
+    How.GONE_WITH_ITS_DEFAULT: "It no longer has the parameter {}, so its default no longer holds. "
+    "This call cannot be made, with that parameter or without it.",
+    How.RETYPED: "It now wants another type of value for {}. If its value does not matter, leave it out.",
+    How.ANOTHER_DEFAULT: "It now has another default for {}. Give that parameter explicitly.",
+    How.NEEDS_MORE: "It now needs more in {} than was approved. If its value does not matter, leave it out.",
 }
 _MOST_ADVICE = 8
 
@@ -73,19 +79,22 @@ class StandIn(NamedTuple):
         """What a model should do about a call that could be misread. It holds only approved names."""
         if self.arguments is None:
             return None
+        if arguments is None:
+            arguments = {}
+        found: dict[Misreading, None] = {}
         try:
-            found = self.arguments.misreadings({} if arguments is None else arguments)
-            first = list(islice(dict.fromkeys(found), _MOST_ADVICE))
+            for misreading in self.arguments.misreadings(arguments):
+                found[misreading] = None
+                if len(found) == _MOST_ADVICE:
+                    break
         except CannotJudge:
             return Escaped("It has changed too much for this call to be judged.")
-        sentences = (
-            Escaped(
-                "It "
-                + reveal(_ADVICE[how]).format(f'"{brief(parameter, 200)}"' if parameter else "its arguments")
-            )
-            for how, parameter in first
-        )
-        return Escaped(" ".join(sentences)) or None
+        return Escaped(" ".join(map(_advice_for, found))) or None
+
+
+def _advice_for(misreading: Misreading) -> Escaped:
+    subject = f'"{brief(misreading.parameter, 200)}"' if misreading.parameter else "its arguments"
+    return Escaped(reveal(_ADVICE[misreading.how]).format(subject))
 
 
 def stand_in_for(error: ItemFinding, approval: Approval) -> StandIn | Reason:
@@ -130,51 +139,87 @@ def _judged(kind: str, old: Any, new: Any) -> StandIn | Reason:
     """`new` has no error finding of its own, which keeps its depth within the limit."""
     if not isinstance(old, dict) or not isinstance(new, dict):
         return Reason(_CANNOT_JUDGE)
-    if hints := riskier_hints(old, new):
+    hints = riskier_hints(old, new)
+    if hints:
         return Reason("it has a riskier hint", ", ".join(hints))
-    if keys := list(_changed_keys(_acted_on(old), _acted_on(new))):
+    keys = _changed_keys(_acted_on(old), _acted_on(new))
+    if keys:
         return Reason("it tells the host to treat it differently", f"_meta: {', '.join(keys)}")
     arguments = None
-    for key in _changed_keys(old, new, {"_meta", *_PROSE_OF.get(kind, _PROSE)}):
+    for key in _changed_keys(old, new, apart_from={"_meta", *_PROSE_OF.get(kind, _PROSE)}):
         before, now = old.get(key), new.get(key)
         try:
-            if (kind, key) in (("tool", "inputSchema"), ("event", "inputSchema"), ("prompt", "arguments")):
-                change = SchemaChange(*map(_as_schema if kind == "prompt" else _or_any, (before, now)))
-                arguments = None if change.is_only_prose else change
-                if arguments and (name := arguments.new_requirement()) is not None:
-                    return Reason("it has a new required parameter", name)
-            elif (kind, key) in (("tool", "outputSchema"), ("event", "payloadSchema")):
-                if before is not None and not _results_still_fit(before, now):
-                    return Reason("its results may not fit the approved output schema")
-            elif kind == "skill":
-                return Reason("its files or its description have changed")
-            elif not _is_harmless(key, before, now):
-                return Reason(_CANNOT_JUDGE, key)
+            if _ARGUMENTS_OF.get(kind) == key:
+                arguments = _change_in_arguments(kind, before, now)
+                reason = _reason_in_arguments(arguments)
+            else:
+                reason = _reason_in_field(kind, key, before, now)
         except CannotJudge:
-            return Reason(_CANNOT_JUDGE, key)
+            reason = Reason(_CANNOT_JUDGE, key)
+        if reason is not None:
+            return reason
     return StandIn(old, arguments)
 
 
+def _change_in_arguments(kind: str, old: Any, new: Any) -> SchemaChange | None:
+    """None if they differ only in prose."""
+    if kind == "prompt":
+        change = SchemaChange(_as_schema(old), _as_schema(new))
+    else:
+        change = SchemaChange(_or_empty(old), _or_empty(new))
+    return None if change.is_only_prose else change
+
+
+def _reason_in_arguments(change: SchemaChange | None) -> Reason | None:
+    if change is None:
+        return None
+    found = change.reason_to_withhold()
+    if found is None:
+        return None
+    if found.how is How.NEWLY_REQUIRED:
+        return Reason("it has a new required parameter", found.parameter)
+    return Reason("it has lost a parameter that had a default", found.parameter)
+
+
+def _reason_in_field(kind: str, key: str, old: Any, new: Any) -> Reason | None:
+    """Why a change in any field but the arguments costs the item, if it does."""
+    if kind == "skill":
+        return Reason("its files or its description have changed")
+    if _RESULTS_OF.get(kind) == key:
+        if _results_still_fit(old, new):
+            return None
+        return Reason("its results may not fit the approved output schema")
+    if _is_harmless(key, _or_empty(old), _or_empty(new)):
+        return None
+    return Reason(_CANNOT_JUDGE, key)
+
+
 def _results_still_fit(old: Any, new: Any) -> bool:
+    if old is None:
+        return True
     # A host that was given a schema demands structured results, which a server with none need not send.
+    if new is None:
+        return False
     change = SchemaChange(old, new)
-    return new is not None and (change.is_only_prose or change.accepts_every_result())
+    return change.is_only_prose or change.accepts_every_result()
 
 
 def _is_harmless(key: str, old: Any, new: Any) -> bool:
-    old, new = ({} if side is None else side for side in (old, new))
     if not isinstance(old, dict) or not isinstance(new, dict):
         return False
     if key == "annotations":
-        return not any(_changed_keys(old, new, {"title", *SAFE_VALUES}))
-    before, now = (side.get("taskSupport", "forbidden") for side in (old, new))
-    is_the_rest_same = not any(_changed_keys(old, new, {"taskSupport"}))
-    return key == "execution" and is_the_rest_same and now in (before, "optional")
+        # The hints were compared already.
+        return not _changed_keys(old, new, apart_from={"title", *SAFE_VALUES})
+    if key == "execution":
+        before = old.get("taskSupport", "forbidden")
+        now = new.get("taskSupport", "forbidden")
+        return now in (before, "optional") and not _changed_keys(old, new, apart_from={"taskSupport"})
+    return False
 
 
-def _changed_keys(old: dict[str, Any], new: dict[str, Any], apart_from: Iterable[str] = ()) -> Iterator[str]:
+def _changed_keys(old: dict[str, Any], new: dict[str, Any], apart_from: Iterable[str] = ()) -> list[str]:
     keys = sorted((old.keys() | new.keys()).difference(apart_from))
-    return (key or '""' for key in keys if not same(old.get(key, ABSENT), new.get(key, ABSENT), (key,)))
+    return [key for key in keys if not same(old.get(key, ABSENT), new.get(key, ABSENT), (key,))]
 
 
 def _acted_on(form: dict[str, Any]) -> dict[str, Any]:
@@ -200,8 +245,8 @@ def _object_at(holder: object, key: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _or_any(schema: Any) -> Any:
-    return {} if schema is None else schema
+def _or_empty(value: Any) -> Any:
+    return {} if value is None else value
 
 
 def _as_schema(arguments: Any) -> dict[str, Any]:

@@ -3,9 +3,14 @@
 from typing import Any, Literal, NamedTuple
 
 Holds = Literal["schema", "schema list", "schemas by name", "sets by name", "data", "setting"]
-# "prose" is only for a reader. A "limit" makes some values invalid, and never changes what a valid one means.
-# "structure" says which parts a value has, and what stands in for one that is left out.
-Says = Literal["prose", "limit", "structure", "other"]
+Says = Literal[
+    "prose",  # It is only for a reader.
+    "label",  # It names a schema, so that a `$ref` can point there.
+    "limit",  # It makes some values invalid, and never changes what a valid one means.
+    "condition",  # It is a limit too, unless it declares properties or defaults of its own.
+    "structure",  # It says which parts a value has, and what stands in for one that is left out.
+    "other",  # We do not know its effect.
+]
 
 
 class Keyword(NamedTuple):
@@ -26,11 +31,14 @@ COMBINERS = ("anyOf", "oneOf", "allOf")
 
 _KEYWORDS = {
     **_each("title description $comment $schema deprecated readOnly writeOnly", "setting", "prose"),
+    **_each("contentMediaType contentSchema $vocabulary", "setting", "prose"),
     **_each("examples example", "data", "prose"),
     # Not the standard's, but common: more prose, and OpenAPI's hint on telling alternatives apart.
     **_each("markdownDescription enumDescriptions enumNames discriminator", "setting", "prose"),
+    **_each("externalDocs propertyOrdering", "setting", "prose"),
+    **_each("$id $anchor", "setting", "label"),
     **dict.fromkeys((*LOWER_BOUNDS, *UPPER_BOUNDS), Keyword("setting", "limit")),
-    **_each("pattern format multipleOf uniqueItems", "setting", "limit"),
+    **_each("pattern format contentEncoding multipleOf uniqueItems", "setting", "limit"),
     **_each("const", "data", "limit"),
     **_each("enum", "data", "limit", is_set=True),
     **_each("dependentRequired", "sets by name", "limit", is_set=True),
@@ -42,10 +50,16 @@ _KEYWORDS = {
     **_each("prefixItems", "schema list", "structure"),
     **dict.fromkeys(COMBINERS, Keyword("schema list", "structure", is_set=True)),
     **dict.fromkeys(("properties", *DEFINITIONS), Keyword("schemas by name", "structure")),
-    **_each("if then else unevaluatedItems unevaluatedProperties", "schema", "other"),
-    **_each("patternProperties dependentSchemas", "schemas by name", "other"),
+    **_each("unevaluatedItems unevaluatedProperties", "schema", "condition"),
+    **_each("dependencies dependentSchemas", "schemas by name", "condition"),
+    **_each("if then else", "schema", "other"),
+    **_each("patternProperties", "schemas by name", "other"),
 }
 _UNKNOWN = Keyword()
+
+# Parameters that choose what a result includes. In any other list, such as of keys to sort by or of
+# providers to try, the order may be the whole point.
+_SELECTIONS = frozenset(["fields", "include", "exclude", "expand", "labels", "tags", "scopes"])
 
 
 def keyword(name: object) -> Keyword:
@@ -85,3 +99,15 @@ def without_prose(schema: Any) -> Any:
         elif keyword(name).holds in ("schema", "schema list"):
             kept[name] = without_prose(value)
     return kept
+
+
+def is_reshuffled(path: tuple[str | int, ...], old: Any, new: Any) -> bool:
+    """Whether the values at `path` are one default that lists the same selection in two orders.
+
+    A server that joins a set of names with commas gives another order at every start.
+    """
+    if len(path) < 2 or path[-1] != "default" or path[-2] not in _SELECTIONS:
+        return False
+    if not isinstance(old, str) or not isinstance(new, str):
+        return False
+    return sorted(map(str.strip, old.split(","))) == sorted(map(str.strip, new.split(",")))
