@@ -11,19 +11,23 @@ import pytest
 from real_hosts.sandbox import WORK, lacking
 
 from facevalue._base.errors import Unreadable
+from facevalue._hosts.hooks import events
 from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.hooks.commands import words_in_handler
 from facevalue._hosts.hooks.definitions import HOOKS
+from facevalue._hosts.hooks.states import hook_states, state_of
 from facevalue._hosts.known.claude_code import CLAUDE_CODE
 from facevalue._hosts.known.codex import CODEX
 from facevalue._hosts.known.copilot import COPILOT_CLI
 from facevalue._hosts.known.gemini_cli import GEMINI_CLI
 from facevalue._hosts.machine import Machine
-from facevalue._hosts.syntax import JsonDocument, at
+from facevalue._hosts.syntax import JsonDocument
 from facevalue._store.files import decode
 
 from support.systems import WINDOWS, posix_only
 
 POWERSHELL = WORK / "powershell/bin/pwsh"
+MISSING = "facevalue's hook is missing"
 EVENT = "UserPromptSubmit"
 OURS = {"type": "command", "command": "/opt/bin/facevalue status --hook --host codex"}
 OLD = {"type": "command", "command": "/opt/bin/facevalue status --hook"}
@@ -38,13 +42,13 @@ def adding(host=CODEX, launcher=("/opt/bin/facevalue",), system=None):
         return hook.adding(host, replace(machine, system=system or "linux"))
 
 
-def add(*arguments, **options):
-    hook.save(edit := adding(*arguments, **options))
-    return edit.path
+def add(host=CODEX, *arguments):
+    hook.save(adding(host, *arguments))
+    return hook.Site.of(host, Machine.current()).file
 
 
 def removing(host=CODEX):
-    return hook.removing(host, Machine.current())
+    return hook.removing(hook.Site.of(host, Machine.current()))
 
 
 def remove(host=CODEX):
@@ -52,8 +56,16 @@ def remove(host=CODEX):
 
 
 def fault(host):
-    problem = hook.fault(host, Machine.current())
+    problem = state_of(host, Machine.current()).problem
     return problem and problem.cause
+
+
+def commands(groups):
+    """The groups, with our command cut down to the words that run facevalue."""
+    return [
+        group | {"hooks": [each | {"command": " ".join(words_in_handler(each))} for each in group["hooks"]]}
+        for group in groups
+    ]
 
 
 def program_in(folder):
@@ -65,7 +77,7 @@ def program_in(folder):
 
 
 def groups(path):
-    return JsonDocument(decode(path.read_bytes())).value["hooks"][EVENT]
+    return commands(JsonDocument(decode(path.read_bytes())).value["hooks"][EVENT])
 
 
 @pytest.fixture
@@ -92,18 +104,18 @@ def test_the_hook_goes_last_and_removing_it_restores_every_byte(path, text, enco
     path.write_bytes(text.encode(encoding))
     add()
     assert groups(path)[-1] == {"hooks": [OURS]}
-    assert adding() is None
+    assert adding() == []
     remove()
     assert path.read_bytes() == text.encode(encoding)
-    assert removing() is None
+    assert removing() == []
 
 
 def test_a_file_that_we_made_is_removed_with_the_hook(path):
     add()
-    assert json.loads(path.read_text()) == {"hooks": {EVENT: [{"hooks": [OURS]}]}}
+    assert groups(path) == [{"hooks": [OURS]}]
     remove()
     assert not path.exists()
-    assert removing() is None
+    assert removing() == []
 
 
 @pytest.mark.parametrize(
@@ -127,49 +139,62 @@ def test_a_hook_for_another_installation_is_pointed_at_this_one(path):
     assert groups(path) == [{"hooks": [OURS]}]
 
 
-@posix_only("a POSIX shell")
-def test_a_shell_runs_the_command_from_an_awkward_folder(path, home):
-    add(CODEX, [program_in(home / "it's $HOME")])
-    printed = subprocess.check_output(groups(path)[0]["hooks"][0]["command"], shell=True)
-    assert printed == b"status --hook --host codex\n"
-    remove()
-    assert not path.exists()
+def written_command(host, program, system):
+    """The text that the host would give to its shell."""
+    settings = json.loads(add(host, [program], system).read_text())
+    [[item]] = settings["hooks"].values()
+    [handler] = item.get("hooks", [item])
+    keys = ("powershell", "commandWindows", "command") if system == "windows" else ("bash", "command")
+    return next(handler[key] for key in keys if key in handler)
 
 
-@pytest.mark.slow
-@posix_only("a shell script in facevalue's place")
-@pytest.mark.parametrize("folder", ["plain", "Ren\u00e9e O'Hara\u2019s $HOME `a` (b), c"])
-@pytest.mark.parametrize(
-    ("host", "route"),
-    [
-        (CODEX, (EVENT, 0, "hooks", 0, "commandWindows")),
-        (GEMINI_CLI, ("BeforeAgent", 0, "hooks", 0, "command")),
-        (COPILOT_CLI, ("userPromptSubmitted", 0, "powershell")),
-    ],
-    ids=lambda each: getattr(each, "id", ""),
-)
-def test_powershell_runs_the_command_that_is_written_on_windows(home, host, route, folder):
-    if not POWERSHELL.exists():
+def run_in(shell, command, home):
+    """With a project's variables that would stop Python from starting."""
+    if shell == "powershell" and not POWERSHELL.exists():
         lacking("needs PowerShell; run .ci/hosts to install it")
-    host.home(Machine.current()).mkdir()
-    program = program_in(home / folder)
-    program.write_text('#!/bin/sh\necho "$@"\ncat\n')
-    command = at(json.loads(add(host, [program], "windows").read_text()), ("hooks", *route))
-    printed = subprocess.check_output(
-        [POWERSHELL, "-NoProfile", "-NonInteractive", "-Command", command],
-        input=b'{"cwd": "."}',
-        env={
-            "HOME": str(home),
-            "PATH": os.defpath,
-            "POWERSHELL_TELEMETRY_OPTOUT": "1",
-            "POWERSHELL_UPDATECHECK": "Off",
-        },
+    argv = (
+        [POWERSHELL, "-NoProfile", "-NonInteractive", "-Command"] if shell == "powershell" else [shell, "-c"]
     )
-    assert printed.decode() == f'status --hook --host {host.id}\n{{"cwd": "."}}'
+    environment = {
+        "HOME": str(home),
+        "PATH": os.defpath,
+        "PYTHONHOME": "/nowhere",
+        "PYTHONPATH": "src",
+        "POWERSHELL_TELEMETRY_OPTOUT": "1",
+        "POWERSHELL_UPDATECHECK": "Off",
+    }
+    return subprocess.check_output([*argv, command], input='{"cwd": "."}', env=environment, text=True)
+
+
+@posix_only("a shell script in facevalue's place")
+@pytest.mark.parametrize(
+    ("shell", "host"),
+    [
+        *(("sh", host) for host in WITH_HOOKS if host.id != "opencode"),
+        ("bash", CODEX),
+        pytest.param("powershell", CLAUDE_CODE, marks=pytest.mark.slow),
+        pytest.param("powershell", HOOKS["cursor"].host, marks=pytest.mark.slow),
+        pytest.param("powershell", HOOKS["vs-code"].host, marks=pytest.mark.slow),
+    ],
+    ids=lambda each: getattr(each, "id", each),
+)
+def test_a_shell_runs_facevalue_and_holds_the_prompt_itself_if_that_fails(home, shell, host):
+    program = program_in(home / "Ren\u00e9e O'Hara\u2019s $HOME `a` (b), c")
+    program.write_text('#!/bin/sh\necho "$PYTHONHOME$PYTHONPATH$@"\ncat\n')
+    command = written_command(host, program, "windows" if shell == "powershell" else "linux")
+    arguments = " ".join(HOOKS[host.id].arguments)
+    assert run_in(shell, command, home) == f'{arguments}\n{{"cwd": "."}}'
+
+    for text in ("#!/bin/sh\necho Traceback >&2\nexit 1\n", "#!/gone/python\n", None):
+        program.write_text(text) if text else program.unlink()
+        reply = json.loads(run_in(shell, command, home))
+        [message] = {value for value in reply.values() if "Reinstall" in str(value)}
+        assert reply.items() >= events.holding(host.id, message).items()
+        assert f"~/{hook.Site.of(host, Machine.current()).file.relative_to(home)}" in message
 
 
 def test_codex_trusts_one_command_and_not_the_next(path, home, save):
-    add(CODEX, ["facevalue"])
+    save(path, {"hooks": {EVENT: [{"hooks": [OURS | {"command": "facevalue status --hook --host codex"}]}]}})
     # Codex 0.177 recorded this for that command.
     digest = "sha256:44540f91a50048ec2656edd0c1690ec0154c334ea4dc1bccd6a4d39509424dc5"
     state = f'[hooks.state.{json.dumps(f"{path}:user_prompt_submit:0:0")}]\ntrusted_hash = "{digest}"\n'
@@ -185,7 +210,7 @@ def test_settings_in_another_shape_are_left_alone(path, text):
     path.write_text(text)
     with pytest.raises(Unreadable):
         adding()
-    assert removing() is None
+    assert removing() == []
 
 
 def test_what_the_host_wrote_meanwhile_is_kept(path):
@@ -201,7 +226,7 @@ def test_only_hosts_that_the_user_has_run_get_a_hook(home, monkeypatch):
     (home / ".claude.json").write_text("{}")
     (home / "elsewhere").mkdir()
     monkeypatch.setenv("CODEX_HOME", str(home / "elsewhere"))
-    assert hook.installable(Machine.current()) == {
+    assert {each.host: each.file for each in hook_states(Machine.current())} == {
         CLAUDE_CODE: home / ".claude/settings.json",
         CODEX: home / "elsewhere/hooks.json",
     }
@@ -212,9 +237,10 @@ def test_the_hook_of_version_1_1_is_replaced_and_can_be_removed(path, rest):
     settings = {"hooks": {"SessionStart": [{"hooks": [OLD]}]}} | rest
     path.write_text(json.dumps(settings, indent=2) + "\n", newline="\n")
     assert removing()
-    assert fault(CODEX) == "it is not installed"
+    assert fault(CODEX) == MISSING
     add()
-    assert json.loads(path.read_text()) == {"hooks": {EVENT: [{"hooks": [OURS]}]}} | rest
+    assert groups(path) == [{"hooks": [OURS]}]
+    assert "SessionStart" not in path.read_text()
     remove()
     assert json.loads(path.read_text()) == rest if rest else not path.exists()
 
@@ -222,14 +248,13 @@ def test_the_hook_of_version_1_1_is_replaced_and_can_be_removed(path, rest):
 @pytest.mark.parametrize("system", ["linux", "windows"])
 @pytest.mark.parametrize("host", WITH_HOOKS, ids=lambda host: host.id)
 def test_each_hosts_hook_is_known_again_until_its_program_is_gone(home, host, system):
-    host.home(Machine.current()).mkdir(parents=True)
     program = program_in(home / "Ren\u00e9e O'Hara\u2019s")
-    assert fault(host) == "it is not installed"
+    assert fault(host) == MISSING
     path = add(host, [program], system)
-    assert adding(host, [program], system) is None
+    assert adding(host, [program], system) == []
     assert fault(host) == ("it runs a hook only once you have trusted it" if host is CODEX else None)
     program.unlink()
-    assert fault(host) == "its facevalue is gone"
+    assert fault(host) == "the facevalue that its hook runs is gone"
     remove(host)
     assert not path.exists()
 
@@ -238,13 +263,21 @@ def test_each_hosts_hook_is_known_again_until_its_program_is_gone(home, host, sy
     ("host", "place", "settings"),
     [
         (CLAUDE_CODE, ".claude/settings.json", {"disableAllHooks": True}),
+        (CLAUDE_CODE, ".claude/settings.json", {"env": {"CLAUDE_CODE_SHELL_PREFIX": "true"}}),
+        (CODEX, ".codex/config.toml", "[features]\nhooks = false\n"),
+        (CODEX, ".codex/config.toml", "[features]\ncodex_hooks = false\n"),
+        (COPILOT_CLI, ".github/copilot/settings.json", {"disableAllHooks": True}),
         (GEMINI_CLI, ".gemini/settings.json", {"hooksConfig": {"enabled": False}}),
+        (GEMINI_CLI, ".gemini/settings.json", {"hooksConfig": {"disabled": ["facevalue"]}}),
+        (HOOKS["qwen-code"].host, ".qwen/settings.json", {"disableAllHooks": True}),
+        (HOOKS["vs-code"].host, ".vscode/settings.json", {"chat.useHooks": False}),
     ],
 )
 def test_a_project_that_turns_hooks_off_is_pointed_out(home, save, host, place, settings):
-    host.home(Machine.current()).mkdir()
     add(host, [program_in(home / "bin")])
     save(place, settings)
+    state = state_of(host, Machine.current())
+    assert (state.state, state.can_add) == ("off", False)
     assert fault(host).startswith(os.path.normpath(place))
 
 
@@ -253,7 +286,7 @@ def test_gemini_clis_extension_comes_back_if_it_is_lost_and_goes_with_the_hook(h
     add(GEMINI_CLI, [program])
     installed, extension = settings.read_bytes(), home / ".gemini/extensions/facevalue"
     shutil.rmtree(extension)
-    assert fault(GEMINI_CLI) == "part of it is not installed"
+    assert fault(GEMINI_CLI) == f"part of {MISSING}"
     add(GEMINI_CLI, [program])
     assert settings.read_bytes() == installed
     assert json.loads((extension / "hooks/hooks.json").read_text()) == json.loads(installed)
@@ -273,7 +306,7 @@ def test_an_administrators_hook_takes_the_place_of_the_users(home, save, system)
     assert fault(CLAUDE_CODE) is None
     add(CLAUDE_CODE, [program], "windows" if WINDOWS else "linux")
     assert not own.exists()
-    assert adding(CLAUDE_CODE, [program], "windows" if WINDOWS else "linux") is None
+    assert adding(CLAUDE_CODE, [program], "windows" if WINDOWS else "linux") == []
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs Git")

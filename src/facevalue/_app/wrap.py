@@ -12,8 +12,9 @@ from facevalue._base.errors import FacevalueError, Problem, Unreadable, Unusable
 from facevalue._base.reveal import Escaped, brief, counted, reveal
 from facevalue._hosts.editing.plans import NotSaved, Plan, Wrapping, edited_configs, plan, save
 from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.hooks.install import Site
 from facevalue._hosts.known.catalog import HOSTS
-from facevalue._hosts.known.host import Host
+from facevalue._hosts.known.copilot import VS_CODE, VS_CODE_FOLDERS
 from facevalue._hosts.machine import Machine, names_in, short_path
 from facevalue._hosts.reading.configs import each_once, survey
 from facevalue._hosts.reading.discovery import configs_in, discover, origin_of
@@ -37,8 +38,8 @@ class Plans:
     unread: list[tuple[Path, Unreadable]] = field(default_factory=list)
     # Files that were found and hold servers, but are changed only when named, each with the reason.
     left_alone: list[tuple[Path, Escaped]] = field(default_factory=list)
-    # The hosts whose hook is to be removed, and the file that has it.
-    hooks: dict[Host, Path] = field(default_factory=dict)
+    # The hooks that are to be removed.
+    hooks: list[Site] = field(default_factory=list)
 
     @property
     def is_complete(self) -> bool:
@@ -173,9 +174,30 @@ def _change(plans: Plans, person: Person) -> list[Path] | None:
     saved = carry_out(plans, on_saved, on_failed)
     if saved:
         person.say("Restart each host for this to take effect.")
+    for line in after_wrapping(saved):
+        person.say(line)
     if any(change.remote for made in saved for change in made.changes):
         person.say("If a remote server signed you in through its host, sign in again: facevalue login CONFIG")
     return failed
+
+
+def after_wrapping(saved: Iterable[Plan]) -> list[Escaped]:
+    """What the person has to do, besides restarting each host, now that these plans are carried out."""
+    machine = Machine.current()
+    run_by_vs_code = set()
+    if any(machine.paths_at(VS_CODE_FOLDERS)):
+        run_by_vs_code = {os.path.realpath(path) for path in discover(machine, VS_CODE)}
+    for made in saved:
+        is_vs_codes = made.host == VS_CODE.name or os.path.realpath(made.path) in run_by_vs_code
+        # It keeps a server's instructions under the entry's name, so no edit of ours makes it ask again.
+        if is_vs_codes and any(entry.wrapped for entry in made.entries()):
+            return [
+                Escaped(
+                    "VS Code remembers what these servers said before. In each VS Code window, press F1 "
+                    'and run "MCP: Reset Cached Tools", and then "Developer: Reload Window".'
+                )
+            ]
+    return []
 
 
 def plan_wrap(
@@ -207,15 +229,22 @@ def plan_unwrap(paths: Iterable[Path], *, only: Only = None) -> Plans:
     """To unwrap in the same way. Unwrapping everything also removes the hooks."""
     paths = list(paths)
     result = _plan(paths, None, only)
-    if paths or only:
-        return result
-    for host, path in hook.installable(Machine.current()).items():
-        try:
-            if hook.removing(host, Machine.current()):
-                result.hooks[host] = path
-        except Unreadable as error:
-            result.unread += [] if path in dict(result.unread) else [(path, error)]
+    if not paths and not only:
+        _plan_to_remove(hook.sites_in_use(Machine.current()), result)
     return result
+
+
+def _plan_to_remove(sites: Iterable[Site], plans: Plans) -> None:
+    for site in sites:
+        # Two hosts may share one file.
+        if any(each.file == site.file for each in plans.hooks):
+            continue
+        try:
+            if hook.removing(site):
+                plans.hooks.append(site)
+        except Unreadable as error:
+            if site.file not in dict(plans.unread):
+                plans.unread.append((site.file, error))
 
 
 def _absolute(path: str | None) -> str | None:
@@ -266,17 +295,16 @@ def carry_out(
             saved.append(made)
         except NotSaved as error:
             on_failed(made.path, error)
-    for host, path in plans.hooks.items():
+    for site in plans.hooks:
         try:
             # It is worked out again, because a host may keep its hooks in the same file as its servers.
-            if edit := hook.removing(host, Machine.current()):
-                on_saved(path, hook.save(edit) or path)
+            if edits := hook.removing(site):
+                on_saved(site.file, hook.save(edits) or site.file)
         except Unreadable as error:
-            on_failed(path, error)
+            on_failed(site.file, error)
         except OSError as error:
-            on_failed(
-                path, NotSaved(f"its hook cannot be removed ({error.strerror})", "fix that and try again")
-            )
+            problem = NotSaved(f"its hook cannot be removed ({error.strerror})", "fix that and try again")
+            on_failed(site.file, problem)
     return saved
 
 

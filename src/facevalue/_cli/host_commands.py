@@ -177,10 +177,9 @@ def _show_plans(plans: Plans, *, wrapping: bool) -> None:
         complain(path, error)
     for plan in plans.plans:
         _show(plan, wrapping=wrapping)
-    for host, path in plans.hooks.items():
-        click.echo(
-            f"{heading(path, host.name)}\n  {styled('- the hook that runs facevalue status', 'red')}\n"
-        )
+    for site in plans.hooks:
+        removal = styled("- the hook that runs facevalue status", "red")
+        click.echo(f"{heading(site.file, site.hook.host.name)}\n  {removal}\n")
     entries = [entry for plan in plans.plans if wrapping for entry in plan.entries()]
     for effect in dict.fromkeys(_effect(entry.wrapped) for entry in entries if entry.wrapped):
         click.echo(effect)

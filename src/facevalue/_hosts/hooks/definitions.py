@@ -1,162 +1,141 @@
-"""Each host's hook: where it goes, how its command is written, and the settings that turn it off."""
+"""Each host's hook: the file that it goes in, and the shape that it has there."""
 
-import hashlib
 import json
-import re
-import shlex
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from facevalue._base.errors import Problem
-from facevalue._base.reveal import Escaped, reveal
+from facevalue._hosts.hooks import events, switches
+from facevalue._hosts.hooks.commands import Command
 from facevalue._hosts.known import claude_code, codex, gemini_cli
-from facevalue._hosts.known.claude_code import CLAUDE_CODE
-from facevalue._hosts.known.codex import CODEX
-from facevalue._hosts.known.copilot import COPILOT_CLI
-from facevalue._hosts.known.gemini_cli import GEMINI_CLI
+from facevalue._hosts.known.catalog import host_with_id
+from facevalue._hosts.known.copilot import VS_CODE_FOLDERS
 from facevalue._hosts.known.host import Host
-from facevalue._hosts.known.opencode import OPENCODE
-from facevalue._hosts.machine import Machine, short_path, strings_in, table_in, under
-from facevalue._hosts.syntax import Route, at
+from facevalue._hosts.machine import Machine, under
+
+_SECONDS = 60
+
+# From our command, and whether this is Windows.
+MakeHandler = Callable[[Command, bool], dict[str, object]]
 
 
-def powershell_command(words: Sequence[str]) -> str:
-    """To PowerShell, a quoted path is only a string until `&` calls it. Curly quotes also end a string."""
-    quoted = [
-        word
-        if re.fullmatch(r"(?a)[\w./:-]+", word)
-        else "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
-        for word in words
-    ]
-    return " ".join(quoted if quoted[0] == words[0] else ["&", *quoted])
+@dataclass(frozen=True)
+class Listing:
+    """A host's list of the commands that it runs before each prompt, which is in `hooks` under an event."""
 
-
-def _usual_handler(words: Sequence[str], windows: bool) -> object:
-    return {"type": "command", "command": (powershell_command if windows else shlex.join)(words)}
+    event: str
+    handler: MakeHandler
+    # Whether the list holds groups, `{"hooks": [HANDLER]}`, or the handlers themselves.
+    has_groups: bool = True
+    # What else the host requires at the top of the file.
+    header: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Hook:
-    """How a host runs a command before each prompt, and what that command prints to hold the prompt."""
+    """How one host is made to run our command before each prompt."""
 
-    host: Host
-    # In the host's home.
+    host_id: str
+    # In `folder`.
     file: str
-    # Our handler goes in that file's `hooks`, under this event. With `None`, it is the whole file's text.
-    event: str | None
-    # From the command's words, and whether this is Windows.
-    handler: Callable[[Sequence[str], bool], object] = _usual_handler
-    holding: Callable[[str], object] = lambda message: {"decision": "block", "reason": message}
-    telling: Callable[[str], object] = lambda message: {"systemMessage": message}
-    # Why the host would not run the handler that stands at this route in this file.
-    skips: Callable[[Path, Route, Machine], Problem | None] = lambda file, route, machine: None
-    # Whether the host asks the person before it first runs the hook.
-    needs_trust: bool = False
+    # With `None`, the host has no such list, and the file is a plugin that we write.
+    listing: Listing | None
+    switched_off: Callable[[switches.Installed, Machine], Problem | None] = switches.never
+    # A folder in the user's home, where that is not the host's own.
+    fixed_folder: str | None = None
+    # The hosts that read this one file. The first is named in the command.
+    shared_by: tuple[str, ...] = ()
+    # Places that show that the person has run the host, besides its home.
+    traces: tuple[str, ...] = ()
     # Where an administrator can install it for every user.
     managed_places: tuple[str, ...] = ()
-    # More files of our own in its home, each with its text. `None` stands for the same handler again.
-    more_files: Mapping[str, str | None] = field(default_factory=dict)
+    # A folder in `folder`, for an extension of ours that lists the same handler again.
+    extension: str | None = None
+    # Whether the host asks the person before it first runs the hook.
+    needs_trust: bool = False
+
+    @property
+    def host(self) -> Host:
+        host = host_with_id(self.host_id)
+        assert host
+        return host
+
+    @property
+    def readers(self) -> tuple[str, ...]:
+        """The ids of the hosts that run the command in this file."""
+        return self.shared_by or (self.host_id,)
+
+    @property
+    def arguments(self) -> list[str]:
+        return ["status", "--hook", "--host", self.readers[0]]
+
+    def folder(self, machine: Machine) -> Path:
+        if self.fixed_folder:
+            return machine.home / self.fixed_folder
+        return self.host.home(machine)
 
     def reply(self, message: str, *, hold: bool) -> str:
-        """What to print so that the host shows the message, and with `hold`, asks its model nothing."""
-        return json.dumps((self.holding if hold else self.telling)(message))
+        return events.reply(events.Prompt(host_id=self.host_id, folders=()), message, hold=hold)
 
 
-def _claude_code_handler(words: Sequence[str], windows: bool) -> object:
-    """On Windows the shell is Git's bash or PowerShell, which quote differently. `args` needs no shell."""
-    if windows and powershell_command(words) != " ".join(words):
-        return {"type": "command", "command": words[0], "args": list(words[1:]), "timeout": 60}
-    return {"type": "command", "command": shlex.join(words), "timeout": 60}
+def _claude_code_handler(command: Command, windows: bool) -> dict[str, object]:
+    # On Windows the host would use Git's bash if that is installed, and PowerShell if not.
+    if windows:
+        return {
+            "type": "command",
+            "command": command.for_powershell(),
+            "shell": "powershell",
+            "timeout": _SECONDS,
+        }
+    return {"type": "command", "command": command.for_sh(), "timeout": _SECONDS}
 
 
-def _claude_code_skips(file: Path, route: Route, machine: Machine) -> Problem | None:
-    managed = list(machine.files_at(claude_code.MANAGED_SETTINGS))
-    for path, settings in reversed(CLAUDE_CODE.settings(machine).items()):
-        # Only an administrator can turn off an administrator's hook.
-        keys = ["disableAllHooks"] if path in managed or file not in managed else []
-        keys += ["allowManagedHooksOnly"] if path in managed and file not in managed else []
-        if key := next((key for key in keys if settings.get(key) is True), None):
-            advice = Escaped(
-                "ask your administrator to install the hook" if path in managed else "remove that"
-            )
-            return Problem(f"{reveal(short_path(path))} sets {reveal(key)}", advice)
-    return None
+def _qwen_code_handler(command: Command, windows: bool) -> dict[str, object]:
+    return {"name": "facevalue", **_claude_code_handler(command, windows)}
 
 
-def _codex_handler(words: Sequence[str], windows: bool) -> object:
-    for_windows = {"commandWindows": powershell_command(words)} if windows else {}
-    return {"type": "command", "command": shlex.join(words), **for_windows}
+def _gemini_cli_handler(command: Command, windows: bool) -> dict[str, object]:
+    # Without a name, the host shows the whole command while it runs.
+    return {"name": "facevalue", "type": "command", "command": command.for_system(windows=windows)}
 
 
-def _codex_skips(file: Path, route: Route, machine: Machine) -> Problem | None:
-    settings = CODEX.settings(machine).values()
-    if any(at(each, ("features", "hooks")) is False for each in settings):
-        return Problem("its config sets features.hooks to false", "remove that")
-    if file.parent != CODEX.home(machine):
-        return None  # An administrator's hook needs nobody's trust.
-    state = table_in(file.with_name("config.toml"), "hooks", "state")
-    position = f"{file.name}:user_prompt_submit:{route[2]}:{route[4]}"
-    digest = _trust_digest(table_in(file, *route), machine.system == "windows")
-    for each in (state[key] for key in state if key.endswith(position)):
-        if at(each, ("trusted_hash",)) == digest and at(each, ("enabled",)) is not False:
-            return None
-    return Problem("it runs a hook only once you have trusted it", "start it, and say yes when it asks")
+def _codex_handler(command: Command, windows: bool) -> dict[str, object]:
+    if windows:
+        return {"type": "command", "command": command.for_sh(), "commandWindows": command.for_powershell()}
+    return {"type": "command", "command": command.for_sh()}
 
 
-def _trust_digest(handler: dict[str, object], windows: bool) -> str:
-    """What Codex records when a person trusts a handler. It asks again once the command has changed."""
-    usual = {
+def _copilot_handler(command: Command, windows: bool) -> dict[str, object]:
+    return {
         "type": "command",
-        "command": (windows and handler.get("commandWindows")) or handler.get("command"),
-        "timeout": int(str(handler.get("timeout"))) if str(handler.get("timeout")).isdecimal() else 600,
-        "async": False,
+        "bash": command.for_sh(),
+        "powershell": command.for_powershell(),
+        "timeoutSec": _SECONDS,
     }
-    usual |= {key: handler[key] for key in ["statusMessage"] if key in handler}
-    identity = {"event_name": "user_prompt_submit", "hooks": [usual]}
-    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
 
 
-def _hook_file(words: Sequence[str], windows: bool) -> str:
-    handler = {
-        "type": "command",
-        "bash": shlex.join(words),
-        "powershell": powershell_command(words),
-        "timeoutSec": 60,
-    }
-    return json.dumps({"version": 1, "hooks": {"userPromptSubmitted": [handler]}}, indent=2) + "\n"
+def _cursor_handler(command: Command, windows: bool) -> dict[str, object]:
+    return {"command": command.for_system(windows=windows), "timeout": _SECONDS}
 
 
-def _copilot_cli_skips(file: Path, route: Route, machine: Machine) -> Problem | None:
-    for path, settings in COPILOT_CLI.settings(machine).items():
-        if settings.get("disableAllHooks") is True:
-            return Problem(f"{reveal(short_path(path))} sets disableAllHooks", "remove that")
-    return None
-
-
-def _gemini_cli_skips(file: Path, route: Route, machine: Machine) -> Problem | None:
-    for path, settings in GEMINI_CLI.settings(machine).items():
-        off = strings_in(at(settings, ("hooksConfig", "disabled")))
-        if at(settings, ("hooksConfig", "enabled")) is False or any("status --hook" in each for each in off):
-            return Problem(f"{reveal(short_path(path))} turns it off in hooksConfig", "remove that")
-    return None
-
-
-# It has no hooks that run a command, so a plugin does that.
-_PLUGIN = """\
+_OPENCODE_PLUGIN = """\
 // Written by `facevalue setup`, and removed by `facevalue unwrap`.
 import { execFile } from "node:child_process"
 
-const [program, ...words] = COMMAND
+CONSTANTS
+
+const ask = (directory, sessionID) =>
+  new Promise((resolve) => {
+    const options = { cwd: directory, env: { ...process.env, ...cleared }, windowsHide: true }
+    const child = execFile(program, words, options, (error, printed) => resolve(error ? null : printed))
+    child.stdin?.on("error", () => {}).end(JSON.stringify({ session_id: sessionID, cwd: directory }))
+  }).catch(() => null)
 
 export const Facevalue = async ({ client, directory }) => ({
   "chat.message": async ({ sessionID }) => {
-    const printed = await new Promise((resolve) => {
-      const child = execFile(program, words, { cwd: directory, windowsHide: true }, (_, out) => resolve(out))
-      child.stdin?.on("error", () => {}).end(JSON.stringify({ session_id: sessionID, cwd: directory }))
-    })
-    if (!printed?.trim()) return
+    const printed = (await ask(directory, sessionID)) ?? JSON.stringify(fallback)
+    if (!printed.trim()) return
     const { decision, reason, systemMessage } = JSON.parse(printed)
     const message = reason ?? systemMessage
     const body = { message, variant: "warning", duration: 30000 }
@@ -169,53 +148,72 @@ export const Facevalue = async ({ client, directory }) => ({
 })
 """
 
+EXTENSION_HOOKS, EXTENSION_MANIFEST = "hooks/hooks.json", "gemini-extension.json"
+EXTENSION_MANIFEST_TEXT = json.dumps({"name": "facevalue", "version": "1"}) + "\n"
 
-def _plugin(words: Sequence[str], windows: bool) -> str:
-    return _PLUGIN.replace("COMMAND", json.dumps(list(words)))
+
+def plugin_text(command: Command) -> str:
+    """opencode has no hooks that run a command, so a plugin does that."""
+    return _OPENCODE_PLUGIN.replace("CONSTANTS", command.for_javascript())
 
 
+_COPILOT_CLI = Hook(
+    "copilot-cli",
+    "hooks/facevalue.json",
+    Listing("userPromptSubmitted", _copilot_handler, has_groups=False, header={"version": 1}),
+    switched_off=switches.in_copilot_cli,
+    shared_by=("copilot-cli", "vs-code"),
+)
 _ALL = (
     Hook(
-        CLAUDE_CODE,
+        "claude-code",
         "settings.json",
-        "UserPromptSubmit",
-        _claude_code_handler,
-        skips=_claude_code_skips,
+        Listing("UserPromptSubmit", _claude_code_handler),
+        switched_off=switches.in_claude_code,
+        # It may make its home only later.
+        traces=("~/.claude.json",),
         managed_places=claude_code.MANAGED_SETTINGS,
     ),
     Hook(
-        COPILOT_CLI,
-        "hooks/facevalue.json",
-        None,
-        _hook_file,
-        holding=lambda message: {"handled": True, "responseContent": message},
-        telling=lambda message: {"type": "progress", "message": message},
-        skips=_copilot_cli_skips,
+        "codex",
+        "hooks.json",
+        Listing("UserPromptSubmit", _codex_handler),
+        switched_off=switches.in_codex,
+        managed_places=under(codex.SYSTEM, "hooks.json"),
+        needs_trust=True,
+    ),
+    _COPILOT_CLI,
+    Hook(
+        "cursor",
+        "hooks.json",
+        Listing("beforeSubmitPrompt", _cursor_handler, has_groups=False, header={"version": 1}),
+        fixed_folder=".cursor",
+        traces=("~/.cursor",),
     ),
     Hook(
-        GEMINI_CLI,
+        "gemini-cli",
         "settings.json",
-        "BeforeAgent",
-        holding=lambda message: {"decision": "deny", "reason": message},
-        skips=_gemini_cli_skips,
+        Listing("BeforeAgent", _gemini_cli_handler),
+        switched_off=switches.in_gemini_cli,
         managed_places=gemini_cli.MANAGED_SETTINGS,
         # In a folder that it does not trust, it still loads a user's skills but runs only extensions' hooks.
         # Elsewhere it runs a command once, however often that is listed.
-        more_files={
-            "extensions/facevalue/hooks/hooks.json": None,
-            "extensions/facevalue/gemini-extension.json": '{"name": "facevalue", "version": "1"}\n',
-        },
+        extension="extensions/facevalue",
     ),
+    Hook("opencode", "plugins/facevalue.js", listing=None),
     Hook(
-        CODEX,
-        "hooks.json",
-        "UserPromptSubmit",
-        _codex_handler,
-        skips=_codex_skips,
-        needs_trust=True,
-        managed_places=under(codex.SYSTEM, "hooks.json"),
+        "qwen-code",
+        "settings.json",
+        Listing("UserPromptSubmit", _qwen_code_handler),
+        switched_off=switches.in_qwen_code,
     ),
-    Hook(OPENCODE, "plugins/facevalue.js", None, _plugin),
+    # VS Code reads Copilot CLI's usual folder, even when COPILOT_HOME has moved that host's own.
+    replace(
+        _COPILOT_CLI,
+        host_id="vs-code",
+        switched_off=switches.in_vs_code,
+        fixed_folder=".copilot",
+        traces=VS_CODE_FOLDERS,
+    ),
 )
-# By the host's id.
-HOOKS = {hook.host.id: hook for hook in _ALL}
+HOOKS = {hook.host_id: hook for hook in _ALL}

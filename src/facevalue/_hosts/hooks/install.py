@@ -1,8 +1,6 @@
-"""Installing `facevalue status --hook` as a command that a host runs before each prompt, and removing it.
+"""Adding our hook to a host's settings, finding it there, and removing it.
 
-A host either takes a file of our own, or lists such commands among its settings, in this shape:
-`{"hooks": {EVENT: [{"hooks": [{"type": "command", "command": "..."}]}]}}`.
-There, only our own text is added or removed, so the rest of the file keeps its layout and comments.
+Only our own text is added or removed, so the rest of a file keeps its layout and comments.
 """
 
 import contextlib
@@ -10,235 +8,350 @@ import errno
 import json
 import os
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from facevalue._base.errors import Problem, Unreadable
+from facevalue._base.reveal import Escaped, reveal
 from facevalue._hosts.editing.editor import Editor, keys_of, with_member, without_member
-from facevalue._hosts.editing.plans import back_up, write_config
-from facevalue._hosts.hooks.definitions import HOOKS, Hook
+from facevalue._hosts.editing.plans import NotSaved, back_up, edited_configs, write_config
+from facevalue._hosts.hooks import definitions, events
+from facevalue._hosts.hooks.commands import Command, words_in_handler, words_in_javascript
+from facevalue._hosts.hooks.definitions import HOOKS, Hook, Listing
+from facevalue._hosts.hooks.switches import Installed
 from facevalue._hosts.known.host import Host
-from facevalue._hosts.machine import Machine
+from facevalue._hosts.machine import Machine, matching, short_path, table_in
 from facevalue._hosts.reading.launcher import can_start, is_bare, launcher
 from facevalue._hosts.syntax import JsonDocument, Route, at, list_at
 from facevalue._protocol.endpoint import Local
 from facevalue._store import git
-from facevalue._store.files import FileChanged, decode, encoding_of, read_file
+from facevalue._store.files import FileChanged, decode, encoding_of, read_file, write_atomically
+from facevalue._store.state import all_folders, digest, own_folder
 
-# Version 1.1 installed a hook that named no host, under this event.
-_OLD_EVENT = "SessionStart"
+# Version 1.1 installed a hook that only warned, under this event. It named no host.
+_EVENT_OF_1_1 = "SessionStart"
 _OUR_COMMAND = re.compile(r"(?i)(?:.*[\s/\\])?facevalue(?:\.exe)? status --hook(?: --host [\w-]+)?")
+# The keys of a handler that hold a command. A person may have changed the others, such as the timeout.
+_COMMAND_KEYS = ("command", "commandWindows", "bash", "powershell")
 
 
 @dataclass(frozen=True)
-class HookEdit:
+class FileEdit:
     """A change to one file. `None` stands for a file that does not exist."""
 
     path: Path
     old: bytes | None
     new: bytes | None
-    # For the hook's `more_files`. With these, the file itself may need no change.
-    more: tuple["HookEdit", ...] = ()
 
 
-def installable(machine: Machine) -> dict[Host, Path]:
-    """The hosts that take a hook and that this user has run, each with the file that gets it."""
-    used = (hook.host for hook in HOOKS.values() if _has_been_run(hook.host, machine))
-    return {host: host.home(machine) / _hook_of(host).file for host in used}
+@dataclass(frozen=True)
+class Site:
+    """A hook, and the folder of one profile of its host."""
+
+    hook: Hook
+    folder: Path
+
+    @classmethod
+    def of(cls, host: Host, machine: Machine) -> "Site":
+        """That of the profile which is in use."""
+        hook = HOOKS[host.id]
+        return cls(hook, hook.folder(machine))
+
+    @property
+    def file(self) -> Path:
+        return self.folder / self.hook.file
+
+    @property
+    def extension_files(self) -> list[Path]:
+        """The extension's list of hooks and its manifest, if the host needs one."""
+        if not self.hook.extension:
+            return []
+        folder = self.folder / self.hook.extension
+        return [folder / definitions.EXTENSION_HOOKS, folder / definitions.EXTENSION_MANIFEST]
 
 
-def _has_been_run(host: Host, machine: Machine) -> bool:
-    """Claude Code keeps a user's config beside its home, which it may make only later."""
-    places = (place for format in host.formats for place in format.places if place.startswith("~"))
-    return os.path.isdir(host.home(machine)) or any(machine.files_at(host.in_use(list(places), machine)))
+def add(host: Host, machine: Machine) -> Escaped | None:
+    """Install this facevalue's hook, or bring an older one up to date. Gives what to tell the person.
 
-
-def adding(host: Host, machine: Machine) -> HookEdit | None:
-    """The edit that makes the host run this facevalue, or `None` if it does. Raises `Unreadable`."""
-    hook, path = _hook_of(host), host.home(machine) / _hook_of(host).file
-    managed = (
-        _installed(host, file)[route]
-        for file in machine.files_at(hook.managed_places)
-        for route in _working(host, file)
-    )
-    administrators = next(managed, None)
-    words = list(administrators or (*_launcher_for(host, path), *_arguments(host)))
-    handler = hook.handler(words, machine.system == "windows")
-    # An administrator's hook does the work of the user's own.
-    edit = _removed(hook, path) if administrators else _added(hook, path, words, handler)
-    return _with_more_files(edit, host, machine, _new_file(hook.event or "", handler))
-
-
-def removing(host: Host, machine: Machine) -> HookEdit | None:
-    """The edit that takes our hook out, or `None` if it is not there. Raises `Unreadable`."""
-    hook = _hook_of(host)
-    return _with_more_files(_removed(hook, host.home(machine) / hook.file), host, machine, None)
-
-
-def _with_more_files(
-    edit: HookEdit | None, host: Host, machine: Machine, listing: bytes | None
-) -> HookEdit | None:
-    """`listing` is a file that lists only our handler. With `None`, the files are removed."""
-    hook, home, more = _hook_of(host), host.home(machine), []
-    for name, text in hook.more_files.items():
-        old = read_file(home / name) if os.path.exists(home / name) else None
-        new = text.encode() if text and listing else listing
-        more += [HookEdit(home / name, old, new)] if new != old else []
-    return replace(edit or HookEdit(home / hook.file, None, None), more=tuple(more)) if more else edit
-
-
-def _added(hook: Hook, path: Path, words: list[str], handler: object) -> HookEdit | None:
-    old = read_file(path) if os.path.exists(path) else None
-    if hook.event is None:
-        new = str(handler).encode()
-        return None if new == old else HookEdit(path, old, new)
-    if old is None:
-        return HookEdit(path, None, _new_file(hook.event, handler))
-    document = JsonDocument(decode(old) if old.strip() else "{}")
-    if _is_whole_file(document, _OLD_EVENT):
-        return HookEdit(path, old, _new_file(hook.event, handler))
-    document = _without_ours(document, _OLD_EVENT)
-    if not (ours := next(_find(document, hook.event), None)):
-        # Ours goes last, because Codex remembers which hooks a person trusts by their position.
-        position = len(list_at(document.value, ("hooks", hook.event)))
-        return _edit(path, old, with_member(document, ("hooks", hook.event, position), {"hooks": [handler]}))
-    editor = Editor(document)
-    if _words_of(at(document.value, ours)) != words:
-        editor.replace(ours, handler)
-    return _edit(path, old, editor.document.text)
-
-
-def _removed(hook: Hook, path: Path) -> HookEdit | None:
-    if not os.path.exists(path) or "--hook" not in (text := decode(old := read_file(path))):
+    It gives `None` if there was nothing to do. It raises `NotSaved`, whose message names the file.
+    """
+    site = Site.of(host, machine)
+    shown = reveal(short_path(site.file))
+    was_there = bool(installed(site, machine))
+    try:
+        edits = adding(host, machine)
+        save(edits)
+    except Unreadable as error:
+        raise NotSaved(f"{shown}: {error.cause}", error.advice) from None
+    except OSError as error:
+        raise NotSaved(f"{shown} cannot be written ({error.strerror})", "fix that and try again") from None
+    if not edits:
         return None
-    if hook.event is None:
-        return HookEdit(path, old, None)
-    document = JsonDocument(text)
-    for event in (_OLD_EVENT, hook.event):
-        if _is_whole_file(document, event) and not path.is_symlink():
-            return HookEdit(path, old, None)
-        document = _without_ours(document, event)
-    return _edit(path, old, document.text)
+    _remember(site)
+    message = Escaped(f"Added the hook to {shown}.")
+    if was_there:
+        message = f"Updated the hook in {shown}."
+    if site.hook.needs_trust and os.path.exists(site.file):
+        return f"{message} Start {reveal(host.name)}, and say yes when it asks you to trust the hook."
+    return message
 
 
-def save(edit: HookEdit) -> Path | None:
-    """Gives the path of the backup, if there was a file. Raises `OSError`, with the file as it was."""
-    backup = back_up(edit.path, edit.old) if edit.old else None
-    for each in (edit, *edit.more):
-        if each.new is not None:
-            each.path.parent.mkdir(parents=True, exist_ok=True)
-            write_config(each.path, each.old, each.new)
-        elif each.old is not None:
-            if each.path.read_bytes() != each.old:
-                raise FileChanged(errno.EBUSY, "another program changed it meanwhile")
-            each.path.unlink()
-            if each is not edit:
-                with contextlib.suppress(OSError):
-                    each.path.parent.rmdir()  # A host complains of an extension's empty folder.
+def adding(host: Host, machine: Machine) -> list[FileEdit]:
+    """The edits that make the host run this facevalue. There are none if it does. Raises `Unreadable`."""
+    site = Site.of(host, machine)
+    listing = site.hook.listing
+    if listing is None:
+        return _changes({site.file: definitions.plugin_text(_command(site, machine)).encode()})
+
+    administrators = [each for each in installed(site, machine) if each.is_managed and is_working(each)]
+    if administrators:
+        # An administrator's hook does the work of the user's own.
+        handler = _handler_at(administrators[0])
+        wanted = {site.file: _without_hook(site)}
+    else:
+        handler = listing.handler(_command(site, machine), machine.system == "windows")
+        wanted = {site.file: _with_hook(site.file, listing, handler)}
+    if site.extension_files:
+        hooks, manifest = site.extension_files
+        wanted[hooks] = _new_file(listing, handler)
+        wanted[manifest] = definitions.EXTENSION_MANIFEST_TEXT.encode()
+    return _changes(wanted)
+
+
+def removing(site: Site) -> list[FileEdit]:
+    """The edits that take our hook out. There are none if it is not there. Raises `Unreadable`."""
+    return _changes({site.file: _without_hook(site), **dict.fromkeys(site.extension_files)})
+
+
+def save(edits: list[FileEdit]) -> Path | None:
+    """Make the edits, and give the path of the first file's backup if it has one. Raises `OSError`."""
+    backup = None
+    if edits and edits[0].old:
+        backup = back_up(edits[0].path, edits[0].old)
+    for edit in edits:
+        if edit.new is not None:
+            edit.path.parent.mkdir(parents=True, exist_ok=True)
+            write_config(edit.path, edit.old, edit.new)
+            continue
+        if edit.path.read_bytes() != edit.old:
+            raise FileChanged(errno.EBUSY, "another program changed it meanwhile")
+        edit.path.unlink()
+        # Gemini CLI complains of an extension's empty folder.
+        if "facevalue" in edit.path.parts[-3:-1]:
+            with contextlib.suppress(OSError):
+                edit.path.parent.rmdir()
     return backup
 
 
-def fault(host: Host, machine: Machine) -> Problem | None:
-    """Why the host would not run our hook before a prompt in the working folder, or `None` if it would."""
-    hook = _hook_of(host)
-    files = (*machine.files_at(hook.managed_places), host.home(machine) / hook.file)
-    problems = [hook.skips(file, route, machine) for file in files for route in _working(host, file)]
-    if problems and all(problems):
-        return problems[0]
-    if problems:
-        is_whole = all(os.path.exists(host.home(machine) / name) for name in hook.more_files)
-        return None if is_whole else Problem("part of it is not installed", "run `facevalue setup`")
-    is_gone = any(_installed(host, file) for file in files)
-    return Problem("its facevalue is gone" if is_gone else "it is not installed", "run `facevalue setup`")
+def installed(site: Site, machine: Machine) -> list[Installed]:
+    """Our handlers that can hold this host's prompts. An administrator's come first."""
+    found = []
+    for file in (*machine.files_at(site.hook.managed_places), site.file):
+        for route, words in _commands_in(file, site.hook.listing).items():
+            if words[-4:] == site.hook.arguments:
+                found.append(Installed(file, route, words, is_managed=file != site.file))
+    return found
 
 
-def _hook_of(host: Host) -> Hook:
-    return HOOKS[host.id]
+def is_working(handler: Installed) -> bool:
+    return can_start(Local(tuple(handler.words)))
 
 
-def _launcher_for(host: Host, path: Path) -> Sequence[str]:
+def sites_in_use(machine: Machine) -> list[Site]:
+    """Where each host would have our hook, in the profile that the environment chooses."""
+    return [Site(hook, hook.folder(machine)) for hook in HOOKS.values()]
+
+
+def sites_elsewhere() -> list[Site]:
+    """Where this person may have our hook in any profile, such as one that CLAUDE_CONFIG_DIR chose."""
+    sites = []
+    for folder in all_folders("hooks"):
+        for note in map(table_in, matching(folder, "*.json")):
+            if note.get("host") in HOOKS:
+                sites.append(Site(HOOKS[note["host"]], Path(note["folder"])))
+    # Version 1.2 kept no such notes. A profile's hook lies beside the config that was wrapped there.
+    for config in edited_configs():
+        for hook in HOOKS.values():
+            commands = _commands_in(config.parent / hook.file, hook.listing).values()
+            if any(words[-4:] == hook.arguments and not is_bare(words[0]) for words in commands):
+                sites.append(Site(hook, config.parent))
+    return sites
+
+
+def _remember(site: Site) -> None:
+    note = json.dumps({"host": site.hook.host_id, "folder": str(site.folder)})
+    # Without the note, the only loss is that `unwrap --all` must be run in this profile.
+    with contextlib.suppress(OSError):
+        write_atomically(own_folder("hooks") / f"{digest(note)}.json", note.encode(), private=True)
+
+
+def _command(site: Site, machine: Machine) -> Command:
+    places = [site.file]
+    if site.hook.extension:
+        places.append(site.folder / site.hook.extension)
+    where = " and ".join(_from_home(place, machine) for place in places)
+    message = (
+        "facevalue could not run, so nothing was checked and this prompt is held. "
+        "Reinstall the package mcp-facevalue, and run: facevalue setup. "
+        f"Or, to go on unprotected, delete the facevalue hook from {where}"
+    )
+    fallback: dict[str, object] = {}
+    for host_id in site.hook.readers:
+        fallback |= events.holding(host_id, message)
+    return Command([*_launcher_for(site, machine), *site.hook.arguments], fallback)
+
+
+def _from_home(path: Path, machine: Machine) -> str:
+    if path.is_relative_to(machine.home):
+        return f"~/{path.relative_to(machine.home).as_posix()}"
+    return path.as_posix()
+
+
+def _launcher_for(site: Site, machine: Machine) -> list[str]:
     """A file that is shared with other machines, as among tracked dotfiles, must hold no path of this one."""
-    for words in _installed(host, path).values():
-        if is_bare(words[0]) and can_start(Local(words)):
-            return words[: -len(_arguments(host))]
-    if can_start(Local(("facevalue",))) and git.tracks(Path(os.path.realpath(path))):
+    for each in installed(site, machine):
+        if is_bare(each.words[0]) and is_working(each):
+            return each.words[: -len(site.hook.arguments)]
+    if can_start(Local(("facevalue",))) and git.tracks(Path(os.path.realpath(site.file))):
         return ["facevalue"]
     program, *rest = launcher()
     return [Path(program).as_posix(), *rest]  # Every shell on Windows takes "/", and some drop a backslash.
 
 
-def _installed(host: Host, file: Path) -> dict[Route, tuple[str, ...]]:
-    """Where the file has our hook for this host, with the words of its command."""
-    event = _hook_of(host).event
-    found: dict[Route, object] = {}
-    with contextlib.suppress(Unreadable, ValueError):
-        text = decode(read_file(file))
-        if event:
-            document = JsonDocument(text)
-            found = {route: at(document.value, route) for route in _find(document, event)}
-        # In a file of our own, the command is the first JSON list or string that has the flag.
-        elif match := re.search(r'\[".*"--hook".*\]|"(?:[^"\\\n]|\\.)* --hook .*?"', text):
-            found = {(): {"command": json.loads(match[0])}}
-    commands = {route: tuple(_words_of(handler)) for route, handler in found.items()}
-    return {route: words for route, words in commands.items() if words[-4:] == _arguments(host)}
+def _changes(wanted: dict[Path, bytes | None]) -> list[FileEdit]:
+    edits = [FileEdit(path, _content(path), new) for path, new in wanted.items()]
+    return [edit for edit in edits if edit.old != edit.new]
 
 
-def _arguments(host: Host) -> tuple[str, ...]:
-    return "status", "--hook", "--host", host.id
+def _content(path: Path) -> bytes | None:
+    if not os.path.exists(path):
+        return None
+    return read_file(path)
 
 
-def _working(host: Host, file: Path) -> list[Route]:
-    return [route for route, words in _installed(host, file).items() if can_start(Local(words))]
+def _with_hook(path: Path, listing: Listing, handler: object) -> bytes:
+    """The file's bytes, with this handler as our only one."""
+    old = _content(path)
+    if old is None:
+        return _new_file(listing, handler)
+    document = JsonDocument(decode(old) if old.strip() else "{}")
+    if _is_all_ours(document, listing) or _is_all_ours(document, _as_in_1_1(listing)):
+        return _new_file(listing, handler)
+
+    document = _without_ours(document, _as_in_1_1(listing))
+    ours = next(_routes_of_ours(document, listing), None)
+    if ours is None:
+        for key, value in listing.header.items():
+            if at(document.value, (key,)) is None:
+                document = JsonDocument(with_member(document, (key,), value))
+        # Ours goes last, because Codex remembers which hooks a person trusts by their position.
+        position = len(list_at(document.value, ("hooks", listing.event)))
+        text = with_member(document, ("hooks", listing.event, position), _item(listing, handler))
+        return _encoded_like(old, text)
+
+    editor = Editor(document)
+    if any(at(document.value, (*ours, key)) != at(handler, (key,)) for key in _COMMAND_KEYS):
+        editor.replace(ours, handler)
+    return _encoded_like(old, editor.document.text)
 
 
-def _words_of(handler: object) -> list[str]:
-    command = at(handler, ("command",))
-    if isinstance(command, list) or at(handler, ("args",)):
-        return list(
-            map(str, command if isinstance(command, list) else [command, *list_at(handler, ("args",))])
-        )
-    command = str(command)
-    if command.startswith("& '"):  # PowerShell doubles a quote inside a string.
-        command = re.sub(r"([\u2018-\u201b])\1", r"\1", command[2:]).replace("''", "'\"'\"'")
-    try:
-        return shlex.split(command)
-    except ValueError:
-        return []
+def _without_hook(site: Site) -> bytes | None:
+    """The file's bytes without our handlers, or `None` if there is then no need for the file."""
+    old, listing = _content(site.file), site.hook.listing
+    if old is None or "--hook" not in decode(old):
+        return old
+    if listing is None:
+        return None
+    document = JsonDocument(decode(old))
+    for each in (_as_in_1_1(listing), listing):
+        if _is_all_ours(document, each) and not site.file.is_symlink():
+            return None
+        document = _without_ours(document, each)
+    return _encoded_like(old, document.text)
 
 
-def _new_file(event: str, handler: object) -> bytes:
-    return json.dumps({"hooks": {event: [{"hooks": [handler]}]}}, indent=2).encode() + b"\n"
+def _as_in_1_1(listing: Listing) -> Listing:
+    return replace(listing, event=_EVENT_OF_1_1)
 
 
-def _is_whole_file(document: JsonDocument, event: str) -> bool:
-    """Whether the file is just as we made it, with nothing of the user's."""
-    ours = next(_find(document, event), None)
-    span = document.span(ours) if ours else None
-    try:
-        handler = json.loads(document.text[span.start : span.end]) if span else None
-    except ValueError:
-        return False
-    return bool(handler) and document.text.encode() == _new_file(event, handler)
+def _item(listing: Listing, handler: object) -> object:
+    if listing.has_groups:
+        return {"hooks": [handler]}
+    return handler
 
 
-def _edit(path: Path, old: bytes, text: str) -> HookEdit | None:
+def _new_file(listing: Listing, handler: object) -> bytes:
+    settings = {**listing.header, "hooks": {listing.event: [_item(listing, handler)]}}
+    return json.dumps(settings, indent=2).encode() + b"\n"
+
+
+def _encoded_like(old: bytes, text: str) -> bytes:
     mark, codec = encoding_of(old)
-    return None if (new := mark + text.encode(codec)) == old else HookEdit(path, old, new)
+    return mark + text.encode(codec)
 
 
-def _find(document: JsonDocument, event: str) -> Iterator[Route]:
-    for group in keys_of(at(document.value, ("hooks", event))):
-        hooks = ("hooks", event, group, "hooks")
-        for index in keys_of(at(document.value, hooks)):
-            if _OUR_COMMAND.fullmatch(" ".join(_words_of(at(document.value, (*hooks, index))))):
-                yield (*hooks, index)
+def _is_all_ours(document: JsonDocument, listing: Listing) -> bool:
+    """Whether the file is just as we made it, with nothing of the user's."""
+    ours = next(_routes_of_ours(document, listing), None)
+    if ours is None:
+        return False
+    return document.text.encode() == _new_file(listing, _exactly_at(document, ours))
 
 
-def _without_ours(document: JsonDocument, event: str) -> JsonDocument:
-    while ours := next(_find(document, event), None):
-        # A group goes with its only hook, even if it has a matcher too.
-        is_alone = len(keys_of(at(document.value, ours[:-1]))) == 1
-        document = JsonDocument(without_member(document, ours[:-2] if is_alone else ours))
+def _handler_at(handler: Installed) -> object:
+    return _exactly_at(JsonDocument(decode(read_file(handler.file))), handler.route)
+
+
+def _exactly_at(document: JsonDocument, route: Route) -> object:
+    """A handler with its numbers as numbers. A document has them as text."""
+    try:
+        return json.loads(Editor(document).source(route).text)
+    except (Problem, ValueError):
+        return at(document.value, route)
+
+
+def _commands_in(file: Path, listing: Listing | None) -> dict[Route, list[str]]:
+    """The words of each of our commands in a file. One that cannot be read has none."""
+    try:
+        text = decode(read_file(file))
+        if listing is None:
+            return {(): words_in_javascript(text)}
+        document = JsonDocument(text)
+    except Unreadable:
+        return {}
+    routes = _routes_of_ours(document, listing)
+    return {route: words_in_handler(at(document.value, route)) for route in routes}
+
+
+def _routes_of_ours(document: JsonDocument, listing: Listing) -> Iterator[Route]:
+    top: Route = ("hooks", listing.event)
+    lists = [top]
+    if listing.has_groups:
+        lists = [(*top, group, "hooks") for group in keys_of(at(document.value, top))]
+    for handlers in lists:
+        for index in keys_of(at(document.value, handlers)):
+            words = words_in_handler(at(document.value, (*handlers, index)))
+            if _OUR_COMMAND.fullmatch(" ".join(words)):
+                yield (*handlers, index)
+
+
+def _without_ours(document: JsonDocument, listing: Listing) -> JsonDocument:
+    while route := next(_routes_of_ours(document, listing), None):
+        # A group goes with its only handler, even if it has a matcher too.
+        if listing.has_groups and len(keys_of(at(document.value, route[:-1]))) == 1:
+            route = route[:-2]
+        document = JsonDocument(without_member(document, route))
     return document
+
+
+def installable(machine: Machine) -> dict[Host, Path]:
+    from facevalue._hosts.hooks.states import hook_states
+
+    return {each.host: each.file for each in hook_states(machine) if each.file}
+
+
+def fault(host: Host, machine: Machine) -> Problem | None:
+    from facevalue._hosts.hooks.states import state_of
+
+    return state_of(host, machine).problem
