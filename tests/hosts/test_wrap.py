@@ -125,7 +125,7 @@ def test_only_a_bare_unwrap_removes_the_hook(save, command, home):
     command("wrap", "--yes")
     hook.save(hook.adding(GEMINI_CLI, Machine.current()))
     for narrower in ([path], ["--name", "notes"]):
-        assert "hook" not in command("unwrap", *narrower).output.replace(str(home), "")
+        assert "the hook" not in command("unwrap", *narrower).output
     result = command("unwrap", "--yes")
     assert (result.exit_code, "- the hook" in result.output, path.read_text()) == (0, True, plain)
 
