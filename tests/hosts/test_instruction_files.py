@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from facevalue._hosts.known.catalog import HOSTS, host_with_id
-from facevalue._hosts.reading.instruction_files import Places
+from facevalue._hosts.reading.instruction_files import Kind, Places
 
 from support import HI
 
@@ -56,7 +56,7 @@ def test_every_host_that_reads_files_has_a_sample():
 @pytest.mark.parametrize("id", SAMPLES)
 def test_a_hosts_files_are_found_for_it_and_for_all(put, id):
     put(*SAMPLES[id], "README.md")
-    assert found(id) == found() == dict.fromkeys(SAMPLES[id], "own")
+    assert found(id) == found() == dict.fromkeys(SAMPLES[id], Kind.INSTRUCTIONS)
     assert found("claude-desktop") == {}
 
 
@@ -90,7 +90,7 @@ def test_a_file_that_a_setting_names_is_found(put, save, id, file, settings):
     put("docs/a.txt")
     assert found(id) == {}
     save(file, settings)
-    assert found(id).keys() - {"opencode.json"} == {"docs/a.txt"}
+    assert found(id).keys() - {file} == {"docs/a.txt"}
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_what_a_config_tells_the_model_is_pinned_and_its_other_settings_are_not(
         return command("scan", "--instructions", "--lock", "facevalue.lock").exit_code
 
     save(file, template.format(model="private-model", text="Brief"))
-    assert found(id) == {file: "own"}
+    assert found(id) == {file: Kind.SETTINGS}
     assert command("approve", "--instructions", "--yes", "--lock", "facevalue.lock").exit_code == 0
     assert "private-model" not in Path("facevalue.lock").read_text()
     assert (scanned(model="other", text="Brief"), scanned(model="other", text="Long")) == (0, 1)
@@ -133,5 +133,5 @@ def test_built_in_skills_and_memory_are_told_apart(put):
     notes = [f"~/.claude/projects/{project}/memory/MEMORY.md", "~/.codex/memories/MEMORY.md"]
     put(*notes, "~/.codex/skills/.system/a/SKILL.md", "~/.codex/skills/a/SKILL.md")
     put("~/.claude/projects/another/memory/MEMORY.md")
-    expected = {"~/.codex/skills/.system/a": "built-in", "~/.codex/skills/a": "own"}
-    assert found() == expected | dict.fromkeys(notes, "memory")
+    expected = {"~/.codex/skills/.system/a": Kind.BUILT_IN, "~/.codex/skills/a": Kind.INSTRUCTIONS}
+    assert found() == expected | dict.fromkeys(notes, Kind.MEMORY)

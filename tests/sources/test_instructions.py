@@ -43,6 +43,7 @@ def skill():
 
 LOADED_FILES = """
     AGENTS.md AGENTS.override.md CLAUDE.md CLAUDE.local.md GEMINI.md .cursorrules web/AGENTS.md
+    node_modules/x/AGENTS.md
     .claude/CLAUDE.md .claude/rules/deep/a.md .claude/agents/a.md .claude/commands/a.md
     .cursor/rules/a.mdc web/.cursor/rules/a.mdc .gemini/commands/a.toml .opencode/agent/a.md
     .github/copilot-instructions.md .github/instructions/a.instructions.md .github/agents/a.md
@@ -55,7 +56,7 @@ LOADED_SKILLS = """
     ~/.claude/skills/a/ ~/.codex/skills/.system/a/ ~/.cursor/skills/a/
 """
 NOT_LOADED = """
-    README.md docs/a.md node_modules/x/AGENTS.md .github/ISSUE_TEMPLATE/a.md .claude/settings.json
+    README.md docs/a.md .github/ISSUE_TEMPLATE/a.md
     ~/notes/AGENTS.md ~/.claude/projects/x/a.md ~/.cursor/extensions/x/CLAUDE.md
 """
 

@@ -25,7 +25,8 @@ from facevalue._hosts.syntax import parse, table_at
 from facevalue._store.files import decode, read_file
 
 PROJECT_FOLDERS = ("<project>", "<above>")
-NOT_SEARCHED = (".git", "node_modules", ".venv", "site-packages", "__pycache__")
+# Package managers fill these.
+PACKAGE_FOLDERS = ("node_modules", ".venv", "site-packages", "__pycache__")
 _SYSTEM_FOLDERS = ("<system>", "$ProgramFiles", "$ProgramData")
 
 
@@ -36,6 +37,8 @@ class Machine:
     system: str
     environ: Mapping[str, str]
     cwd: Path
+    # The top of the project by a host's own settings. It counts if it lies above the repository's.
+    marked_top: Path | None = None
 
     @classmethod
     def current(cls) -> "Machine":
@@ -70,7 +73,9 @@ class Machine:
     def projects(self) -> list[Path]:
         """The working folder, and those above it as far as the top of its repository."""
         folders = [self.cwd, *self.cwd.parents]
-        return folders[: folders.index(repository_of(self.cwd) or self.cwd) + 1]
+        tops = {self.cwd, repository_of(self.cwd), self.marked_top}
+        highest = max(index for index, folder in enumerate(folders) if folder in tops)
+        return folders[: highest + 1]
 
     def paths_at(self, places: Iterable[str]) -> Iterator[Path]:
         """The files and folders that exist at these places."""
@@ -149,8 +154,17 @@ def _folders_under(top: Path) -> Iterator[Path]:
     for parent, folders, _ in os.walk(top, followlinks=True):
         is_new = (real := os.path.realpath(parent)) not in seen
         seen.add(real)
-        folders[:] = sorted(name for name in folders if is_new and name not in NOT_SEARCHED)
-        yield from [Path(parent)] if is_new else []
+        if is_new:
+            folders.sort()
+            yield Path(parent)
+        else:
+            folders.clear()
+
+
+def is_under(path: Path | str, folder: Path | str) -> bool:
+    """`Path.is_relative_to`, for paths that are normal already. It is many times quicker."""
+    path, folder = os.path.normcase(path), os.path.normcase(folder)
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def repository_of(folder: Path) -> Path | None:

@@ -4,6 +4,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any, ClassVar, cast
 
@@ -125,6 +126,20 @@ def table_at(value: object, route: Route) -> dict[str, Any]:
 
 def list_at(value: object, route: Route) -> list[Any]:
     return found if isinstance(found := at(value, route), list) else []
+
+
+def strings_under(value: object, *, with_keys: bool = True) -> Iterator[tuple[Route, str]]:
+    """Every string in a parsed value, with its route. A key has the route of its table."""
+    waiting: list[tuple[Route, object]] = [((), value)]
+    for route, node in waiting:  # The list grows as tables and lists are opened.
+        if isinstance(node, str):
+            yield route, node
+        elif isinstance(node, list):
+            waiting += [((*route, index), item) for index, item in enumerate(node)]
+        elif isinstance(node, dict):
+            waiting += [((*route, key), item) for key, item in node.items()]
+            if with_keys:
+                waiting += [(route, key) for key in node]
 
 
 def with_value(value: object, route: Route, new: object) -> object:

@@ -34,7 +34,7 @@ _CODE_OR_IMPORT = re.compile(
 )
 
 
-class Source(NamedTuple):
+class Content(NamedTuple):
     """A skill or an instruction file, as it is on disk. Its secrets are not masked yet."""
 
     path: Path
@@ -47,10 +47,14 @@ class Source(NamedTuple):
 
     def name(self, name_of: Callable[[Path], str]) -> str:
         """The name of its entry in a lock."""
-        return name_of(self.path) + "/" * self.is_folder
+        return name_of(self.path) + ("/" if self.is_folder else "")
+
+    def by_name(self) -> dict[str, dict[str, Any]]:
+        """Its files by their names within it, which are the same under any path. A lone file's is empty."""
+        return {"/".join(path.relative_to(self.path).parts): value for path, value in self.files.items()}
 
 
-def read_source(path: Path, boundary: Path, name_of: Callable[[Path], str]) -> Source:
+def read_content(path: Path, boundary: Path, name_of: Callable[[Path], str]) -> Content:
     """Of what lies outside `boundary`, only what a host gives a model unasked is read as text."""
     reader = _Reader(boundary, name_of)
     is_folder = os.path.isdir(path)
@@ -61,8 +65,16 @@ def read_source(path: Path, boundary: Path, name_of: Callable[[Path], str]) -> S
             reader.add(path, is_given=True)
     except Unreadable as error:
         reader.problems.insert(0, f"{error}")
-    imports = [each for each in dict.fromkeys(reader.imports) if "text" not in reader.files.get(each, ())]
-    return Source(path, is_folder, reader.files, imports, next(iter(reader.problems), None))
+    imports = list(dict.fromkeys(reader.imports))
+    if imports:
+        # A skill's own file is no import, whether the skill was reached by its own name or through a link.
+        own = {os.path.realpath(file) for file, value in reader.files.items() if "text" in value}
+        imports = [each for each in imports if os.path.realpath(each) not in own]
+    return Content(path, is_folder, reader.files, imports, next(iter(reader.problems), None))
+
+
+Source = Content
+read_source = read_content
 
 
 def is_left_behind(name: str, texts: Iterable[str] = ()) -> bool:

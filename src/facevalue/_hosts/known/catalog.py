@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from facevalue._hosts.known.claude_code import CLAUDE_CODE, NEVER_SENT
+from facevalue._hosts.known.claude_code import PROJECT_SETTINGS as CLAUDE_SETTINGS
 from facevalue._hosts.known.codex import CODEX
 from facevalue._hosts.known.copilot import COPILOT_CLI, VS_CODE, VS_CODE_FOLDERS
 from facevalue._hosts.known.gemini_cli import GEMINI_CLI, QWEN_CODE
-from facevalue._hosts.known.host import Format, Host, oauth_keys
+from facevalue._hosts.known.host import Format, Host, SettingsFiles, oauth_keys
 from facevalue._hosts.known.opencode import OPENCODE
-from facevalue._hosts.machine import under
+from facevalue._hosts.machine import on_system, under
 
 _CLAUDE_DESKTOP = ("<app>/Claude", "windows:$LOCALAPPDATA/Packages/Claude_*/LocalCache/Roaming/Claude")
 _DEVIN = ("linux,macos:<config>/devin", "windows:<app>/devin", "<project>/.devin")
@@ -18,6 +19,10 @@ _ZED = ("linux:<config>/zed", "macos:~/.config/zed", "windows:<app>/Zed")
 _AMAZON_Q = ("~/.aws/amazonq", "<project>/.amazonq")
 _ANTIGRAVITY = ("~/.gemini/antigravity", "~/.gemini/config")
 _BOTH = ("~", "<project>")
+_CONTINUE_CONFIGS = (
+    *under(["~/.continue"], "config.yaml", "config.json"),
+    *under(under(_BOTH, ".continue/mcpServers"), "*.yaml", "*.yml", "*.json"),
+)
 
 _WINDSURF = Format(
     ("~/.codeium/windsurf/mcp_config.json",),
@@ -59,8 +64,12 @@ HOSTS = (
         instructions=(
             *under(["<project>"], ".cursorrules", "AGENTS.md", "CLAUDE.md"),
             *under(under(_BOTH, ".cursor"), "rules", "commands", "agents", "skills"),
-            *under(_BOTH, ".agents/skills", ".claude/skills"),
+            *under(_BOTH, ".agents/skills", ".claude/skills", ".codex/skills"),
+            *under(_BOTH, ".claude/agents", ".codex/agents"),
         ),
+        built_in_skills=("~/.cursor/skills-cursor", "~/.codex/skills/.system"),
+        settings_files=(SettingsFiles(("<project>/.cursor/hooks.json",)), CLAUDE_SETTINGS),
+        own_manifest=".cursor-plugin/plugin.json",
         plugin_folders=under(["~/.cursor/plugins"], "cache/*/*/*", "local/*"),
         plugin_format=Format(variables=("${CLAUDE_PLUGIN_ROOT}", "${env:VAR}", "${VAR}")),
         agent_variables=("CURSOR_AGENT",),
@@ -160,20 +169,18 @@ HOSTS = (
             *under(["<project>"], "AGENTS.md", ".clinerules", ".clinerules/**/*.txt"),
             *under(under(_BOTH, ".cline"), "rules", "workflows", "skills", "agents"),
             *under(["~/Documents/Cline"], "Rules", "Rules/**/*.txt", "Workflows"),
+            *under(_BOTH, ".agents/skills"),
+            "<project>/.claude/skills",
         ),
     ),
     Host(
         "Continue",
         (
             Format(
-                (
-                    *under(["~/.continue"], "config.yaml", "config.json"),
-                    *under(under(_BOTH, ".continue/mcpServers"), "*.yaml", "*.yml", "*.json"),
-                ),
+                _CONTINUE_CONFIGS,
                 told_by="key",
                 tables=(("mcpServers",), ("experimental", "modelContextProtocolServers")),
                 lists_servers=True,
-                instructions=(("rules",), ("systemMessage",)),
                 headers=("requestOptions", "headers"),
                 bearer_token="apiKey",
                 http_type="streamable-http",
@@ -185,6 +192,7 @@ HOSTS = (
             *under(["<project>"], "AGENTS.md", "AGENT.md", "CLAUDE.md", "CODEX.md"),
             *under(under(_BOTH, ".continue"), "rules", "prompts", "skills", "agents", "checks"),
         ),
+        settings_files=(SettingsFiles(_CONTINUE_CONFIGS, text_keys=(("rules",), ("systemMessage",))),),
     ),
     Host(
         "Kiro",
@@ -271,6 +279,19 @@ UNKNOWN = Host("unknown host", (ANY_FORMAT,), homes=CLAUDE_CODE.homes)
 
 def host_with_id(id: str) -> Host | None:
     return next((host for host in HOSTS if host.id == id), None)
+
+
+def loading_variables() -> list[str]:
+    """The environment variables that decide what some host loads. Each holds paths, and none is a secret."""
+    names = {"XDG_CONFIG_HOME", "APPDATA"}  # These give <config> and <app>.
+    for host in HOSTS:
+        names.update(host.loading_variables)
+        places = [*host.homes, *host.instructions, *host.built_in_skills, *host.plugin_folders]
+        places += [place for format in host.formats for place in format.all_places]
+        for base, _ in on_system(None, places):
+            if base.startswith("$"):
+                names.add(base.removeprefix("$"))
+    return sorted(names)
 
 
 def started_by_agent(environ: Mapping[str, str]) -> str | None:

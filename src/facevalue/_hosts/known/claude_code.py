@@ -1,5 +1,6 @@
 """Claude Code."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,10 +13,11 @@ from facevalue._hosts.known.host import (
     Format,
     Host,
     Plugin,
+    SettingsFiles,
     oauth_keys,
 )
 from facevalue._hosts.known.plugins import from_marketplaces
-from facevalue._hosts.machine import Machine, system_folders, table_in, under
+from facevalue._hosts.machine import Machine, matching, strings_in, system_folders, table_in, under
 from facevalue._hosts.syntax import at, list_at, table_at
 from facevalue._store.git import main_checkout
 
@@ -29,6 +31,11 @@ _PLUGIN_FOLDERS = (*under(_HOMES, "plugins"), "$CLAUDE_CODE_PLUGIN_CACHE_DIR")
 # Where a worktree lacks one of these, the host takes that of the main checkout.
 _COLLECTIONS = ("skills", "agents", "commands", "output-styles")
 _MEMORY_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/AGENTS.md")
+# Other hosts take hooks from these files too.
+PROJECT_SETTINGS = SettingsFiles(
+    under(["<project>/.claude"], "settings.json", "settings.local.json"),
+    text_keys=(("language",), ("attribution", "*"), ("autoMemoryDirectory",)),
+)
 
 # So that a checkout cannot have them sent to its own server. The host's list grows with its releases, so
 # each family is taken whole here.
@@ -96,6 +103,21 @@ class _ClaudeCode(Host):
         places = under([*_HOMES, "<project>/.claude"], "skills/*/.claude-plugin/plugin.json")
         for root in (manifest.parents[1] for manifest in machine.files_at(places)):
             yield Plugin(f"{root.name}@skills-dir", self, root, self.plugin_format, is_copy=False)
+        for root in self._plugin_dirs(machine):
+            yield Plugin(f"{root.name}@inline", self, root, self.plugin_format, is_copy=False)
+
+    def _plugin_dirs(self, machine: Machine) -> Iterator[Path]:
+        """The folders in CLAUDE_CODE_PLUGIN_DIRS. Each is a plugin, or holds several."""
+        values: list[object] = [machine.environ.get("CLAUDE_CODE_PLUGIN_DIRS")]
+        for settings in self.settings(machine).values():
+            values.append(at(settings, ("env", "CLAUDE_CODE_PLUGIN_DIRS")))
+        names = [
+            glob.escape(name.strip()) for value in strings_in(values) for name in value.split(os.pathsep)
+        ]
+        for folder in filter(os.path.isdir, machine.named_in_setting(names, machine.cwd)):
+            yield folder
+            for manifest in matching(folder, "*/.claude-plugin/plugin.json"):
+                yield manifest.parents[1]
 
     def _installed_in(self, folder: Path, switches: Mapping[str, object], machine: Machine) -> list[Plugin]:
         """The cache keeps replaced versions too, so the record decides."""
@@ -129,8 +151,11 @@ class _ClaudeCode(Host):
         project = project if len(project) <= 200 else f"{project[:200]}*"
         yield from machine.paths_at(under(_HOMES, f"projects/{project}/memory", "agent-memory"))
         yield from machine.paths_at(under(["<project>/.claude"], "agent-memory", "agent-memory-local"))
-        moved = table_in(self.home(machine) / "settings.json").get("autoMemoryDirectory")
-        yield from machine.named_in_setting(moved, machine.home)
+        for settings in self.settings(machine).values():
+            names = list(map(glob.escape, strings_in(settings.get("autoMemoryDirectory"))))
+            for folder in machine.named_in_setting(names, machine.cwd):
+                # A project can name any folder, even the root of the disk, so it is not searched below.
+                yield from matching(folder, "*.md")
 
 
 CLAUDE_CODE = _ClaudeCode(
@@ -150,7 +175,6 @@ CLAUDE_CODE = _ClaudeCode(
             _FORMAT,
             managed_places=MANAGED_SETTINGS,
             tables=(("managedMcpServers",),),
-            instructions=(("claudeMd",),),
         ),
         replace(
             _FORMAT,
@@ -166,6 +190,8 @@ CLAUDE_CODE = _ClaudeCode(
         *under(["<project>/.claude", *_HOMES, *under(_SYSTEM, ".claude")], *_COLLECTIONS),
         *under(["<project>/.claude", *_HOMES], "loop.md", "workflows/*.js"),
     ),
+    settings_files=(PROJECT_SETTINGS, SettingsFiles(MANAGED_SETTINGS, text_keys=(("claudeMd",),))),
+    loading_variables=("CLAUDE_CODE_PLUGIN_DIRS", "CLAUDE_CODE_PLUGIN_SEED_DIR"),
     plugin_folders=under(_PLUGIN_FOLDERS, "cache/*/*/*"),
     plugin_format=replace(
         _FORMAT,

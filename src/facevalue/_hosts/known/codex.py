@@ -1,5 +1,6 @@
 """OpenAI's Codex."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,8 +10,10 @@ from facevalue._hosts.known.host import (
     Format,
     Host,
     Plugin,
+    SettingsFiles,
     oauth_keys,
 )
+from facevalue._hosts.known.plugins import source_in
 from facevalue._hosts.machine import Machine, strings_in, table_in, under
 from facevalue._hosts.syntax import at, table_at
 
@@ -32,11 +35,6 @@ _FORMAT = Format(
         ]
     ),
     off_switches=("enabled",),
-    instructions=(
-        *((key,) for key in _PROMPTS),
-        *(("profiles", "*", key) for key in _PROMPTS),
-        ("agents", "*", "description"),
-    ),
     passed="env_vars",
     filters_environment=True,
     urls={"url": "http"},
@@ -48,10 +46,31 @@ _FORMAT = Format(
     )
     | {"scopes": ("scopes",)},
 )
+_SETTINGS = SettingsFiles(
+    _FORMAT.all_places,
+    text_keys=(
+        *((key,) for key in _PROMPTS),
+        *(("profiles", "*", key) for key in _PROMPTS),
+        ("agents", "*", "description"),
+        ("features", "multi_agent_v2", "usage_hint_text"),
+    ),
+)
 
 
 class _Codex(Host):
+    def as_it_sees(self, machine: Machine) -> Machine:
+        """With `project_root_markers`, a project ends at the nearest folder that has one of those names."""
+        own_places = [place for place in _FORMAT.all_places if not place.startswith("<project>")]
+        markers = []
+        for path in machine.files_at(self.in_use(own_places, machine)):
+            markers += strings_in(table_in(path).get("project_root_markers"))
+        for folder in (machine.cwd, *machine.cwd.parents):
+            if any(os.path.lexists(folder / marker) for marker in markers):
+                return replace(machine, marked_top=folder)
+        return machine
+
     def settings(self, machine: Machine) -> dict[Path, dict[str, object]]:
+        machine = self.as_it_sees(machine)
         return {path: table_in(path) for path in machine.files_at(self.in_use(_FORMAT.all_places, machine))}
 
     def known_projects(self, machine: Machine) -> Iterable[str]:
@@ -65,9 +84,13 @@ class _Codex(Host):
         def rank(copy: Plugin) -> tuple[bool, list[int]]:
             return copy.root.name == "local", [int(part) for part in re.findall(r"\d+", copy.root.name)]
 
-        switches = table_in(self.home(machine) / "config.toml", "plugins")
+        settings = table_in(self.home(machine) / "config.toml")
         for plugin in {copy.root.parent: copy for copy in sorted(self.copies(machine), key=rank)}.values():
-            yield replace(plugin, enabled=at(switches, (plugin.name, "enabled")) is not False)
+            yield replace(
+                plugin,
+                enabled=at(settings, ("plugins", plugin.name, "enabled")) is not False,
+                source=source_in(at(settings, ("marketplaces", plugin.name.rpartition("@")[2]))),
+            )
 
     def more_instructions(self, machine: Machine) -> Iterator[str | Path]:
         for path, settings in self.settings(machine).items():
@@ -94,6 +117,7 @@ CODEX = _Codex(
     ),
     reads_subfolders=False,
     built_in_skills=under(_HOMES, "skills/.system"),
+    settings_files=(_SETTINGS, SettingsFiles(("<project>/.codex/hooks.json",))),
     plugin_folders=under(_HOMES, "plugins/cache/*/*/*"),
     plugin_format=replace(_FORMAT, layered=False),
     replaces_plugins_in="config.toml",

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from facevalue._hosts.known.host import Format, Host, Plugin
-from facevalue._hosts.known.plugins import from_marketplaces
-from facevalue._hosts.machine import Machine, table_in, under
+from facevalue._hosts.known.claude_code import PROJECT_SETTINGS as CLAUDE_SETTINGS
+from facevalue._hosts.known.host import Format, Host, Plugin, SettingsFiles
+from facevalue._hosts.known.plugins import from_marketplaces, source_in
+from facevalue._hosts.machine import Machine, repository_of, table_in, under
 from facevalue._hosts.syntax import at, list_at, table_at
 
 _HOMES = ("~/.copilot", "$COPILOT_HOME")
@@ -26,6 +27,8 @@ _INSTRUCTIONS = (
     *under(["<project>/.claude"], "CLAUDE.md", "agents", "commands", "rules", "skills"),
     *under(["<project>", "~"], ".agents/skills"),
 )
+_SKILLS_ABOVE = (".github/skills", ".agents/skills", ".claude/skills")
+_HOOKS = SettingsFiles(("<project>/.github/hooks/**/*.json",))
 
 
 class _CopilotCli(Host):
@@ -37,11 +40,15 @@ class _CopilotCli(Host):
 
     def plugins(self, machine: Machine) -> Iterator[Plugin]:
         state, settings, *of_project = self.settings(machine).values()
-        copies = list(self.copies(machine))
-        # A plugin with no marketplace has its switch in the host's record of it.
-        records = list_at(state, ("installedPlugins",))
-        off = [at(record, ("cache_path",)) for record in records if at(record, ("enabled",)) is False]
-        switches = {plugin.name: False for plugin in copies if str(plugin.root) in off}
+        # A plugin with no marketplace has its source and its switch in the host's record of it.
+        records = {str(at(each, ("cache_path",))): each for each in list_at(state, ("installedPlugins",))}
+        copies = []
+        switches: dict[str, object] = {}
+        for copy in self.copies(machine):
+            record = records.get(str(copy.root))
+            copies.append(replace(copy, source=source_in(record)))
+            if at(record, ("enabled",)) is False:
+                switches[copy.name] = False
         switches |= table_at(settings, ("enabledPlugins",))
         for each in of_project:
             switches |= {name: True for name, on in table_at(each, ("enabledPlugins",)).items() if on}
@@ -54,6 +61,8 @@ class _CopilotCli(Host):
         def folders(variable: str) -> list[str]:
             return [folder.strip() for folder in machine.environ.get(variable, "").split(",")]
 
+        if repository_of(machine.cwd) is None:
+            yield from under(["<above>"], *_SKILLS_ABOVE)
         for folder in machine.named_in_setting(folders("COPILOT_CUSTOM_INSTRUCTIONS_DIRS"), machine.cwd):
             yield from machine.named_in_setting(["AGENTS.md", "**/*.instructions.md"], folder)
         yield from machine.named_in_setting(folders("COPILOT_SKILLS_DIRS"), machine.cwd)
@@ -75,6 +84,8 @@ COPILOT_CLI = _CopilotCli(
     homes=_HOMES,
     also_runs=under(["<project>"], ".mcp.json", ".claude/agents/**/*.md"),
     instructions=_INSTRUCTIONS,
+    settings_files=(_HOOKS, CLAUDE_SETTINGS, SettingsFiles(("<project>/.github/copilot/settings*.json",))),
+    loading_variables=("COPILOT_CUSTOM_INSTRUCTIONS_DIRS", "COPILOT_SKILLS_DIRS"),
     plugin_folders=under(_HOMES, "installed-plugins/*/*"),
     plugin_format=replace(_FORMAT, starts_in_plugin=True),
     agent_variables=("COPILOT_AGENT_SESSION_ID",),
@@ -83,6 +94,13 @@ COPILOT_CLI = _CopilotCli(
 # A user's folder in each build of VS Code, and on a machine that it is connected to.
 VS_CODE_FOLDERS = ("<app>/Code/User", "<app>/Code - Insiders/User", "~/.vscode-server/data/User")
 _LOCATIONS = ("instructionsFiles", "promptFiles", "agentFiles", "modeFiles", "agentSkills")
+_VS_CODE_SETTINGS = SettingsFiles(
+    ("<project>/.vscode/settings.json",),
+    text_keys=tuple(
+        (f"github.copilot.chat.{task}.instructions", "*", "text")
+        for task in ("codeGeneration", "testGeneration", "reviewSelection", "commitMessageGeneration")
+    ),
+)
 
 
 class _VsCode(Host):
@@ -101,7 +119,8 @@ class _VsCode(Host):
                 for root in filter(os.path.isdir, machine.named_in_setting(glob.escape(path), record.parent)):
                     is_copy = root.is_relative_to(record.parent)
                     name = root.relative_to(record.parent).as_posix() if is_copy else root.name
-                    yield Plugin(name, self, root, self.plugin_format, is_copy=is_copy)
+                    source = source_in({"source": at(each, ("marketplace",))})
+                    yield Plugin(name, self, root, self.plugin_format, is_copy=is_copy, source=source)
         for root in self._locations("plugin", machine):
             yield Plugin(root.name, self, root, self.plugin_format, is_copy=False)
 
@@ -126,10 +145,15 @@ VS_CODE = _VsCode(
             variables=("${workspaceFolder}", "${env:VAR}", "${input:ID}"),
         ),
     ),
+    also_runs=("<project>/.mcp.json",),
     instructions=(
         *_INSTRUCTIONS,
+        "<project>/CLAUDE.local.md",
+        *under(["~/.claude"], "CLAUDE.md", "agents", "rules", "skills"),
         *under(["<project>/.github"], "prompts", "chatmodes"),
         *under(VS_CODE_FOLDERS, "prompts", "profiles/*/prompts"),
     ),
+    settings_files=(_HOOKS, CLAUDE_SETTINGS, _VS_CODE_SETTINGS),
+    agent_variables=("COPILOT_AGENT",),
     plugin_format=Format(variables=("${CLAUDE_PLUGIN_ROOT}", "${env:VAR}")),
 )

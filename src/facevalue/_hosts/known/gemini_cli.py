@@ -9,7 +9,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts.known.host import USUAL_OAUTH, EntryProblem, Format, Host, Plugin, oauth_keys
+from facevalue._hosts.known.host import (
+    USUAL_OAUTH,
+    EntryProblem,
+    Format,
+    Host,
+    Plugin,
+    SettingsFiles,
+    oauth_keys,
+)
+from facevalue._hosts.known.plugins import source_in
 from facevalue._hosts.machine import Machine, strings_in, system_folders, table_in, under
 from facevalue._hosts.reading.variables import Resolver
 from facevalue._hosts.syntax import at
@@ -48,10 +57,13 @@ class _Gemini(Host):
         for copy in self.copies(machine):
             record = table_in(copy.root / f".{self.word}-extension-install.json")
             switches = table_in(copy.root.parent / "extension-enablement.json", copy.name)
+            is_link = record.get("type") == "link"
             yield replace(
                 copy,
-                root=Path(str(record.get("source"))) if record.get("type") == "link" else copy.root,
-                is_copy=record.get("type") != "link",
+                root=Path(str(record.get("source"))) if is_link else copy.root,
+                is_copy=not is_link,
+                source=source_in(record),
+                is_ours=copy.name == "facevalue" and not record,
                 enabled=is_enabled_in(machine.cwd, strings_in(at(switches, ("overrides",)))),
                 manifests=(f"{self.word}-extension.json",),
                 configs=(),
@@ -112,6 +124,8 @@ GEMINI_CLI = _Gemini(
         *under(_FOLDERS, "skills", "agents", "commands"),
         *under(["<project>", "~", "$GEMINI_CLI_HOME"], ".agents/skills"),
     ),
+    settings_files=(SettingsFiles(("<project>/.gemini/settings.json",)),),
+    loading_variables=("GEMINI_SYSTEM_MD",),
     plugin_folders=under(_HOMES, "extensions/*"),
     plugin_format=_for_extensions(_FORMAT),
     replaces_plugins_in="settings.json",
@@ -128,16 +142,31 @@ _QWEN_FORMAT = replace(
     told_by=None,
     nearest_dotenv=(".qwen/.env", ".env"),
 )
-QWEN_CODE = _Gemini(
+
+
+class _QwenCode(_Gemini):
+    def memory(self, machine: Machine) -> Iterator[Path]:
+        project = re.sub(r"[^A-Za-z0-9]", "-", str(machine.projects()[-1]))
+        # It writes output-language.md itself, at its first start and whenever the language is changed.
+        names = ("memories", f"projects/{project}/memory", "output-language.md")
+        return machine.paths_at(under(self.homes, *names))
+
+
+QWEN_CODE = _QwenCode(
     "Qwen Code",
     (_QWEN_FORMAT,),
     homes=_QWEN_HOMES,
+    also_runs=("<project>/.mcp.json",),
     instructions=(
-        *under(["<project>", *_QWEN_HOMES], "QWEN.md", "AGENTS.md"),
-        *under(["<project>/.qwen"], "QWEN.local.md", "team-memory"),
+        *under(["<project>", "<above>", *_QWEN_HOMES], "QWEN.md", "AGENTS.md"),
+        *under(["<project>", "~"], ".agents/skills"),
+        *under(["<project>/.qwen"], "QWEN.local.md", "team-memory", "output-language.md", "fork-profiles"),
         *under(_QWEN_FOLDERS, "skills", "agents", "commands", "rules", "output-styles"),
     ),
+    settings_files=(SettingsFiles(("<project>/.qwen/settings.json",)),),
+    loading_variables=("QWEN_SYSTEM_MD",),
     plugin_folders=under(_QWEN_HOMES, "extensions/*"),
     plugin_format=_for_extensions(_QWEN_FORMAT),
+    agent_variables=("QWEN_CODE",),
     word="qwen",
 )

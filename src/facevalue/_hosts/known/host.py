@@ -59,8 +59,6 @@ class Format:
     off_lists: tuple[Keys, ...] = ()
     # Whether `enabled: false` or `disabled: true` counts. A host that ignores one still runs the server.
     off_switches: tuple[str, ...] = ()
-    # The settings whose own text goes to a model. "*" stands for any key.
-    instructions: tuple[Keys, ...] = ()
 
     command: str = "command"
     # `None` where the command and its arguments are one list.
@@ -120,20 +118,38 @@ class Format:
     def all_places(self) -> tuple[str, ...]:
         return (*self.managed_places, *self.places)
 
-    def instructions_in(self, settings: object) -> Iterator[tuple[str, str]]:
-        """The name and the text of each of its `instructions` in a parsed file."""
-        for keys in self.instructions:
-            routes: list[Keys] = [()]
-            for key in keys:
-                routes = [
-                    (*route, name)
-                    for route in routes
-                    for name in table_at(settings, route)
-                    if key in ("*", name)
-                ]
-            yield from (
-                (".".join(route), text) for route in routes for text in strings_in(at(settings, route))
-            )
+
+@dataclass(frozen=True)
+class SettingsFiles:
+    """Files of settings, and the keys in them that a person must approve.
+
+    The rest of a project's file is still checked for hidden characters, so `text_keys` need not be complete.
+    Hosts that read the same file must share one of these, or each would need its own approval of it.
+    """
+
+    places: tuple[str, ...]
+    # The settings whose text is known to reach a model. "*" stands for any key, or any item of a list.
+    text_keys: tuple[Keys, ...] = ()
+
+    def texts_in(self, settings: object) -> Iterator[tuple[str, str]]:
+        """The dotted name and the text of each of its `text_keys` in a parsed file."""
+        for keys in self.text_keys:
+            for route in _routes_matching(keys, settings):
+                for text in strings_in(at(settings, route)):
+                    yield ".".join(map(str, route)), text
+
+
+def _routes_matching(keys: Keys, value: object) -> Iterator[Route]:
+    if not keys:
+        yield ()
+        return
+    names: Iterable[str | int] = table_at(value, ())
+    if isinstance(value, list):
+        names = range(len(value))
+    for name in names:
+        if keys[0] in ("*", name):
+            for rest in _routes_matching(keys[1:], at(value, (name,))):
+                yield (name, *rest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,10 +169,16 @@ class Host:
     reads_subfolders: bool = True
     # The places of the skills that come with it.
     built_in_skills: tuple[str, ...] = ()
+    # Its settings and its files of hooks. A project's configs of servers are checked without being listed.
+    settings_files: tuple[SettingsFiles, ...] = ()
+    # The variables that its methods read to find what it loads. Those that begin a place are not listed.
+    loading_variables: tuple[str, ...] = ()
 
     # The places of the plugins that it has copied, and how it reads their servers.
     plugin_folders: tuple[str, ...] = ()
     plugin_format: Format = Format()
+    # A manifest beside which it reads `mcp.json` in that format, and not by the Agent Plugins standard.
+    own_manifest: str | None = None
     # The config in its home whose entries take the place of plugins' servers of the same names.
     replaces_plugins_in: str | None = None
     # Whether the keys that such an entry lacks are still taken from the plugin's.
@@ -179,6 +201,10 @@ class Host:
         """These places, without those in its usual home if a variable has moved that."""
         is_moved = any(home[0] == "$" and machine.folder(home.split("/")[0]) for home in self.homes)
         return [place for place in places if not (is_moved and place.startswith(self.homes[0]))]
+
+    def as_it_sees(self, machine: Machine) -> Machine:
+        """The machine, with the project reaching as far up as this host takes it to."""
+        return machine
 
     def plugins(self, machine: Machine) -> Iterator["Plugin"]:
         """Its installed plugins, switched on or not."""
@@ -228,6 +254,10 @@ class Plugin:
     enabled: bool = True
     # Whether `root` is the host's own copy, as against a folder that it runs the plugin from.
     is_copy: bool = True
+    # Where it was installed from: a repository, URL or folder, with no credentials. Empty if unknown.
+    source: str = ""
+    # Whether it is the extension that `setup` writes to carry the hook.
+    is_ours: bool = False
     manifests: tuple[str, ...] = tuple(f"{folder}/plugin.json" for folder in MANIFEST_FOLDERS)
     # The names of files that give it servers, whatever its manifest says.
     configs: tuple[str, ...] = (".mcp.json", "mcp.json")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from facevalue._hosts.known.host import Format, Host, oauth_keys
+from facevalue._hosts.known.host import Format, Host, SettingsFiles, oauth_keys
 from facevalue._hosts.machine import Machine, system_folders, table_in, under
 from facevalue._hosts.syntax import at
 
@@ -21,13 +21,6 @@ _FORMAT = Format(
     tables=(("mcp", "servers"), ("mcp",)),
     layered=True,
     off_switches=("enabled", "disabled"),
-    instructions=(
-        *((table, "*", key) for table in ("agent", "mode") for key in ("prompt", "description")),
-        *(("command", "*", key) for key in ("template", "description")),
-        # These may hold URLs, which it fetches. We do not, so it is the address that is approved.
-        ("instructions",),
-        ("skills", "urls"),
-    ),
     args=None,
     env="environment",
     oauth=oauth_keys(
@@ -41,6 +34,16 @@ _FORMAT = Format(
     built_in=("enabled",),
     variables=("{env:VAR}", "{file:PATH}"),
 )
+_SETTINGS = SettingsFiles(
+    _FORMAT.all_places,
+    text_keys=(
+        *((table, "*", key) for table in ("agent", "mode") for key in ("prompt", "description")),
+        *(("command", "*", key) for key in ("template", "description")),
+        # These may hold URLs, which it fetches. We do not, so it is the address that is approved.
+        ("instructions",),
+        ("skills", "urls"),
+    ),
+)
 
 
 class _Opencode(Host):
@@ -51,7 +54,8 @@ class _Opencode(Host):
         if not (machine.projects()[-1] / ".git").exists():
             yield from under(["<above>"], *_RULES, *under([".opencode"], *_COLLECTIONS))
         for path, settings in self.settings(machine).items():
-            for _, text in _FORMAT.instructions_in(settings):
+            # It puts a file's text in the place of {file:PATH}. A provider's or a server's is a secret.
+            for _, text in _SETTINGS.texts_in(settings):
                 yield from machine.named_in_setting(re.findall(r"\{file:([^}]+)\}", text), path.parent)
             yield from machine.named_in_setting(at(settings, ("skills", "paths")), machine.cwd)
             for folder in machine.projects():
@@ -68,5 +72,6 @@ OPENCODE = _Opencode(
         *under(["~"], ".claude/CLAUDE.md", ".claude/skills", ".agents/skills"),
         *under(_FOLDERS, *_COLLECTIONS),
     ),
+    settings_files=(_SETTINGS,),
     agent_variables=("OPENCODE",),
 )

@@ -6,13 +6,14 @@ of its plugins cannot be read, all that is in its cache counts as installed and 
 
 import functools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts.known.host import EACH_ITEM, MANIFEST_FOLDERS, Host, Plugin
-from facevalue._hosts.machine import Machine, matching, read_settings, table_in
+from facevalue._hosts.known.host import EACH_ITEM, MANIFEST_FOLDERS, Host, Keys, Plugin, SettingsFiles
+from facevalue._hosts.machine import Machine, matching, read_settings, strings_in, table_in
 from facevalue._hosts.syntax import Route, at, list_at
 from facevalue._protocol.endpoint import is_url
 
@@ -24,6 +25,21 @@ _FOLDERS = (
     *("GEMINI.md", "QWEN.md"),
 )
 _MANIFEST_KEYS = ("skills", "agents", "commands", "rules", "outputStyles", "contextFileName")
+# A command may be written out inside a manifest.
+MANIFESTS = SettingsFiles((), text_keys=(("commands", "*", "content"), ("commands", "*", "description")))
+_SETTINGS_FILES = (
+    *("hooks.json", "hooks/hooks.json", "com.github.copilot/hooks/hooks.json", "monitors/monitors.json"),
+    *("settings.json", ".lsp.json", ".app.json"),
+)
+# Each of these holds a table, or else names files that do.
+_SETTINGS_KEYS: tuple[Keys, ...] = (
+    ("hooks",),
+    ("monitors",),
+    ("experimental", "monitors"),
+    ("mcpServers",),
+    ("lspServers",),
+    ("apps",),
+)
 
 
 def server_files(plugin: Plugin) -> Iterator[tuple[Path, Plugin]]:
@@ -39,10 +55,15 @@ def server_files(plugin: Plugin) -> Iterator[tuple[Path, Plugin]]:
             if isinstance(name, str) and os.path.isfile(named := os.path.normpath(plugin.root / name)):
                 yield Path(named), plugin.with_tables(_WHOLE_FILE)
     for path in filter(os.path.isfile, map(plugin.root.joinpath, plugin.configs)):
-        if path.name == ".mcp.json":
+        if path.name == ".mcp.json" or _has_its_hosts_own_manifest(plugin):
             yield path, plugin.with_tables(_WHOLE_FILE)
         elif os.path.isfile(plugin.root / "plugin.json"):
             yield path, _as_agent_plugin(plugin)
+
+
+def _has_its_hosts_own_manifest(plugin: Plugin) -> bool:
+    manifest = plugin.host.own_manifest
+    return manifest is not None and os.path.isfile(plugin.root / manifest)
 
 
 def _as_agent_plugin(plugin: Plugin) -> Plugin:
@@ -78,6 +99,32 @@ def instruction_paths(plugin: Plugin, machine: Machine) -> Iterator[Path]:
             yield from machine.named_in_setting(named, plugin.root)
 
 
+def settings_paths(plugin: Plugin, machine: Machine) -> Iterator[Path]:
+    """The plugin's manifests, and the files that give it hooks, servers or other settings."""
+    names = [*plugin.manifests, *plugin.configs, *_SETTINGS_FILES]
+    for _, _, manifest in _manifests(plugin):
+        for keys in _SETTINGS_KEYS:
+            names += strings_in(at(manifest, keys))
+    if plugin.listed:
+        yield plugin.listed[0]
+    for path in machine.named_in_setting(names, plugin.root):
+        if path.suffix.lower() not in (".mcpb", ".dxt") and os.path.isfile(path):
+            yield path
+
+
+def source_in(record: object) -> str:
+    """Where a host's record says that a marketplace or a plugin came from, with no credentials."""
+    source = at(record, ("source",))
+    if isinstance(source, dict):
+        source = source.get("repo") or source.get("url") or source.get("package") or source.get("path")
+    if not isinstance(source, str):
+        return ""
+    if "://" not in source:
+        return source
+    without_user = re.sub(r"://[^/]*@", "://", source, count=1)
+    return re.split(r"[?#]", without_user)[0]
+
+
 def _manifests(plugin: Plugin) -> Iterator[tuple[Path, Route, object]]:
     if plugin.listed:
         yield plugin.listed
@@ -100,9 +147,14 @@ def from_marketplaces(
     uncopied = sorted(switches.keys() - {plugin.name for plugin in copies})
     read_once = functools.cache(table_in)
     for plugin in (*copies, *(Plugin(name, host, Path(os.devnull), host.plugin_format) for name in uncopied)):
-        found = _as_listed(plugin, marketplaces.get(plugin.name.rpartition("@")[2]), read_once)
+        marketplace = marketplaces.get(plugin.name.rpartition("@")[2])
+        found = _as_listed(plugin, marketplace, read_once)
         if os.path.isdir(found.root):
-            yield replace(found, enabled=plugin.enabled and switches.get(plugin.name) is not False)
+            yield replace(
+                found,
+                enabled=plugin.enabled and switches.get(plugin.name) is not False,
+                source=plugin.source or source_in(marketplace),
+            )
 
 
 def _as_listed(plugin: Plugin, marketplace: object, read: Callable[[Path], object]) -> Plugin:

@@ -36,11 +36,15 @@ class Origin:
 def discover(machine: Machine | None = None, host: Host | None = None) -> list[Path]:
     """The configs of this user, system and project, or those that `host` runs. Plugins' come last."""
     machine = machine or Machine.current()
-    formats = (format for each in ([host] if host else HOSTS) for format in each.formats)
-    places = [place for format in formats for place in format.all_places]
-    places = [*host.in_use(places, machine), *host.also_runs] if host else places
-    paths = list(filter(_may_hold_servers, machine.files_at(places)))
-    paths += [path for each in ([host] if host else HOSTS) for path in plugin_files(each, machine)]
+    hosts = [host] if host else HOSTS
+    paths: list[Path] = []
+    for each in hosts:
+        places = [place for format in each.formats for place in format.all_places]
+        if host:
+            places = [*host.in_use(places, machine), *host.also_runs]
+        paths += filter(_may_hold_servers, each.as_it_sees(machine).files_at(places))
+    for each in hosts:
+        paths += plugin_files(each, machine)
     found: dict[str, Path] = {}
     for path in paths:
         found.setdefault(os.path.realpath(path), path)

@@ -1,219 +1,499 @@
-"""Which skills and instruction files hosts load here, and the names that those get in a lock."""
+"""Which skills, instruction files and settings hosts load here, and the names that those get in a lock.
+
+When in doubt, a file counts as loaded. No name of a file or a folder hides it in a place that a host reads.
+The hook runs this before a prompt, so what is done for each skill or folder uses strings, not `Path`.
+"""
 
 import functools
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from facevalue._base.errors import Problem, Unreadable
+from facevalue._hosts.known import plugins
 from facevalue._hosts.known.catalog import HOSTS
-from facevalue._hosts.known.host import Format, Host, Plugin
-from facevalue._hosts.known.plugins import instruction_paths
-from facevalue._hosts.machine import NOT_SEARCHED, Machine, matching, names_in, on_system, table_in
+from facevalue._hosts.known.host import Host, Plugin, SettingsFiles
+from facevalue._hosts.machine import (
+    PACKAGE_FOLDERS,
+    PROJECT_FOLDERS,
+    Machine,
+    is_under,
+    matching,
+    names_in,
+    on_system,
+    read_settings,
+    repository_of,
+)
+from facevalue._hosts.reading import packs
+from facevalue._hosts.reading.settings import hidden_in_settings, hooks_in, scripts_of, text_keys_in
+from facevalue._hosts.syntax import at
 from facevalue._protocol.kinds import is_document
+from facevalue._store import git
 
 SKILL = "SKILL.md"
-Kind = Literal["own", "built-in", "memory"]
+# A host takes every document under a folder of one of these names, even beside a SKILL.md.
+_DOCUMENT_FOLDERS = frozenset(
+    ["agent", "agents", "command", "commands", "instructions", "output-styles", "prompts", "rules"]
+)
+_SETTINGS_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
+_NO_TEXT_KEYS = SettingsFiles(())
+
+
+class Kind(Enum):
+    """What a found file is. That decides how much of it needs approval."""
+
+    # A skill or an instruction file. All of it needs approval.
+    INSTRUCTIONS = "own"
+    # The settings of a user or an administrator. Their known text keys need approval.
+    OWN_SETTINGS = "own settings"
+    # The settings or manifest of a project or a plugin. Their known text keys and their hooks need
+    # approval, and the rest is checked for hidden characters.
+    SETTINGS = "settings"
+
+    # The others change all the time, or are code. They are only checked.
+    SCRIPT = "script"
+    BUILT_IN = "built-in"
+    # Notes that the model wrote here. Those that Git tracks are someone else's, and are INSTRUCTIONS.
+    MEMORY = "memory"
+    # An instruction file deep in a folder that tools fill, such as node_modules, which Git does not track.
+    DEPENDENCY = "dependency"
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or (other == "own" and self.value in ("own", "settings", "own settings"))
+
+    __hash__ = Enum.__hash__
 
 
 class Found(NamedTuple):
-    """A file, or a skill's folder. The kinds but "own" change all the time, and are never pinned."""
+    """A file, or a skill's folder."""
 
     path: Path
-    hosts: frozenset[Host]
-    kind: Kind = "own"
+    hosts: frozenset[Host] = frozenset()
+    kind: Kind = Kind.INSTRUCTIONS
     plugin: Plugin | None = None
+    # For a skill that the `skills` command installed, where it came from.
+    pack: str = ""
+    # For settings, which of their keys are text.
+    settings_files: SettingsFiles = _NO_TEXT_KEYS
+
+
+class _Path(NamedTuple):
+    path: str
+    real: str
+    is_skill: bool = False
 
 
 class Places:
-    """Finds and names the instruction files of one user and project. Every path that it gives is absolute."""
+    """Finds and names what hosts load for one user and project. Every path that it gives is absolute."""
 
     def __init__(self, machine: Machine | None = None) -> None:
-        self._machine = machine or Machine.current()
-        self.root = self._machine.projects()[-1]
-        self._home = Path(os.path.abspath(self._machine.home))
+        self.machine = machine or Machine.current()
+        self.root = self.machine.projects()[-1]
+        self._real_root = Path(os.path.realpath(self.root))
+        self._home = Path(os.path.abspath(self.machine.home))
+        self._holds_the_home = is_under(self._home, self.root)
+        self._users_prefix = os.path.normcase(os.path.join(self._home, "."))
+        # Hosts share many places, so each look at the disk is made once.
         self._names_in = functools.cache(names_in)
-        self._plugins = functools.cache(lambda host: list(host.plugins(self._machine)))
+        self._read_settings = functools.cache(read_settings)
+        self._plugins = functools.cache(lambda host: list(host.plugins(self.machine)))
         self._subfolders = functools.cache(self._walk)
+        self._expanded = functools.cache(self._expand)
+        self._packs = functools.cache(self._packs_for)
+        self._tracked = functools.cache(_tracked)
+
+    # Names
 
     def is_in_project(self, path: Path) -> bool:
         """A host's folder in the home is the user's, even when the home is the working folder."""
-        if self._home.is_relative_to(self.root) and self._is_users(path):
+        if self._holds_the_home and self._is_users(path):
             return False
-        return path.is_relative_to(self.root)
+        return is_under(path, self.root)
+
+    def _is_users(self, path: Path) -> bool:
+        return os.path.normcase(path).startswith(self._users_prefix)
 
     def name_of(self, path: Path) -> str:
         """A name that is the same on every machine, from every subfolder, and after a plugin's update."""
         if self.is_in_project(path):
             return path.relative_to(self.root).as_posix()
         for folder, version in self._versions.items():
-            if path.is_relative_to(folder / version):
+            if is_under(path, os.path.join(folder, version)):
                 path = folder / "*" / path.relative_to(folder / version)
-        is_in_home = path.is_relative_to(self._home)
-        return f"~/{path.relative_to(self._home).as_posix()}" if is_in_home else path.as_posix()
+        if is_under(path, self._home):
+            return f"~/{path.relative_to(self._home).as_posix()}"
+        return path.as_posix()
 
     def path_of(self, name: str) -> Path:
         """The path that a name stands for now. Nothing need be there."""
-        path = Path(os.path.abspath(self._home / name[2:] if name.startswith("~/") else self.root / name))
+        start = self._home if name.startswith("~/") else self.root
+        path = Path(os.path.abspath(start / name.removeprefix("~/")))
         if "*" not in path.parts:
             return path
-        at = path.parts.index("*")
-        folder = Path(*path.parts[:at])
-        return folder.joinpath(self._versions.get(folder, "*"), *path.parts[at + 1 :])
+        index = path.parts.index("*")
+        folder = Path(*path.parts[:index])
+        return folder.joinpath(self._versions.get(folder, "*"), *path.parts[index + 1 :])
 
     @functools.cached_property
     def _versions(self) -> dict[Path, str]:
         """An update installs a plugin in a new folder, named after its version. This is the one in use."""
-        plugins = sorted(
-            (each for host in HOSTS for each in self._plugins(host)), key=lambda each: each.enabled
-        )
-        return {each.root.parent: each.root.name for each in plugins if each.is_versioned}
+        installed = [plugin for host in HOSTS for plugin in self._plugins(host) if plugin.is_versioned]
+        installed.sort(key=lambda plugin: plugin.enabled)
+        return {plugin.root.parent: plugin.root.name for plugin in installed}
 
     def boundary_of(self, path: Path) -> Path:
         """How far its links and imports are followed. A project must not get a user's files into its lock."""
         if self.is_in_project(path):
-            return Path(os.path.realpath(self.root))
-        return Path(path.anchor if self._is_users(path) else os.path.realpath(path.parent))
+            return self._real_root
+        if self._is_users(path):
+            return Path(path.anchor)
+        return Path(os.path.realpath(path.parent))
+
+    # What hosts load
 
     def found(self, host: Host | None = None) -> list[Found]:
         """What `host` would load in the working folder, or what any host would anywhere in this project.
 
         The project's own come first. A file that hosts share through links is given once.
         """
-        under = functools.cache(
-            lambda path: list(self._under(path, set())) if os.path.isdir(path) else [path]
-        )
-        real_path = functools.cache(os.path.realpath)
-        found: dict[str, Found] = {}
-        for each in [host] if host else HOSTS:
-            for top, kind, plugin in self._sources(each, exactly=host is not None):
-                for path in under(top):
-                    real = real_path(path)
-                    old = found.get(real) or Found(path, frozenset(), kind, plugin)
-                    # It goes by its own name if that was found.
-                    found[real] = old._replace(
-                        path=path if real == str(path) else old.path, hosts=old.hosts | {each}
-                    )
-        return sorted(
-            found.values(),
-            key=lambda each: (not self.is_in_project(each.path), len(each.path.parts), each.path),
-        )
+        found: dict[tuple[str, object], Found] = {}
+        for each_host in [host] if host else HOSTS:
+            hosts = frozenset([each_host])
+            for real, new in self._loaded_by(each_host, exactly=host is not None):
+                key = real, _part_of(new)
+                old = found.get(key)
+                if old is None:
+                    found[key] = new._replace(hosts=hosts)
+                    continue
+                # If one host loads a file whole, another's laxer view of it must not win.
+                kept = old
+                if new.kind is Kind.INSTRUCTIONS and old.kind in (Kind.MEMORY, Kind.DEPENDENCY):
+                    kept = new
+                # It goes by its own name if that was found.
+                path = new.path if str(new.path) == real else old.path
+                found[key] = kept._replace(path=path, hosts=old.hosts | hosts, pack=old.pack or new.pack)
+        return sorted(found.values(), key=self._order_of)
 
-    def text_in_config(self, path: Path) -> str | None:
-        """What a host's config tells the model in its own words, or `None` if this is no such config."""
-        if path.suffix not in (".toml", ".json", ".jsonc", ".yaml") or path not in self._configs:
-            return None
-        settings = self._configs[path].instructions_in(table_in(path))
-        return "\n".join(f"{name}:\n{text}\n" for name, text in settings)
+    def _order_of(self, found: Found) -> tuple[bool, int, list[str]]:
+        parts = str(found.path).split(os.sep)
+        return not self.is_in_project(found.path), len(parts), parts
 
-    @functools.cached_property
-    def _configs(self) -> dict[Path, Format]:
-        formats = (format for host in HOSTS for format in host.formats if format.instructions)
-        return {path: format for format in formats for path in self._machine.files_at(format.all_places)}
-
-    def named(self, path: Path) -> list[Path]:
-        """What a path stands for: the skill that it is or is in, the files under a folder, or itself."""
-        path = Path(os.path.abspath(self._machine.cwd / path))
-        within = path.parents if path.name != SKILL else ()
-        top = self.root if self.is_in_project(path) else path.parent
-        skills = [folder for folder in within if folder.is_relative_to(top) and is_skill(folder)]
-        if os.path.lexists(path) and (skills or path.name == SKILL):
-            return [skills[-1] if skills else path.parent]
-        return _distinct(self._under(path, set())) if os.path.isdir(path) else [path]
-
-    def _sources(self, host: Host, *, exactly: bool) -> Iterator[tuple[Path, Kind, Plugin | None]]:
-        """The host's files and folders. Where two overlap, the first says what kind a file is."""
-        machine = self._machine
-        yield from ((path, "built-in", None) for path in machine.paths_at(host.built_in_skills))
+    def _loaded_by(self, host: Host, *, exactly: bool) -> Iterator[tuple[str, Found]]:
+        """Each thing with its real path. Where two places overlap, the first says what kind a file is."""
+        machine = host.as_it_sees(self.machine)
         more = list(host.more_instructions(machine))
         places = [*host.instructions, *(each for each in more if isinstance(each, str))]
-        places = host.in_use(places, machine) if exactly else places
-        in_project = defaultdict(list)
-        for base, rest in on_system(machine.system, places):
-            if base == "<project>":
-                in_project[rest.partition("/")[0].lower()].append(rest)
-        configs = [place for format in host.formats if format.instructions for place in format.all_places]
-        paths = [
-            *self._in_project(in_project, host, exactly=exactly),
-            *machine.paths_at(place for place in places if not place.startswith("<project>")),
-            *(each for each in more if isinstance(each, Path) and os.path.lexists(each)),
-            *filter(
-                self.text_in_config, machine.files_at(host.in_use(configs, machine) if exactly else configs)
-            ),
-        ]
-        yield from ((path, "own", None) for path in paths)
-        for plugin in (plugin for plugin in self._plugins(host) if plugin.enabled):
-            yield from ((path, "own", plugin) for path in instruction_paths(plugin, machine))
-        # Last, so that no setting can make a pinned file into a memory.
-        yield from ((path, "memory", None) for path in host.memory(machine))
+        if exactly:
+            places = host.in_use(places, machine)
+        patterns = _project_patterns(places, machine)
+        enabled = [plugin for plugin in self._plugins(host) if plugin.enabled]
 
-    def _in_project(self, patterns: dict[str, list[str]], host: Host, *, exactly: bool) -> Iterator[Path]:
-        """`patterns` are filed under their first names, so that a large project costs little for each."""
-        folders = {
-            folder: {name.lower() for name in self._names_in(folder)} for folder in self._machine.projects()
-        }
-        wild = [pattern for first in patterns if "*" in first for pattern in patterns[first]]
-        nearest = set(folders)
-        if host.reads_subfolders or not exactly:
-            folders |= self._subfolders(self._machine.cwd if exactly else self.root)
-        for folder, names in folders.items():
-            here = [pattern for first in names.intersection(patterns) for pattern in patterns[first]]
-            for pattern in here + (wild if folder in nearest else []):
+        yield from self._all_under(machine.paths_at(host.built_in_skills), Kind.BUILT_IN)
+        for folder in machine.projects():
+            yield from self._all_under(self._matching(folder, patterns, exactly), Kind.INSTRUCTIONS)
+        elsewhere = [place for place in places if not place.startswith("<project>")]
+        yield from self._all_under(machine.paths_at(elsewhere), Kind.INSTRUCTIONS)
+        named = [each for each in more if isinstance(each, Path) and os.path.lexists(each)]
+        yield from self._all_under(named, Kind.INSTRUCTIONS)
+        for plugin in enabled:
+            yield from self._all_under(plugins.instruction_paths(plugin, machine), Kind.INSTRUCTIONS, plugin)
+        if not exactly:
+            yield from self._below(self.root, patterns, exactly)
+        elif host.reads_subfolders:
+            yield from self._below(machine.cwd, patterns, exactly)
+        for path in host.memory(machine):
+            yield from self._memory_in(path)
+        for found in self._settings_of(host, machine, exactly):
+            if self._may_show(found):
+                yield os.path.realpath(found.path), found
+            for script in self._scripts_of(found):
+                yield os.path.realpath(script), Found(script, kind=Kind.SCRIPT, plugin=found.plugin)
+
+    def _all_under(
+        self, tops: Iterable[Path], kind: Kind, plugin: Plugin | None = None
+    ) -> Iterator[tuple[str, Found]]:
+        for top in tops:
+            for each in self._expanded(top):
+                pack = ""
+                if each.is_skill and not plugin:
+                    pack = self._packs(top).get(os.path.basename(each.path), "")
+                yield each.real, Found(Path(each.path), kind=kind, plugin=plugin, pack=pack)
+
+    def _packs_for(self, skills: Path) -> dict[str, str]:
+        if self.is_in_project(skills):
+            return packs.packs_of_project(skills.parent.parent)
+        if self._is_users(skills) or not is_under(self.root, skills.parent.parent):
+            return packs.packs_of_user(self.machine)
+        return {}
+
+    def _matching(self, folder: Path, patterns: dict[str, list[str]], exactly: bool) -> Iterator[Path]:
+        """What is at a project's places in one of its folders."""
+        names = {name.lower() for name in self._names_in(folder)}
+        for first, with_that_name in patterns.items():
+            if first not in names and "*" not in first:
+                continue
+            for pattern in with_that_name:
                 # On macOS and Windows, hosts load `Claude.md` too. For one host, this file system decides.
                 if not exactly or "*" in pattern or os.path.lexists(folder / pattern):
                     yield from matching(folder, pattern, self._names_in)
 
-    def _walk(self, top: Path) -> dict[Path, set[str]]:
-        """Each folder of the project from `top` down, with the names in it in lower case."""
-        # The home is no project, and searching all of it would take minutes.
-        if self._home.is_relative_to(self.root):
-            return {}
-        listed = {}
-        for parent, folders, files in os.walk(top):
-            listed[Path(parent)] = set(map(str.lower, folders + files))
-            folders[:] = [name for name in folders if name[0] != "." and name not in NOT_SEARCHED]
-        return listed
+    def _below(self, top: Path, patterns: dict[str, list[str]], exactly: bool) -> Iterator[tuple[str, Found]]:
+        """What a host loads from the subfolders of a project, as its model comes to them."""
+        # Git is slow to ask, so it is not asked about these, which need approval in any case.
+        at_the_top = self._matching(top, patterns, exactly)
+        known = {each.real for path in at_the_top for each in self._expanded(path)}
+        in_hidden_folders = []
+        for folder, names in self._subfolders(top):
+            if names.isdisjoint(patterns):
+                continue
+            paths = list(self._matching(Path(folder), patterns, exactly))
+            parts = Path(folder).relative_to(top).parts
+            packages = [index for index, name in enumerate(parts) if name in PACKAGE_FOLDERS]
+            if packages:
+                yield from self._unless_tracked(
+                    paths, top.joinpath(*parts[: packages[0] + 1]), Kind.DEPENDENCY
+                )
+            elif any(name.startswith(".") for name in parts):
+                # Many a skill comes with an AGENTS.md, which is approved as a part of it.
+                in_hidden_folders += [_skill_around(path, top) or path for path in paths]
+            else:
+                yield from self._all_under(paths, Kind.INSTRUCTIONS)
+        # A hidden folder may be the authors', as .github is, or a tool's, as .cache and .worktrees are.
+        in_hidden_folders = [path for path in in_hidden_folders if os.path.realpath(path) not in known]
+        of_tools = self._ignored_or_in_a_worktree(in_hidden_folders)
+        for path in in_hidden_folders:
+            yield from self._all_under([path], Kind.DEPENDENCY if path in of_tools else Kind.INSTRUCTIONS)
 
-    def _is_users(self, path: Path) -> bool:
-        return path.is_relative_to(self._home) and path.relative_to(self._home).as_posix().startswith(".")
-
-    def _under(self, folder: Path, seen: set[str]) -> Iterator[Path]:
-        """A folder that cannot be searched is given itself, so that it is reported and not passed over."""
-        real = os.path.realpath(folder)
-        if real in seen:
-            return
-        seen.add(real)
-        if is_skill(folder) or not Path(real).is_relative_to(self.boundary_of(folder)):
-            yield folder
-            return
-        try:
-            paths = sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path))
-        except OSError:
-            yield folder
-            return
+    def _ignored_or_in_a_worktree(self, paths: list[Path]) -> set[Path]:
+        own_top = repository_of(self.root)
+        in_a_worktree = set()
         for path in paths:
-            if os.path.isdir(path):
-                yield from () if path.name in NOT_SEARCHED else self._under(path, seen)
-            elif _holds_instructions(path):
-                yield path
+            top = repository_of(path.parent)
+            if top and top != own_top and git.main_checkout(top) != top:
+                in_a_worktree.add(path)
+        try:
+            return in_a_worktree | git.ignored(self.root, set(paths) - in_a_worktree)
+        except Problem:
+            return in_a_worktree
+
+    def _memory_in(self, path: Path) -> Iterator[tuple[str, Found]]:
+        # A person's repository of dotfiles may track their own memory.
+        if not self.is_in_project(path):
+            return self._all_under([path], Kind.MEMORY)
+        return self._unless_tracked([path], path if os.path.isdir(path) else path.parent, Kind.MEMORY)
+
+    def _unless_tracked(self, paths: list[Path], folder: Path, kind: Kind) -> Iterator[tuple[str, Found]]:
+        """What Git tracks in `folder` comes with a pull, so it needs approval. The rest is of this kind."""
+        for real, found in self._all_under(paths, kind):
+            if self._tracked(Path(os.path.realpath(folder))) and self._tracked(Path(real)):
+                found = found._replace(kind=Kind.INSTRUCTIONS)
+            yield real, found
+
+    def _walk(self, top: Path) -> list[tuple[str, frozenset[str]]]:
+        """Each folder below `top`, with the names in it in lower case."""
+        # The home is no project, and searching all of it would take minutes.
+        if self._holds_the_home:
+            return []
+        listed = []
+        folders = [str(top)]
+        for folder in folders:  # The list grows as subfolders are found.
+            entries = _entries_in(folder) or []
+            listed.append((folder, frozenset([entry.name.lower() for entry in entries])))
+            folders += [
+                entry.path
+                for entry in entries
+                if entry.is_dir(follow_symlinks=False) and entry.name != ".git"
+            ]
+        return listed[1:]
+
+    # Settings
+
+    def _settings_of(self, host: Host, machine: Machine, exactly: bool) -> Iterator[Found]:
+        configs = [place for format in host.formats for place in format.places] + list(host.also_runs)
+        of_servers = SettingsFiles(tuple(place for place in configs if place.startswith(PROJECT_FOLDERS)))
+        for files in (*host.settings_files, of_servers):
+            for place in host.in_use(files.places, machine) if exactly else files.places:
+                for path in machine.files_at([place]):
+                    if not place.startswith(PROJECT_FOLDERS):
+                        yield Found(path, kind=Kind.OWN_SETTINGS, settings_files=files)
+                    elif path.suffix in _SETTINGS_SUFFIXES and not self._is_users_settings(path):
+                        yield Found(path, kind=Kind.SETTINGS, settings_files=files)
+        for plugin in self._plugins(host):
+            if plugin.enabled and not plugin.is_ours:
+                for path in plugins.settings_paths(plugin, machine):
+                    yield Found(path, kind=Kind.SETTINGS, plugin=plugin, settings_files=plugins.MANIFESTS)
+
+    def _is_users_settings(self, path: Path) -> bool:
+        """In the home folder, a project's places are the user's own. Those hold our hook."""
+        return path.parent != self._home and self._is_users(path) and not self.is_in_project(path)
+
+    def settings_in(self, found: Found) -> object:
+        """The parsed settings. Of a marketplace's file, only the plugin's own entry. Raises `Unreadable`."""
+        settings = self._read_settings(found.path)
+        if found.plugin and found.plugin.listed and found.plugin.listed[0] == found.path:
+            return at(settings, found.plugin.listed[1])
+        return settings
+
+    def _scripts_of(self, found: Found) -> Iterable[Path]:
+        if found.kind is not Kind.SETTINGS:
+            return ()
+        try:
+            settings = self.settings_in(found)
+        except Unreadable:
+            return ()  # That is reported when the file is read.
+        if found.plugin:
+            return scripts_of(settings, found.path, [found.plugin.root])
+        return scripts_of(settings, found.path, self.machine.projects())
+
+    def _may_show(self, found: Found) -> bool:
+        try:
+            settings = self.settings_in(found)
+        except Unreadable:
+            return True
+        texts = text_keys_in(settings, found.settings_files)
+        return bool(texts or hooks_in(settings) or hidden_in_settings(settings))
+
+    def text_in_config(self, path: Path) -> str | None:
+        found = self.at(path)
+        if found.kind is Kind.INSTRUCTIONS:
+            return None
+        try:
+            return "\n".join(text_keys_in(self.settings_in(found), found.settings_files))
+        except Unreadable:
+            return ""
+
+    # Paths that a person or a lock names
+
+    def at(self, path: Path) -> Found:
+        """What this path is to hosts. One that is no host's settings is an instruction file or a skill."""
+        if path.suffix in _SETTINGS_SUFFIXES and path in self._settings_by_path:
+            return self._settings_by_path[path]
+        return Found(path)
+
+    @functools.cached_property
+    def _settings_by_path(self) -> dict[Path, Found]:
+        by_path: dict[Path, Found] = {}
+        for host in HOSTS:
+            for found in self._settings_of(host, host.as_it_sees(self.machine), exactly=False):
+                by_path.setdefault(found.path, found)
+        return by_path
+
+    def named(self, path: Path) -> list[Path]:
+        """What a path stands for: the skill that it is or is in, the files under a folder, or itself."""
+        path = Path(os.path.abspath(self.machine.cwd / path))
+        if not os.path.lexists(path):
+            return [path]
+        if path.name == SKILL:
+            return [path.parent]
+        skill = _skill_around(path, self.root if self.is_in_project(path) else path.parent)
+        if skill:
+            return [skill]
+        by_target: dict[str, str] = {}
+        # In a folder that no host reads, other people's packages are not what the person means.
+        is_a_hosts = any(name in _DOCUMENT_FOLDERS or name.startswith("skill") for name in path.parts[-2:])
+        for each in self._expand(path, skips_packages=not is_a_hosts):
+            if each.real not in by_target or each.real == each.path:
+                by_target[each.real] = each.path
+        return list(map(Path, by_target.values()))
+
+    # Searching a folder
+
+    def _expand(self, top: Path, *, skips_packages: bool = False) -> list[_Path]:
+        """The skills and the documents under a folder, or else the file itself."""
+        real = os.path.realpath(top)
+        if not os.path.isdir(top):
+            return [_Path(str(top), real)]
+        search = _Search(self, skips_packages)
+        wanted = _Wanted.DOCUMENTS if top.name.lower() in _DOCUMENT_FOLDERS else _Wanted.BOTH
+        return list(search.under(str(top), real, wanted))
 
 
-def is_skill(folder: Path) -> bool:
+class _Wanted(Enum):
+    BOTH = "skills and documents"
+    SKILLS = "skills"
+    DOCUMENTS = "documents"
+
+
+class _Search:
+    def __init__(self, places: Places, skips_packages: bool) -> None:
+        self._places, self._skips_packages = places, skips_packages
+        self._seen: set[str] = set()
+
+    def under(self, folder: str, real: str, wanted: _Wanted) -> Iterator[_Path]:
+        """A folder that cannot be searched is given itself, so that it is reported and not passed over."""
+        if real in self._seen:
+            return
+        self._seen.add(real)
+        if wanted is not _Wanted.DOCUMENTS and is_skill(folder):
+            yield _Path(folder, real, is_skill=True)
+            return
+        entries = _entries_in(folder)
+        if entries is None or not is_under(real, self._places.boundary_of(Path(folder))):
+            yield _Path(folder, real)
+            return
+        # Links come last, so that a folder is reached by its own name if it can be.
+        for entry in sorted(entries, key=lambda entry: (entry.is_symlink(), entry.name)):
+            target = os.path.realpath(entry.path) if entry.is_symlink() else os.path.join(real, entry.name)
+            if not os.path.isdir(entry.path):
+                if wanted is not _Wanted.SKILLS and _holds_instructions(entry.path):
+                    yield _Path(entry.path, target)
+            elif entry.name not in (".git", *PACKAGE_FOLDERS) or wanted is _Wanted.DOCUMENTS:
+                yield from self.under(entry.path, target, wanted)
+            elif not self._skips_packages:
+                # Among skills, a host takes no README of a package, but it may take a skill from there.
+                yield from self.under(entry.path, target, _Wanted.SKILLS)
+
+
+def _part_of(found: Found) -> object:
+    """Which part of its file this stands for. One file may be loaded whole by a host, and be settings too."""
+    if found.kind not in (Kind.SETTINGS, Kind.OWN_SETTINGS, Kind.SCRIPT):
+        return "whole"
+    if found.plugin and found.plugin.listed and found.plugin.listed[0] == found.path:
+        return found.plugin.listed[1]
+    return "script" if found.kind is Kind.SCRIPT else "settings"
+
+
+def _project_patterns(places: Iterable[str], machine: Machine) -> dict[str, list[str]]:
+    """The places in a project, filed under their first names so that each folder is quick to rule out."""
+    patterns = defaultdict(list)
+    for base, rest in on_system(machine.system, places):
+        if base == "<project>":
+            patterns[rest.partition("/")[0].lower()].append(rest)
+    return patterns
+
+
+def _tracked(path: Path) -> bool:
+    try:
+        return git.tracks(path)
+    except Problem:
+        return False  # Where Git does not work, no pull can bring anything.
+
+
+def _entries_in(folder: str) -> list[os.DirEntry[str]] | None:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError:
+        return None
+
+
+def _skill_around(path: Path, top: Path) -> Path | None:
+    """The outermost skill, at or below `top`, that holds this path."""
+    folders = [folder for folder in reversed(path.parents) if is_under(folder, top)]
+    return next(filter(is_skill, folders), None)
+
+
+def is_skill(folder: Path | str) -> bool:
     """Whether this is the folder of a skill. On macOS and Windows, `skill.md` makes it one too."""
-    return os.path.lexists(folder / SKILL) or SKILL.lower() in map(str.lower, names_in(folder))
+    if os.path.lexists(os.path.join(folder, SKILL)):
+        return True
+    return any(name.lower() == SKILL.lower() for name in names_in(Path(folder)))
 
 
-def _holds_instructions(path: Path) -> bool:
-    if path.suffix == ".toml":  # Gemini CLI's commands, and Codex's agents.
-        return not {"commands", "agents"}.isdisjoint(path.parts)
-    return is_document(path.name)
-
-
-def _distinct(paths: Iterable[Path]) -> list[Path]:
-    by_target: dict[str, Path] = {}
-    for path in paths:
-        real = os.path.realpath(path)
-        if real not in by_target or real == str(path):
-            by_target[real] = path
-    return list(by_target.values())
+def _holds_instructions(path: str) -> bool:
+    if path.endswith(".toml"):  # Gemini CLI's commands, and Codex's agents.
+        return not {"commands", "agents"}.isdisjoint(path.split(os.sep))
+    return is_document(os.path.basename(path))

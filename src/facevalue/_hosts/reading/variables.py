@@ -25,7 +25,7 @@ SPELLINGS = {
     ),
     "${CLAUDE_PLUGIN_ROOT}": (
         "folder",
-        r"\$\{((?:CLAUDE_|COPILOT_)?PLUGIN_(?:ROOT|DATA)|CLAUDE_PROJECT_DIR)\}",
+        r"\$\{((?:CLAUDE_|COPILOT_|CURSOR_)?PLUGIN_(?:ROOT|DATA)|CLAUDE_PROJECT_DIR)\}",
     ),
     "${extensionPath}": ("folder", r"\$\{(extensionPath|workspacePath|__dirname|pathSeparator|/)\}"),
     "${VAR}": ("variable", rf"\$\{{({_NAME}(?::-[^{{}}]*+)?)\}}"),

@@ -1,0 +1,116 @@
+"""The parts of a settings file, a manifest or a hook's script that a person must be shown.
+
+These files may hold secrets, and hosts rewrite them all day. So they are never shown or approved whole.
+Their hooks and their known text keys need approval. The rest is only checked for hidden characters.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from facevalue._hosts.known.host import SettingsFiles
+from facevalue._hosts.machine import PACKAGE_FOLDERS, is_under
+from facevalue._hosts.syntax import at, strings_under
+from facevalue._protocol.kinds import Item
+
+# What these print goes to the model. A monitor is a hook that runs in the background.
+_HOOK_KEYS = (("hooks",), ("monitors",), ("experimental", "monitors"))
+# The other rules are about how text is drawn for a person. An honest script may well print colours.
+_HIDING_RULES = ("tag-characters", "invisible-payload", "bidi-control", "unreadable")
+# A word of a shell command ends at one of these. So does a variable, as in "${PLUGIN_ROOT}/start.sh".
+_BETWEEN_WORDS = r"""[\s"'`;|&<>=(){}]+|\$\w+|%\w+%"""
+_BETWEEN_QUOTED_WORDS = r"""["'{}]+|\$\w+"""
+
+
+def text_keys_in(settings: object, files: SettingsFiles) -> list[str]:
+    """A passage for each setting that is known to reach a model."""
+    return [f"{name}:\n{text}\n" for name, text in files.texts_in(settings)]
+
+
+def hooks_in(settings: object) -> list[str]:
+    """A passage for each table of hooks. The keys are sorted, because a host may reorder them."""
+    return [
+        f"{name}:\n{json.dumps(table, indent=2, sort_keys=True, ensure_ascii=False, default=str)}\n"
+        for name, table in _hook_tables(settings)
+    ]
+
+
+def _hook_tables(settings: object) -> Iterator[tuple[str, object]]:
+    if isinstance(settings, list) and settings:
+        yield "monitors", settings
+    for keys in _HOOK_KEYS:
+        table = at(settings, keys)
+        # A string only names a file of hooks, which is read by itself.
+        if isinstance(table, dict | list) and any(strings_under(table, with_keys=False)):
+            yield ".".join(keys), table
+
+
+def hidden_in_settings(settings: object) -> list[str]:
+    """A passage for each key or string with hidden characters. The parser has decoded their escapes."""
+    unusual = [(route, text) for route, text in strings_under(settings) if not text.isascii()]
+    return _hidden_among([(".".join(map(str, route)), text) for route, text in unusual])
+
+
+def hidden_in_script(data: bytes) -> list[str]:
+    """A passage for each line with hidden characters. A compiled program has no lines to check."""
+    is_compiled = b"\0" in data[:16] and not data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if data.isascii() or is_compiled:
+        return []
+    # A shell prints the rest of a script that has a stray byte.
+    lines = data.decode(json.detect_encoding(data), errors="replace").split("\n")
+    numbered = enumerate(lines, start=1)
+    return _hidden_among([(f"line {number}", line) for number, line in numbered if not line.isascii()])
+
+
+def _hidden_among(texts: list[tuple[str, str]]) -> list[str]:
+    """Each text comes with the name of its place. They are judged together, as one item's strings are."""
+    if not texts:
+        return []
+    # The rules are slow to load, and few of these files have anything but ASCII.
+    from facevalue._rules.findings import Findings
+    from facevalue._rules.gate import is_plain
+    from facevalue._rules.walk import inspect_items
+
+    suspects = [(place, text) for place, text in texts if not is_plain(text)]
+    findings = Findings()
+    inspect_items([Item("file", "settings", {"text": "\n".join(text for _, text in suspects)})], findings)
+    if not (findings.is_undercount or any(findings.by_rule[rule] for rule in _HIDING_RULES)):
+        return []
+    # Any visible word may be a secret, so only the hidden characters are shown.
+    return [f"{place}:\n{re.sub('[ -~]+', '...', text)}\n" for place, text in suspects if not text.isascii()]
+
+
+def scripts_of(settings: object, file: Path, tops: list[Path]) -> Iterator[Path]:
+    """The files that the hooks in a settings file may run or print. `tops` is its plugin or its project."""
+    tables = [table for _, table in _hook_tables(settings)]
+    if not tables:
+        return
+    commands = [text for _, text in strings_under(tables, with_keys=False)]
+    for name in _names_in_commands(commands):
+        for folder in (*tops, file.parent):
+            path = os.path.normpath(os.path.join(folder, name))
+            if is_under(path, tops[-1]) and os.path.isfile(path):
+                yield Path(path)
+    # One script often runs another, so the folder that is kept for them is taken whole.
+    if file.parent.name == "hooks":
+        yield from _files_under(file.parent)
+    else:
+        yield from _files_under(file.parent / "hooks")
+
+
+def _names_in_commands(commands: Iterable[str]) -> list[str]:
+    names: set[str] = set()
+    for command in commands:
+        command = command.replace("${/}", "/").replace("\\", "/")
+        for separator in (_BETWEEN_WORDS, _BETWEEN_QUOTED_WORDS):
+            names.update(word.lstrip("/") for word in re.split(separator, command))
+    return sorted(name for name in names if 0 < len(name) < 1000 and "\0" not in name)
+
+
+def _files_under(top: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(top):
+        folders[:] = sorted(name for name in folders if name not in PACKAGE_FOLDERS)
+        paths = (Path(parent, name) for name in sorted(names))
+        yield from filter(os.path.isfile, paths)
