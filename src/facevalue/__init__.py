@@ -3,9 +3,10 @@
 This is the only public module. Importing it does not import `mcp`.
 """
 
+# A host waits for the hook, which imports this module. Importing `typing` for this would slow it down.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from facevalue._api import guard, inspect_json, inspect_text, install, uninstall, validate
+    from facevalue._api import approved, guard, inspect_json, inspect_text, install, uninstall, validate
     from facevalue._app.embedding import Review, ReviewItem, review, review_server
     from facevalue._base.errors import FacevalueError
     from facevalue._base.reveal import reveal
@@ -18,6 +19,7 @@ __all__ = [
     "MetadataRejected",
     "Review",
     "ReviewItem",
+    "approved",
     "guard",
     "inspect_json",
     "inspect_text",
@@ -45,8 +47,10 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'facevalue' has no attribute {name!r}")
         from importlib import import_module
 
-        globals()[name] = getattr(import_module(f"facevalue.{_HOMES.get(name, '_api')}"), name)
-        return globals()[name]
+        home = _HOMES.get(name, "_api")
+        value = getattr(import_module(f"facevalue.{home}"), name)
+        globals()[name] = value
+        return value
 
     def __dir__():
         return sorted({*globals(), *__all__})

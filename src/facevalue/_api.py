@@ -1,10 +1,17 @@
-"""The public functions. Each loads its adapter only when called, since every command imports this module."""
+"""The public functions.
 
+Each imports what does its work only when it is called, so that a program that only checks text never loads
+the SDK's hooks or what is known of hosts.
+"""
+
+import logging
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import brief, reveal_again
+from facevalue._policy.decision import MetadataRejected
 from facevalue._policy.options import Mode, Options
 from facevalue._policy.verdict import judge_value
 from facevalue._rules.public import Finding, as_findings
@@ -13,6 +20,7 @@ if TYPE_CHECKING:
     from facevalue._enforce.guard import Settings
 
 _Client = TypeVar("_Client")
+_Path = TypeVar("_Path", bound=str | os.PathLike[str])
 _Callback = Callable[[tuple[Finding, ...]], object]
 
 
@@ -35,6 +43,27 @@ def validate(metadata: object, /, *, strict: bool | None = None) -> tuple[Findin
     return validate(metadata, strict)
 
 
+def approved(path: _Path, *, lock: str | os.PathLike[str]) -> _Path:
+    """Return `path` if every skill and instruction file under it is as the lock has it.
+
+    Raises `MetadataRejected` if one is new, changed or unreadable, and `FacevalueError` if the lock cannot
+    be used or there is nothing to check. Make the lock with
+    `facevalue approve --instructions PATH --lock LOCK`.
+    """
+    from facevalue._app.loaded_files import require_approved
+
+    try:
+        require_approved(path, lock)
+    except MetadataRejected as rejection:
+        # The message names no file, so the log must.
+        for finding in rejection.findings:
+            fields = {"server": None, "item": brief(finding.item or "", 200), "action": finding.action}
+            text = reveal_again(str(finding))
+            logging.getLogger("facevalue").warning("facevalue: refused: %s", text, extra=fields)
+        raise
+    return path
+
+
 def install(
     *,
     strict: bool | None = None,
@@ -51,7 +80,7 @@ def install(
     """
     from facevalue._enforce import sdk
 
-    options = Options(Mode.of(False, withhold, as_approved), content)
+    options = Options(Mode.of(withhold=withhold, as_approved=as_approved), content=content)
     sdk.install(_settings(options, strict, on_findings, lock))
 
 
@@ -83,7 +112,7 @@ def guard(
 
     if lock is not None and name is None:
         raise FacevalueError("guard(lock=...) needs name=, the name that the server was approved under.")
-    options = Options(Mode.of(False, withhold, as_approved), content, name=name)
+    options = Options(Mode.of(withhold=withhold, as_approved=as_approved), content=content, name=name)
     sdk.guard(client, _settings(options, strict, on_findings, lock))
     return client
 

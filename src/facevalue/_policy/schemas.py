@@ -242,7 +242,7 @@ class _Call:
             yield Misreading(How.ANOTHER_DEFAULT, member.path)
             return
         # Unless its default is null, the server may build an object from the defaults of its properties.
-        filled = next(iter(member.new.defaults), {})
+        filled: Any = next(iter(member.new.defaults), {})
         if isinstance(filled, dict):
             objects = member.of_type("object")
             buildable = [shape for shape in objects.new.shapes if shape.required <= filled.keys()]

@@ -93,7 +93,9 @@ class StandIn(NamedTuple):
 
 
 def _advice_for(misreading: Misreading) -> Escaped:
-    subject = f'"{brief(misreading.parameter, 200)}"' if misreading.parameter else "its arguments"
+    subject = Escaped("its arguments")
+    if misreading.parameter:
+        subject = f'"{brief(misreading.parameter, 200)}"'
     return Escaped(reveal(_ADVICE[misreading.how]).format(subject))
 
 
