@@ -58,10 +58,14 @@ def hidden_passages(name: str, text: str) -> list[str]:
 
 
 def is_sentence(passages: Iterable[str]) -> bool:
-    """Whether these have, between them, as many words as would be an error in a server's text."""
-    from facevalue._rules.words import SENTENCE, words_of
+    """Whether these say, between them, as many words as would be an error in a server's text.
 
-    return sum(len(words_of(passage)) for passage in passages) >= SENTENCE
+    Tools' markers say little or nothing: see `markers`.
+    """
+    from facevalue._rules.markers import count_words
+    from facevalue._rules.words import SENTENCE
+
+    return count_words(passages) >= SENTENCE
 
 
 def as_drawn(text: str) -> str:
