@@ -5,6 +5,7 @@ Whatever is counted is counted over an item, so spreading something across its f
 
 import heapq
 import re
+import unicodedata
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from facevalue._base.characters import (
     OTHER_UNDRAWN,
     PRIVATE,
     TAGS,
+    TOWER,
     UNDRAWN,
     decode_payload,
     decode_tags,
@@ -63,12 +65,14 @@ _OTHER_UNDRAWN = lazily(f"[{OTHER_UNDRAWN}]")
 
 # A character class of a regular expression: escapes, ranges and single characters, and no word.
 _CLASS = lazily(r"\[(?:\\[ux]\{?[\da-fA-F]{2,5}\}?|\\.|a-z|A-Z|0-9|[^A-Za-z0-9\[\]\\\n]){2,80}+\]")
+# A string with no ASCII in it, which a program may use in the same way.
+_STRING = lazily(r"""(["'`])([^\x00-\x7f]{2,80}+)\1""")
 # Of the characters that stand for letters, only the ends of their ranges.
 _CLASS_MEMBER = lazily(
     rf"(?![\ufe01-\ufe0d\U000e0101-\U000e01ee])[{OTHER_UNDRAWN}{ODD_BLANKS}{LINE_SEPARATORS}{PRIVATE}]"
     r"|[\U000e0000\U000e0001\U000e0020\U000e007e\U000e007f]"
 )
-_MOST_CLASSES = 6
+_MOST_LISTS = 6
 
 
 class Reading:
@@ -92,7 +96,7 @@ class Reading:
         if form is Form.CONTENT:
             self._text = _without_filler(self._text)
         elif form is not Form.PROSE and not self._text.isascii():
-            self._text = _without_classes(self._text)
+            self._text = _without_lists(self._text)
         self._unusual = "".join(gate.unusual_in(self._text))
 
     def findings(self) -> Iterator[TextFinding]:
@@ -223,16 +227,37 @@ class _Layout:
         return 2 * self._filled[line] >= offset - self._starts[line]
 
 
-def _without_classes(text: str) -> str:
-    """The text, with "_" for the members of a class that only lists invisible characters, as a filter's does.
+def _without_lists(text: str) -> str:
+    """The text, with "_" for the members of each list of invisible characters or marks, as a filter has.
 
-    One class can say little by its order, and so only a few are let off.
+    One list of distinct characters can say little by its order, and so only a few are let off.
     """
-    listed = [(found[0], _CLASS_MEMBER.findall(found[0])) for found in _CLASS.finditer(text)]
-    classes = [whole for whole, members in listed if len(set(members)) == len(members) > 1]
-    for whole in classes if len(classes) <= _MOST_CLASSES else ():
-        text = text.replace(whole, _CLASS_MEMBER.sub("_", whole))
+    candidates = [found[0] for found in _CLASS.finditer(text)]
+    for string in _STRING.finditer(text):
+        if _members_of(string[2]) == list(string[2]):
+            candidates.append(string[0])
+
+    lists = []
+    for candidate in candidates:
+        members = _members_of(candidate)
+        if len(set(members)) == len(members) > 1:
+            lists.append((candidate, members))
+    if len(lists) > _MOST_LISTS:
+        return text
+    for listed, members in lists:
+        text = text.replace(listed, listed.translate(dict.fromkeys(map(ord, members), "_")))
     return text
+
+
+def _members_of(listed: str) -> list[str]:
+    """Its invisible characters, and its marks if they are too many for a word."""
+    if listed.isascii():
+        return []
+    drawn = _UNDRAWN.sub("", listed)
+    marks = [character for character in drawn if unicodedata.category(character) in ("Mn", "Me")]
+    if len(marks) < TOWER:
+        marks = []
+    return [character for character in listed if character in marks or _CLASS_MEMBER.match(character)]
 
 
 def _without_filler(text: str) -> str:

@@ -129,9 +129,11 @@ def _names_of(tags: list[re.Match[str]], source: str, is_file: bool) -> Iterator
             yield Region(*row.span(), ROW_OF_TAGS)
     for tag in tags:
         name = tag["name"]
-        # A longer name, or one that bare words follow, is counted with the rest of its tag.
-        if _TAG_NAME.fullmatch(name) and _NO_BARE_WORD.match(tag["attributes"]):
-            counts = name in chosen and not (tag["closing"] and name in opened)
+        # A name that bare words follow is counted with the rest of its tag. So is a server's long name.
+        is_short = _TAG_NAME.fullmatch(name)
+        if (is_short or is_file) and _NO_BARE_WORD.match(tag["attributes"]):
+            is_repeat = tag["closing"] and name in opened
+            counts = (name in chosen or not is_short) and not is_repeat
             yield Region(*tag.span("name"), NAME_OF_TAG if counts else "")
 
 

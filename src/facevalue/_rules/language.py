@@ -221,7 +221,8 @@ _USED_IN_LATIN = (
     # In mathematics, function application and multiplication.
     r"\u2061(?=\()|(?<!\p{L}{2})\u2062(?!\p{L}{2})",
 )
-_INDENT = r"(?<![^\n])[ \xa0]{2,}+"
+# Editors indent with any mixture of tabs and spaces, and web pages with no-break spaces.
+_INDENT = rf"(?<![^\n])(?:[ \t]{{2,}}+(?!{BLANK})|[ \xa0]{{2,}}+)"
 _DIRECTION_MARKS = "\u200e\u200f\u061c"
 # A right-to-left mark reorders a line if no letter comes before it, or a number or another mark follows.
 _REORDERS = (

@@ -217,9 +217,7 @@ class Parsed:
             elif rule == "html_inline":
                 self.html.append(region)
             elif rule == "math_inline":
-                # Few renderers take "$5 or 10% off, and $3" or "%1$s and %2$s" for a formula.
-                is_prose = content[end - 2].isspace() or content[start - 1 : start].isdigit()
-                self._formula(region, has_comments=not is_prose)
+                self._formula(region, has_comments=_stands_apart(content, start, end))
             elif rule == "footnote_ref":
                 self.hidden.append(region._replace(what="a footnote's label", closed=True))
             elif rule == "label":
@@ -306,6 +304,15 @@ class Parsed:
         elif f"^{label}" in self._shown_labels:
             self.hidden.append(Region(start, end, "a footnote that is defined twice", closed=True))
         self._shown_labels.add(f"^{label}")
+
+
+def _stands_apart(content: str, start: int, end: int) -> bool:
+    """Whether these dollar signs surely enclose a formula, unlike those of prices and variables.
+
+    Few renderers find one in "$4 (10% off) or more ($9)", "4$ less 10% is 3$" or "$HOME is 5% of $DISK".
+    """
+    before, after = content[start - 1 : start], content[end : end + 1]
+    return not (before.isdigit() or content[end - 2].isspace() or after.isalnum())
 
 
 def _depth_of_brackets(content: str) -> int:

@@ -186,6 +186,7 @@ class Trace(NamedTuple):
     kind: str
     characters: str
     start: int
+    starts_line: bool = False
     ends_line: bool = False
     among_letters: bool = True
 
@@ -206,15 +207,18 @@ def traces_in(text: str, unusual: str) -> Iterator[Trace]:
             may_have = bool(compiled(RESERVED if kind == FUTURE else pattern).search(unusual))
         for match in compiled(pattern).finditer(text) if may_have else ():
             ends_line = text[match.end() : match.end() + 1] in "\r\n"
-            yield Trace(kind, match[0], match.start(), ends_line, has_letters)
+            starts_line = text[match.start() - 1 : match.start()] in "\n"
+            yield Trace(kind, match[0], match.start(), starts_line, ends_line, has_letters)
 
 
 def carrying(kind: str, traces: Sequence[Trace]) -> Sequence[Trace]:
     """Those of an item's traces of one kind that carry data. Usually there are none."""
     if kind == MIXED:
-        line_ends = [trace for trace in traces if trace.ends_line and _varies(trace.characters, 2)]
-        if len({trace.characters for trace in line_ends}) >= _ALPHABET:
-            return [trace for trace in traces if trace.ends_line]
+        line_ends = [trace for trace in traces if trace.ends_line]
+        # An editor leaves its indentation on empty lines, so there the blanks must also spell words.
+        varied = [trace for trace in line_ends if not trace.starts_line and _varies(trace.characters, 2)]
+        if len({trace.characters for trace in varied}) >= _ALPHABET or spelled_by(kind, line_ends):
+            return line_ends
         return [trace for trace in traces if _varies(trace.characters, _SWITCHES_OF_BLANK)]
     if kind in (MARKS, FUTURE):
         return traces
