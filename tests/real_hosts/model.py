@@ -30,6 +30,11 @@ def nodes(value):
             yield from nodes(child)
 
 
+def text_of(request):
+    """All the strings in a request."""
+    return "\n".join(node for node in nodes(request) if isinstance(node, str))
+
+
 def offered(request):
     """The name and namespace of each tool that a request offers."""
     for tool in request.get("tools") or ():

@@ -1,14 +1,14 @@
-"""The five hosts: how each is pointed at the mock model, given a server, and asked for one turn."""
+"""The hosts that run in a terminal: how each gets the mock model, a server and a prompt."""
 
 import json
+import re
 import time
 
-from real_hosts.model import nodes
+from real_hosts.model import text_of
 from real_hosts.sandbox import MADE_UP_KEY, MODEL_URL, TIMEOUT, WORK
 
 from support.servers import eventually
 
-PACKAGES = WORK / "hosts" / "node_modules"
 MARKET_URL = "https://127.0.0.1/market.git"
 
 
@@ -16,7 +16,8 @@ class Host:
     """One host, in one sandbox."""
 
     title: str
-    program: str  # A pattern, under PACKAGES.
+    packages = WORK / "hosts" / "node_modules"
+    program: str  # A pattern, under `packages`.
     variables: tuple = ()
     prompt = "Go on."
     # The rule file of a project, and the folder of a user's skills.
@@ -35,7 +36,7 @@ class Host:
     def __init__(self, box):
         self.box, self.servers = box, []
         self.environment = dict(self.variables)
-        self.argv = [min(PACKAGES.glob(self.program))]
+        self.argv = [min(self.packages.glob(self.program))]
         self.configure()
 
     def configure(self):
@@ -43,6 +44,10 @@ class Host:
 
     def run(self, *arguments, **options):
         return self.box.run(*self.argv, *arguments, env=self.environment, **options)
+
+    @property
+    def version(self):
+        return re.search(r"\d+\.\d+\.\d+", self.run("--version").stdout)[0]
 
     def add(self, name, *, remote=False):
         """Add a server with the host's own command."""
@@ -63,10 +68,7 @@ class Host:
         self.box.play(script)
         done = self.run(*self.headless(self.prompt), expect=expect)
         self.printed = done.stdout + done.stderr
-        return [
-            "\n".join(node for node in nodes(request) if isinstance(node, str))
-            for request in self.box.requests()
-        ]
+        return [text_of(request) for request in self.box.requests()]
 
     def open(self):
         """Start the host's own interface in the sandbox's terminal, and send a prompt."""
@@ -218,6 +220,38 @@ class GeminiCli(Host):
         return ["-p", prompt]
 
 
+class QwenCode(Host):
+    title = "Qwen Code"
+    rules, skills, prompt_flags = "QWEN.md", ".qwen/skills", ("-i",)
+    packages = WORK / "qwen-code" / "node_modules"
+    program = "@qwen-code/qwen-code/cli-entry.js"
+    variables = (
+        ("OPENAI_API_KEY", MADE_UP_KEY),
+        ("OPENAI_BASE_URL", f"{MODEL_URL}/v1"),
+        ("OPENAI_MODEL", "mock"),
+        ("QWEN_CODE_NO_RELAUNCH", "true"),
+    )
+
+    def configure(self):
+        settings = {
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "security": {"auth": {"selectedType": "openai"}},
+            # By default the model must search for a server's tools, and the mock model does not.
+            "tools": {"toolSearch": {"enabled": False}},
+        }
+        self.box.write(".qwen/settings.json", settings)
+
+    def local(self, name, command):
+        return ["--scope", "user", "--trust", name, command[0], "--", *command[1:]]
+
+    def remote(self, name, url):
+        return ["--scope", "user", "--trust", *super().remote(name, url)]
+
+    def headless(self, prompt):
+        return ["-p", prompt]
+
+
 class Opencode(Host):
     title = "opencode"
     prompt_flags = ("--prompt",)
@@ -281,4 +315,5 @@ HOSTS = {
     "gemini": GeminiCli,
     "opencode": Opencode,
     "copilot": CopilotCli,
+    "qwen": QwenCode,
 }

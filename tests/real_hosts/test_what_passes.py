@@ -1,9 +1,8 @@
 """What each host passes to a model when facevalue is not there. benchmarks/hosts.md has the table."""
 
-import re
-
 import pytest
 from real_hosts.programs import HOSTS
+from real_hosts.vs_code import VsCode
 
 from support import ROOT, selectors, tags, tool
 
@@ -29,8 +28,14 @@ def passed(channel, text):
     return "all" if len(whole) == len(PROBES) else ", ".join(whole) or "none"
 
 
-@pytest.mark.parametrize("name", HOSTS)
-def test_the_manual_says_what_the_host_passes_to_a_model(box, name):
+def assert_the_manual_has_its_row(host, last_request):
+    cells = [passed(channel, last_request) for channel in CHANNELS]
+    row = " | ".join([f"{host.title} {host.version}", *cells])
+    assert f"| {row} |" in (ROOT / "benchmarks/hosts.md").read_text(encoding="utf-8").splitlines()
+
+
+@pytest.fixture(autouse=True)
+def _serve_the_probes(box):
     schema = {
         "type": "object",
         "properties": {"a": {"type": "number", "description": probes_in("parameter")}},
@@ -41,10 +46,19 @@ def test_the_manual_says_what_the_host_passes_to_a_model(box, name):
         "result": probes_in("result"),
     }
     box.serve("notes", state)
+
+
+@pytest.mark.parametrize("name", HOSTS)
+def test_the_manual_says_what_the_host_passes_to_a_model(box, name):
     host = HOSTS[name](box)
     host.add("notes")
-    last = host.turn({"server": "notes", "tool": "add"})[-1]
+    requests = host.turn({"server": "notes", "tool": "add"})
+    assert_the_manual_has_its_row(host, requests[-1])
 
-    version = re.search(r"\d+\.\d+\.\d+", host.run("--version").stdout)[0]
-    row = " | ".join([f"{host.title} {version}", *(passed(channel, last) for channel in CHANNELS)])
-    assert f"| {row} |" in (ROOT / "benchmarks/hosts.md").read_text(encoding="utf-8").splitlines()
+
+def test_the_manual_says_what_vs_code_passes_to_a_model(box):
+    with VsCode(box) as editor:
+        editor.add("notes")
+        editor.open()
+        requests = editor.turn({"server": "notes", "tool": "add"})
+    assert_the_manual_has_its_row(editor, requests[-1])
