@@ -5,7 +5,8 @@ import pytest
 
 from facevalue._base.characters import MASK_SIGN
 from facevalue._protocol.endpoint import Local, Remote
-from facevalue._secrets.secrets import MAY_HIDE_CODE, Secrets, masked_file, show
+from facevalue._secrets.files import masked_file
+from facevalue._secrets.secrets import MAY_HIDE_CODE, Secrets, show
 
 from support import HI
 
