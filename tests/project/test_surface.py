@@ -82,7 +82,7 @@ def test_nothing_public_is_removed_or_added_unawares():
 
 
 def test_version():
-    assert run("--version").stdout.startswith("facevalue 1.")
+    assert run("--version").stdout.startswith("facevalue 2.")
 
 
 def test_completion_in_a_real_shell():

@@ -1,38 +1,37 @@
-"""Answers: putting reviews to a person, recording what they choose, and taking an answer back."""
+"""Questions: putting reviews to a person, and recording what they choose."""
 
-import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-from facevalue._app.checking import DEFAULT_LOCK
-from facevalue._app.instructions import lock_for, tidy, without_secrets
+from facevalue._app.files import record_choices
 from facevalue._app.locks import record_in_lock
-from facevalue._app.targets import Target, Wanted, find_targets
-from facevalue._app.trusting import TrustOffer
-from facevalue._base.reveal import Escaped, brief, reveal
+from facevalue._app.sources import Source, TrustOffer
+from facevalue._app.targets import Target
+from facevalue._base.reveal import BLANK, Escaped, brief
 from facevalue._policy.approval import Approval
 from facevalue._policy.choice import Choice
 from facevalue._policy.review import Review, ReviewItem, reviews_of
-from facevalue._policy.snapshot import Snapshot
-from facevalue._store.lock import find_lock, read_lock
-from facevalue._store.shell import command_line
+from facevalue._policy.snapshot import FileSnapshot, Snapshot
+from facevalue._store.own_folder import agent_here
 
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """One review to put to a person, and the lock that their approval goes in."""
+    """One review to put to a person. They are asked once about all the reviews of one source."""
 
     review: Review
-    lock: str
+    # The lock that an approval goes in. With none, it is a file's, and goes only among their own answers.
+    lock: str | None
     trust: TrustOffer | None = None
     # True if the review is of what the lock itself holds, so that no answer may take anything out of it.
     of_lock: bool = False
+    source: Source = field(default=Source("server", BLANK), kw_only=True)
 
 
 class Outcome(NamedTuple):
-    """What became of one question. With no `choice`, the lock is as it was for this server."""
+    """What became of one question. With no `choice`, nothing was approved or rejected."""
 
     question: Question
     choice: Choice | None
@@ -122,39 +121,42 @@ def questions_about(
         held = {snapshot.name: approvals.get(snapshot.name, Approval()) for snapshot in snapshots}
         approvals = {name: approval.but(pin_resources=pin_resources) for name, approval in held.items()}
     reviews = reviews_of(snapshots, approvals, all_resources=bool(pin_resources))
-    return [Question(review, lock) for review in reviews]
+    return [
+        Question(review, lock, source=Source("server", brief(review.name, 60), review.snapshot.origin))
+        for review in reviews
+    ]
 
 
-class _Answers:
-    """The answers of one run, to questions that may belong to several locks."""
+class _Run:
+    """The answers to one list of questions, which may belong to several locks."""
 
     def __init__(self, questions: Sequence[Question], pin_resources: bool | None) -> None:
         self._questions = {question.review: question for question in questions}
         self._pin_resources = pin_resources
         self.chosen: dict[Review, Choice] = {}
-        self._trusted: set[str] = set()
+        self._trusted: set[Question] = set()
 
     def record(self, choices: Sequence[Choice], trusted: Sequence[Question] = ()) -> list[Outcome]:
-        by_lock: dict[str, list[Choice]] = defaultdict(list)
+        by_lock: dict[str | None, list[Choice]] = defaultdict(list)
         for choice in choices:
             question = self._questions[choice.review]
-            if choice.pin_resources is None and not question.of_lock:
+            if question.of_lock:
+                choice = replace(choice, keep=True)
+            elif choice.pin_resources is None:
                 choice = replace(choice, pin_resources=self._pin_resources)
-            by_lock[question.lock].append(replace(choice, keep=choice.keep or question.of_lock))
-        for lock, own in by_lock.items():
-            self._write(lock, own)
-        offers = {question.trust.words: question.trust for question in trusted if question.trust}
-        for words, offer in offers.items():
-            offer.give()
-            self._trusted.add(words)
-        answered = {choice.review for choice in choices}
-        return [
-            self.outcome(question)
-            for question in self._questions.values()
-            if question.review in answered or (question.trust and question.trust.words in offers)
-        ]
+            by_lock[question.lock].append(choice)
+        for lock, group in by_lock.items():
+            if lock is not None:
+                self._write_in_lock(lock, group)
+        self._record_files([choice for group in by_lock.values() for choice in group])
+        self.chosen.update((choice.review, choice) for group in by_lock.values() for choice in group)
 
-    def _write(self, lock: str, choices: list[Choice]) -> None:
+        now_trusted = self._give_trust({question.source for question in trusted if question.trust})
+        answered = {choice.review for choice in choices}
+        questions = self._questions.values()
+        return [self.outcome(each) for each in questions if each.review in answered or each in now_trusted]
+
+    def _write_in_lock(self, lock: str, choices: list[Choice]) -> None:
         # Reviews of one name share an approval, and a later choice must not replace an earlier one's forms.
         names = {choice.review.name for choice in choices}
         earlier = [
@@ -164,16 +166,30 @@ class _Answers:
         ]
         of_lock = [choice.review.name for choice in choices if self._questions[choice.review].of_lock]
         record_in_lock(lock, choices, earlier=earlier, of_lock=of_lock)
-        self.chosen.update((choice.review, choice) for choice in choices)
+
+    def _record_files(self, choices: list[Choice]) -> None:
+        """What a person approves of a file is their own answer, whether or not it goes in a lock too."""
+        choices = [choice for choice in choices if isinstance(choice.review.snapshot, FileSnapshot)]
+        if agent_here():
+            # What an agent writes in a lock is only a proposal. Anything else is refused as it is recorded.
+            choices = [choice for choice in choices if self._questions[choice.review].lock is None]
+        if choices:
+            record_choices(choices)
+
+    def _give_trust(self, sources: set[Source]) -> set[Question]:
+        questions = [each for each in self._questions.values() if each.source in sources and each.trust]
+        for offer in dict.fromkeys(question.trust for question in questions if question.trust):
+            offer.give()
+        self._trusted.update(questions)
+        return set(questions)
 
     def outcome(self, question: Question) -> Outcome:
-        is_trusted = bool(question.trust and question.trust.words in self._trusted)
-        return Outcome(question, self.chosen.get(question.review), is_trusted)
+        return Outcome(question, self.chosen.get(question.review), question in self._trusted)
 
 
 def put_to(person: Person, questions: Sequence[Question], pin_resources: bool | None = None) -> list[Outcome]:
     """Ask, and record the answers. There is an outcome for each snapshot that was not skipped."""
-    answers = _Answers(questions, pin_resources)
+    answers = _Run(questions, pin_resources)
     person.ask(questions, answers.record)
     # A server with nothing to approve is recorded too, so that one that lists nothing is in the lock.
     unanswered = (question.review for question in questions if question.review not in answers.chosen)
@@ -191,53 +207,3 @@ def is_settled(review: Review) -> bool:
 def worst(codes: Iterable[int]) -> int:
     """The exit code of a whole run. With no server at all, nothing was approved."""
     return min(codes, key=(2, 1, 3, 0).index, default=3)
-
-
-def tidy_lock(lock: str, warn: Callable[[Escaped], None]) -> None:
-    """Take out what version 1.1 should not have stored, and say so, since it may have been committed."""
-    private, with_secrets = tidy(lock)
-    for names, done in (
-        (private, "Git would not commit these files, so they were taken out of"),
-        (with_secrets, "The secrets in these files were masked in"),
-    ):
-        if names:
-            listed = Escaped(", ".join(brief(name, 80) for name in names[:20]))
-            warn(f"{reveal(done)} {reveal(lock)}: {listed}.")
-    if private or with_secrets:
-        warn(
-            Escaped("If that lock was ever committed, Git's history still has them. Replace any key in them.")
-        )
-
-
-def approve(wanted: Wanted, person: Person, pin_resources: bool | None = None) -> int:
-    """`facevalue approve`, for what `wanted` names. The lock may be missing."""
-    lock = wanted.lock or DEFAULT_LOCK
-    read_lock(lock, missing_ok=True)  # An unusable lock is reported before any server is started.
-    # A proxy takes the nearest lock, so a new one in a subfolder would hide the repository's.
-    if not os.path.lexists(lock) and (above := find_lock(lock)).exists():
-        person.warn("This makes a second lock, which hides the one in a folder above.")
-        person.say(f"To approve in that one, use --lock {command_line([os.path.relpath(above)])}\n")
-    if wanted.instructions is not None:
-        tidy_lock(lock, person.warn)
-    snapshots = person.list_servers(find_targets(replace(wanted, lock=lock), to_approve=True))
-    questions = [
-        question
-        for each, group in lock_for(snapshots, lock).items()
-        for question in questions_about(
-            group, each, without_secrets(read_lock(each, missing_ok=True)), pin_resources
-        )
-    ]
-    outcomes = put_to(person, questions, pin_resources)
-    recorded = [outcome.review.snapshot for outcome in outcomes if outcome.recorded]
-    for name, count in Counter(snapshot.name for snapshot in recorded).items():
-        if count > 1:
-            person.warn(
-                f'{count:,} servers are named "{brief(name, 60)}". Each may list what is approved for any.'
-            )
-    # An approval in the wrong lock looks done, and leaves the host blocked.
-    for snapshot in recorded:
-        for other in dict.fromkeys(snapshot.proxy_locks):
-            if os.path.realpath(find_lock(other)) != os.path.realpath(lock):
-                person.warn(f'The proxy for "{brief(snapshot.name, 60)}" reads another lock.')
-                person.say(f"To approve there, use --lock {command_line([other])}")
-    return worst(outcome.code for outcome in outcomes)

@@ -1,30 +1,40 @@
-"""The queue: putting all that waits to a person, and wrapping the servers that then have an answer.
+"""The queue: putting all that waits to a person. It is the work of plain `approve`, and of `setup`.
 
-It is the work of `approve --refused`, and most of that of `setup`. Each step looks at the files as they are
-and does only what is missing, so a run that was interrupted is finished by the next one. Whatever makes the
-hook hold a prompt has an answer here.
+Whatever makes the hook hold a prompt has an answer here. Each step looks at the files as they are and does
+only what is missing, so a run that was interrupted is finished by the next one.
 """
 
+import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from facevalue._app import inventory
-from facevalue._app.approving import Outcome, Person, Question, is_settled, put_to, questions_about, worst
+from facevalue._app import file_questions, hook_setup, migration
+from facevalue._app.approving import Outcome, Person, Question, is_settled, put_to, worst
 from facevalue._app.checking import Checked
-from facevalue._app.instructions import is_personal, without_secrets
-from facevalue._app.locks import Locks, personal_lock, project_lock
+from facevalue._app.files import (
+    Answer,
+    File,
+    FileAnswers,
+    excuse_for,
+    holding_any_of,
+    record_as_they_are,
+)
+from facevalue._app.hook_findings import is_held, variables_in_force
 from facevalue._app.protecting import Protecting, as_received, records_for
-from facevalue._app.targets import Wanted, is_named
-from facevalue._app.trusting import File, excuse, is_excused, offer_for, refuse_under_an_agent
+from facevalue._app.targets import Wanted
 from facevalue._base.reveal import Escaped, brief, names_of
-from facevalue._hosts.reading.instruction_files import Places
+from facevalue._hosts.known.catalog import host_with_id, loading_variables
+from facevalue._hosts.known.host import Host
 from facevalue._policy.review import exit_code, reviews_of
 from facevalue._policy.snapshot import Snapshot
-from facevalue._store import personal
-from facevalue._store.lock import find_lock, read_lock
+from facevalue._store import held
+from facevalue._store.answers import Version, editing_answers
+from facevalue._store.lock import find_lock, read_lock, read_policy
+from facevalue._store.own_folder import refuse_under_an_agent
+from facevalue._store.trust import Trust
 
 
 def review(wanted: Wanted, person: Person) -> Checked:
@@ -39,17 +49,65 @@ def review(wanted: Wanted, person: Person) -> Checked:
 
 
 def approve(wanted: Wanted, person: Person, pin_resources: bool | None) -> int:
-    """`facevalue approve --refused`. A bad lock does not stop the others."""
-    if wanted.yes:
-        refuse_under_an_agent("`facevalue approve --refused --yes`")
-    codes = Queue(person, lock=_real_lock(wanted), name=wanted.name, pin_resources=pin_resources).run()
-    if not codes:
+    """Plain `facevalue approve`: first what was held, wherever that was, and then the rest from here."""
+    # Recording an answer would refuse too, but only after the person had read it all.
+    refuse_under_an_agent()
+    queue = Queue(person, lock=_real_lock(wanted), name=wanted.name, pin_resources=pin_resources)
+    held_here = []
+    holds = held.holds() if queue.lock is None else []
+    for hold in holds:
+        host = host_with_id(hold.host_id)
+        if host and _is_here(hold):
+            held_here.append(host)
+        elif host:
+            _answer_elsewhere(hold, host, queue)
+    queue.run([None, *held_here])
+    if queue.lock is None and queue.name is None:
+        queue.codes += hook_setup.offer_what_is_missing(person)
+    if not queue.codes:
         _say_nothing_waits(wanted, person)
-    return worst(codes)
+    return worst(queue.codes)
+
+
+def _is_here(hold: held.Hold) -> bool:
+    is_same_folder = os.path.realpath(hold.folder) == os.path.realpath(os.curdir)
+    return is_same_folder and hold.variables == variables_in_force()
+
+
+def _answer_elsewhere(hold: held.Hold, host: Host, queue: "Queue") -> None:
+    with _as_the_host_saw_it(hold):
+        if is_held(host):
+            queue.person.say(f"A prompt in {brief(host.name)} was held in {brief(hold.folder, 300)}.\n")
+            queue.run([host])
+        is_over = not is_held(host)
+    if is_over:
+        held.forget(hold)
+
+
+@contextlib.contextmanager
+def _as_the_host_saw_it(hold: held.Hold) -> Iterator[None]:
+    """Work in the host's folder, and with its profile."""
+    before = {name: os.environ.get(name) for name in loading_variables()}
+    try:
+        _set_variables({name: hold.variables.get(name) for name in before})
+        with contextlib.chdir(hold.folder):
+            yield
+    finally:
+        _set_variables(before)
+
+
+def _set_variables(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def _real_lock(wanted: Wanted) -> str | None:
-    return os.path.realpath(find_lock(wanted.lock)) if wanted.lock else None
+    if wanted.lock is None:
+        return None
+    return os.path.realpath(find_lock(wanted.lock))
 
 
 def _say_nothing_waits(wanted: Wanted, person: Person) -> None:
@@ -61,7 +119,7 @@ def _say_nothing_waits(wanted: Wanted, person: Person) -> None:
 
 @dataclass
 class Queue:
-    """One run, over `configs` or else the whole inventory. `lock` and `name` narrow it down."""
+    """One command's questions, about `configs` or all that hosts load. `lock` and `name` narrow it down."""
 
     person: Person
     configs: Sequence[Path] = ()
@@ -70,90 +128,105 @@ class Queue:
     pin_resources: bool | None = None
     # For a run that nobody reads: it takes only what is new and clean, and so is safe at every login.
     only_new: bool = False
+    # An exit code for each thing that waited.
+    codes: list[int] = field(default_factory=list)
+    # What the person left unanswered in one folder, and so is not asked about again in the next.
+    _left_files: set[Version] = field(default_factory=set)
+    _left_servers: set[tuple[str | None, str]] = field(default_factory=set)
 
-    def run(self) -> list[int]:
-        """Gives an exit code for each thing that waited."""
-        self._codes: list[int] = []
+    def run(self, hosts: Sequence[Host | None] = (None,)) -> None:
+        """Ask about the working folder's servers, and the files that these hosts load. `None` is any host."""
+        migration.upgrade()
         servers = Protecting(
-            self.person, self.configs, self.lock, self.name, self.pin_resources, self.only_new, self._codes
+            self.person,
+            configs=self.configs,
+            lock=self.lock,
+            name=self.name,
+            pin_resources=self.pin_resources,
+            only_new=self.only_new,
+            codes=self.codes,
         )
         servers.prepare()
-        self._found = inventory.take(self.configs, personal=True)
-        # An agent's file or a skill may hold a config. Wrapping changes it, so its question comes afterwards.
-        later = self._files_holding(servers.configs_to_edit)
-        files = self._about_files([file for file in self._found.waiting_files if file.name not in later])
-        for outcome in self._ask([*files, *servers.questions()]):
-            self._codes.append(outcome.code)
-            if file := files.get(outcome.question):
-                self._offer_to_excuse(file, outcome)
+        answers = _file_answers()
+        files = self._files(answers, hosts)
+        about_files = file_questions.about_waiting(list(filter(self._is_to_be_asked, files)), answers)
+        about_servers = [each for each in servers.questions() if _server_of(each) not in self._left_servers]
+
+        for outcome in self._ask([*about_servers, *about_files]):
+            self.codes.append(outcome.code)
+            if outcome.question in about_files:
+                self._follow_up_file(outcome, about_files[outcome.question])
             else:
                 servers.follow_up(outcome)
-        servers.finish()
-        if later:
-            self._found = inventory.take(self.configs, personal=True)
-            files = self._about_files([file for file in self._found.waiting_files if file.name in later])
-            for outcome in self._ask(list(files)):
-                self._codes.append(outcome.code)
-                self._offer_to_excuse(files[outcome.question], outcome)
+                if outcome.code:
+                    self._left_servers.add(_server_of(outcome.question))
+
+        with _keeping_approved(holding_any_of(files, servers.configs_to_edit)):
+            servers.finish()
         servers.offer_to_go_without()
-        return self._codes
 
-    @property
-    def _answers(self) -> Locks:
-        return self._found.locks
+    def _files(self, answers: FileAnswers, hosts: Sequence[Host | None]) -> list[File]:
+        """Each file once, however many paths lead to it."""
+        if self.configs or self.lock:
+            return []
+        files: dict[object, File] = {}
+        for host in hosts:
+            for file in answers.loaded_by(host):
+                files.setdefault((file.version, file.answer, os.path.realpath(file.path)), file)
+        return list(files.values())
 
-    def _is_wanted(self, lock: str | None, *names: str) -> bool:
-        is_picked = any(is_named(self.name, name) for name in names)
-        return is_picked and self.lock in (None, lock) and lock not in self._answers.unusable
-
-    def _decides(self, question: Escaped) -> bool:
-        """For the answer "trust", which --yes never gives."""
-        return self.person.is_present and not self._answers.policy.exclusive and self.person.agrees(question)
-
-    def _files_holding(self, configs: set[Path]) -> set[str]:
-        """The names of the instruction files and skills in which these configs lie."""
-        places = Places()
-        return {
-            file.name
-            for file in self._found.files
-            for config in configs
-            if config.is_relative_to(os.path.realpath(places.path_of(file.name)))
-            # Of a host's own config, only the instructions are pinned, and wrapping leaves those.
-            and places.text_in_config(config) is None
-        }
-
-    def _about_files(self, files: list[File]) -> dict[Question, File]:
-        if not files:
-            return {}
-        approvals, questions = without_secrets(inventory.for_files(self._answers)), dict[Question, File]()
-        for file in files:
-            lock = personal_lock() if is_personal(file.name) else project_lock()
-            if self._is_wanted(lock, file.name) and (not self.only_new or self._is_new(file, lock)):
-                [question] = questions_about([file.snapshot], lock, approvals)
-                questions[replace(question, trust=offer_for(file))] = file
-        return questions
-
-    def _is_new(self, file: File, lock: str) -> bool:
-        """Whether it hides nothing, and differs neither from the lock nor from what this person accepted."""
-        held = self._answers.held(lock).get(file.name)
-        is_as_held = held is None or all(map(held.covers, file.snapshot.items))
-        return not file.conceals and is_as_held and not (held and personal.has_answered(lock, file.name))
+    def _is_to_be_asked(self, file: File) -> bool:
+        if file.state != "waiting" or file.version in self._left_files or self.name not in (None, file.name):
+            return False
+        return not self.only_new or (file.answer is Answer.UNAPPROVED and not file.has_changed)
 
     def _ask(self, questions: list[Question]) -> list[Outcome]:
-        policy = self._answers.policy
-        if policy.exclusive and (others := [each for each in questions if not is_settled(each.review)]):
-            names = names_of(each.review.name for each in others)
-            self.person.warn(f"Your organisation has not approved all of {names}; {policy.advice}.")
-            self._codes.append(3)
-            questions = [each for each in questions if each not in others]
-        for lock in {question.lock for question in questions}:
+        policy = read_policy()
+        if policy.exclusive:
+            unsettled = [each for each in questions if each.lock is None or not is_settled(each.review)]
+            if unsettled:
+                names = names_of(each.review.name for each in unsettled)
+                self.person.warn(f"Your organisation has not approved all of {names}; {policy.advice}.")
+                self.codes.append(3)
+                questions = [each for each in questions if each not in unsettled]
+        for lock in {question.lock for question in questions if question.lock}:
             Path(lock).parent.mkdir(parents=True, exist_ok=True)
-        return put_to(self.person, questions, self.pin_resources) if questions else []
+        if not questions:
+            return []
+        return put_to(self.person, questions, self.pin_resources)
 
-    def _offer_to_excuse(self, file: File, outcome: Outcome) -> None:
-        """The way on from a file that no answer settles. It goes on waiting, since it was never checked."""
+    def _follow_up_file(self, outcome: Outcome, file: File) -> None:
+        """Offer the way on from a file that no answer settles. `status` goes on reporting it."""
+        if not outcome.code:
+            return
         is_stuck = outcome.review.obstacle or any(each.obstacle for each in outcome.left)
-        if outcome.code and is_stuck and not is_excused(file, self._answers.trust):
-            question = Escaped(f'Let models read "{brief(file.name, 60)}" all the same, until it changes?')
-            if self._decides(question):
-                excuse(file)
+        if not is_stuck:
+            self._left_files.add(file.version)
+            return
+        # This is a kind of trust, which --yes never gives.
+        if file.answer is Answer.EXCUSED or not self.person.is_present:
+            return
+        question = Escaped(f'Let models read "{brief(file.name, 60)}" all the same, until it changes?')
+        if self.person.agrees(question):
+            with editing_answers() as answers:
+                answers.accepted.add(excuse_for(file.content, file.places))
+
+
+def _server_of(question: Question) -> tuple[str | None, str]:
+    return question.lock, question.review.name
+
+
+def _file_answers() -> FileAnswers:
+    return FileAnswers(Trust.read(), read_policy())
+
+
+@contextlib.contextmanager
+def _keeping_approved(files: Sequence[File]) -> Iterator[None]:
+    """An agent's file or a skill may hold a config. If it is approved, our own edit must not make it wait."""
+    found = list(dict.fromkeys(file.origin for file in files))
+    paths = {file.path for file in files}
+    before = _file_answers().about(found) if found else []
+    approved = {file.path for file in before if file.path in paths and file.answer is Answer.APPROVED}
+    yield
+    after = _file_answers().about(found) if approved else []
+    record_as_they_are([file for file in after if file.path in approved and file.answer is Answer.UNAPPROVED])

@@ -1,249 +1,128 @@
-"""Trust: which instruction files have an answer, and the command that gives or takes back that answer.
+"""Trust: offering it for a source, and `facevalue trust`.
 
 To trust a source is to accept whatever it says from now on, so long as it hides nothing. So a trusted file
-waits whenever it has an error, and when its undrawn markup gains a sentence.
+waits whenever it has an error, and when it gains a comment with a sentence in it.
 """
 
-import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
 
-from facevalue._app.instructions import (
-    has_an_error,
-    personal_name,
-    private_among,
-    read_sources,
-    regrouped,
-    snapshot_of,
-    split_by_lock,
-)
+from facevalue._app import migration
+from facevalue._app.files import comments_in, is_trusted
+from facevalue._app.loading import read_found
+from facevalue._app.sources import Source, TrustOffer, repository_source, shown
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, counted, reveal
-from facevalue._hosts.known.catalog import started_by_agent
-from facevalue._hosts.known.host import Host
-from facevalue._hosts.machine import Machine, short_path
+from facevalue._hosts.machine import Machine, names_in, short_path
 from facevalue._hosts.reading.configs import applies_here, survey
-from facevalue._hosts.reading.entry import Entry
-from facevalue._hosts.reading.instruction_files import Places, is_skill
-from facevalue._policy.approval import Approval
-from facevalue._policy.snapshot import Snapshot
-from facevalue._protocol.kinds import Item
-from facevalue._sources.disk import Source
-from facevalue._store.cache import Facts, digest
+from facevalue._hosts.reading.entry import Entry, gap_in
+from facevalue._hosts.reading.instruction_files import Found, Places, is_skill
+from facevalue._store.answers import editing_answers, read_answers
+from facevalue._store.approved_files import FileValue
 from facevalue._store.files import as_on_disk
-from facevalue._store.git import main_checkout
 from facevalue._store.lock import read_policy
-from facevalue._store.trust import Trust, Unwrapped, editing_trust, is_damaged, trust_file
+from facevalue._store.trust import (
+    Trust,
+    Unwrapped,
+    Wrapped,
+    editing_trust,
+    lasting_path,
+    load_trust,
+    trust_file,
+)
+
+_UNLESS = Escaped("You will still be asked if one hides text, or gains a comment that is not drawn.")
 
 
-class TrustOffer(NamedTuple):
-    """What the answer "trust" would cover. Questions with the same `words` are all settled by one answer."""
+@dataclass
+class Subjects:
+    """What one answer trusts, or takes back."""
 
-    words: Escaped  # Such as "the repository ~/notes".
-    give: Callable[[], object]
+    paths: set[Path] = field(default_factory=set)
+    # The key of each plugin or part of one, with where the plugin was installed from.
+    plugins: dict[str, str] = field(default_factory=dict)
 
-
-class Loaded(NamedTuple):
-    """A skill or file that a host loads. It is plain data, so that the hook can keep it."""
-
-    path: str
-    # False for a host's built-in skills and its model's memory, which are only checked.
-    is_pinned: bool = True
-    # The folder of the plugin that it comes with, and that plugin's key if updates replace the folder.
-    plugin_root: str = ""
-    plugin: str = ""
-
-    @property
-    def is_own(self) -> bool:
-        return self.is_pinned and not self.plugin_root
+    def add_to(self, trust: Trust) -> None:
+        for path in self.paths:
+            trust.add_path(path)
+        trust.plugins.update(self.plugins)
 
 
-class PluginKey(NamedTuple):
-    key: str
+# The offers in a review
 
 
-@dataclass(frozen=True, eq=False)
-class File:
-    """A skill or an instruction file, with the person's answer to its present content."""
+def offer_for_files(source: Source, subjects: Subjects, forms: Sequence[FileValue]) -> TrustOffer:
+    """The answer "trust" to the files of one source. `forms` are those that the person is being shown."""
 
-    name: str  # Not escaped.
-    state: Literal["approved", "trusted", "waiting"]
-    read: Callable[[], Snapshot]
-    # Whether it waits because it hides text, or could not be checked.
-    conceals: bool = False
-    # What the answer "trust" would cover. None if that would not settle it.
-    to_trust: Path | PluginKey | None = None
-    # Whether it is the person's or the project's, as against a plugin's or a host's.
-    own: bool = True
-    # If it waits, a digest of all that could be read of it.
-    fingerprint: str = ""
+    def give() -> None:
+        _give(subjects, comments_in(forms))
 
-    @cached_property
-    def snapshot(self) -> Snapshot:
-        """Its secrets are masked."""
-        return self.read()
-
-
-# Which files have an answer
-
-
-def loaded_by(host: Host | None, places: Places | None = None) -> list[Loaded]:
-    """What this host loads here, or with `None`, any host."""
-    loaded = []
-    for found in (places or Places()).found(host):
-        plugin = found.plugin
-        source = (str(plugin.root), plugin.key if plugin.is_copy else "") if plugin else ("", "")
-        loaded.append(Loaded(str(found.path), found.kind == "own", *source))
-    return loaded
+    if source.kind == "plugin":
+        words = Escaped(f"the plugin {source.name}")
+        covers = Escaped("This covers its later updates from the same place.")
+    elif source.kind == "repository":
+        words, covers = _about_repository(source)
+    elif source.kind == "pack":
+        words = Escaped(f"these skills from {source.name}")
+        covers = Escaped("This covers later changes to these skills, but not skills that are added.")
+    elif source.kind == "own files":
+        words = Escaped("your own files")
+        covers = Escaped(f"This covers whatever is put in {_listed_briefly(subjects.paths)} from now on.")
+    else:
+        words = Escaped(f"these files in {source.name}")
+        covers = Escaped(f"This covers whatever is put in {_listed_briefly(subjects.paths)} from now on.")
+        if any(os.path.isdir(path) and not is_skill(path) for path in subjects.paths):
+            covers = f"{covers} That includes any repository cloned below it."
+    return TrustOffer(words, give, f"{covers} {_UNLESS}")
 
 
-def files_here(
-    approvals: Mapping[str, Approval],
-    trust: Trust,
-    host: Host | None = None,
-    loaded: Iterable[Loaded] | None = None,
-) -> list[File]:
-    """Each thing that the host loads here, and each file that those import."""
-    places, approvals = Places(), regrouped(approvals)
-    as_personal: Callable[[Path], str] = partial(personal_name, places=places)
-    files, waiting, facts = [], [], Facts("files")
-    for source, origin in _read(loaded_by(host, places) if loaded is None else loaded, places):
-        # Git is slow to ask which lock a file belongs in, so an approval under either name counts.
-        namings = {source.name(name_of): name_of for name_of in (as_personal, places.name_of)}
-        held = {name_of: approvals[name] for name, name_of in namings.items() if name in approvals}
-        # A file that has left a skill gives a model nothing, so only those that are there are compared.
-        new = {
-            path: Item("file", places.name_of(path), {"path": places.name_of(path), **value})
-            for path, value in source.files.items()
-            if not any(_has(approval, name_of(path), value) for name_of, approval in held.items())
-        }
-        name_of = list(held)[-1] if held else places.name_of
-        read = partial(snapshot_of, source, source.files, name_of)
-        file = File(source.name(name_of), "waiting", read, own=origin.is_own)
-        items = list(new.values())
-        # The rules take seconds over a large pack of skills, so each content is checked once.
-        content = [item.value for item in items]
-        has_error, passages = facts.about(content, partial(_check, items)) if items else (False, [])
-        if source.problem or has_error:
-            file = replace(file, conceals=True)
-        elif held and not new:
-            file = replace(file, state="approved")
-        elif origin.is_pinned and not _covers(trust, source.path, origin):
-            file = replace(file, to_trust=_to_trust(source.path, origin, places))
-        elif origin.is_pinned and set(passages) - trust.passages and _gained_a_sentence(items, held, trust):
-            file = replace(file, conceals=True)
-        else:
-            file = replace(file, state="trusted")
-        if file.state == "waiting":
-            fingerprint = digest([str(source.path), source.problem, content])
-            waiting.append((replace(file, fingerprint=fingerprint), source, new.keys()))
-        else:
-            files.append(file)
-    private = private_among([source for _, source, _ in waiting], places)
-    for file, source, unapproved in waiting:
-        for paths, name_of in split_by_lock(source, private, places):
-            name, read = source.name(name_of), partial(snapshot_of, source, paths, name_of)
-            is_settled = paths and not source.problem and unapproved.isdisjoint(paths)
-            files.append(File(name, "approved", read) if is_settled else replace(file, name=name, read=read))
-    return files
-
-
-def _read(loaded: Iterable[Loaded], places: Places) -> Iterator[tuple[Source, Loaded]]:
-    """Each source, with what it was loaded as or imported by."""
-    origins = {Path(each.path): each for each in loaded}
-    return ((source, origins[path]) for source, path in read_sources(origins, places))
-
-
-def _check(items: Sequence[Item]) -> tuple[bool, list[str]]:
-    """Whether these files have an error, and the digests of their undrawn passages."""
-    return has_an_error(items), [key for item in items for key, _ in _passages(item.value)]
-
-
-def _has(approval: Approval, name: str, content: Mapping[str, Any]) -> bool:
-    """Masking is slow and changes few files, so the form is first compared as it is."""
-    if ("file", name) not in approval.forms:
-        return False
-    if approval.covers(Item("file", name, form := {"path": name, **content})):
-        return True
-    from facevalue._secrets.secrets import masked_file
-
-    return approval.covers(Item("file", name, masked_file(form)))
-
-
-def _covers(trust: Trust, path: Path, origin: Loaded) -> bool:
-    """A plugin is a source of its own, even though it is installed in a folder of the person's."""
-    if _is_in_plugin(path, origin):
-        return trust.covers_plugin(origin.plugin, path.relative_to(origin.plugin_root))
-    return trust.covers(path) or trust.covers(Path(os.path.realpath(path)))
-
-
-def _is_in_plugin(path: Path, origin: Loaded) -> bool:
-    return bool(origin.plugin) and path.is_relative_to(origin.plugin_root)
-
-
-def _to_trust(path: Path, origin: Loaded, places: Places) -> Path | PluginKey:
-    """Never the folder of a user's skills, in which installers put strangers' too."""
-    if _is_in_plugin(path, origin):
-        return PluginKey(origin.plugin)
-    is_repositorys = places.is_in_project(path) and os.path.lexists(places.root / ".git")
-    # A home may be a repository of dotfiles, and to trust that would cover every download.
-    if is_repositorys and not places.path_of("~/").is_relative_to(places.root):
-        return places.root
-    return (
-        Path(origin.plugin_root) if origin.plugin_root and path.is_relative_to(origin.plugin_root) else path
+def _about_repository(source: Source) -> tuple[Escaped, Escaped]:
+    covers = Escaped(
+        "This covers all its branches and worktrees, including other people's that you check out."
     )
+    return f"the repository {source.name}", covers
 
 
-def _gained_a_sentence(items: Iterable[Item], held: Mapping[Any, Approval], trust: Trust) -> bool:
-    from facevalue._rules.dialog import is_sentence
-
-    new = {key: text for item in items for key, text in _passages(item.value) if key not in trust.passages}
-    approved = (form for approval in held.values() for forms in approval.forms.values() for form in forms)
-    for form in approved if new else ():
-        for key, _ in _passages(form):
-            new.pop(key, None)
-    return bool(new) and is_sentence(new.values())
+def _listed_briefly(paths: Collection[Path]) -> Escaped:
+    names = Escaped(", ".join(shown(path) for path in sorted(paths)[:6]))
+    if len(paths) > 6:
+        return f"{names} and {len(paths) - 6:,} more"
+    return names
 
 
-def _passages(form: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The digest and the words of each passage of a file that is not drawn."""
-    from facevalue._rules.dialog import hidden_passages
-
-    for text in hidden_passages(form["path"], form["text"]) if isinstance(form.get("text"), str) else ():
-        yield hashlib.sha256(" ".join(text.split()).encode(errors="replace")).hexdigest()[:32], text
-
-
-# Giving trust
-
-
-def offer_for(subject: File | Path | Entry) -> TrustOffer | None:
-    """The answer "trust" to a file, to a repository, or to a server that is not wrapped."""
+def offer_for(subject: Path | Entry) -> TrustOffer:
+    """The answer "trust" to the repository at a path, or to a server that is not wrapped."""
     if isinstance(subject, Entry):
         words = Escaped(f'the server "{brief(subject.name, 60)}", left unwrapped')
-        return TrustOffer(words, partial(_give, [], [_as_unwrapped(subject)]))
-    source = subject.to_trust if isinstance(subject, File) else subject
-    if source is None:
-        return None
-    source = main_checkout(source) if isinstance(source, Path) else source
-    return TrustOffer(_in_words(source), partial(_give, [source]))
+        covers = Escaped("Nothing then checks what it says.")
+        return TrustOffer(words, partial(_trust_servers, unwrapped=[subject], wrapped=[]), covers)
+    words, covers = _about_repository(repository_source(subject))
+    return TrustOffer(words, partial(_give, Subjects({subject}), ()), f"{covers} {_UNLESS}")
 
 
-def excuse(subject: File | Path) -> None:
-    """Let prompts go on beside a config that cannot be read, or a file that cannot be approved as it is."""
+def _give(subjects: Subjects, comments: Collection[str]) -> None:
+    # Comments come first. If the trust then cannot be saved, the person is only asked again.
+    if comments:
+        with editing_answers() as answers:
+            answers.accepted.update(comments)
     with editing_trust() as trust:
-        trust.excused.add(_excuse_for(subject))
+        subjects.add_to(trust)
 
 
-def is_excused(subject: File | Path, trust: Trust) -> bool:
-    return _excuse_for(subject) in trust.excused
+# Servers, and configs that cannot be read
 
 
-def _excuse_for(subject: File | Path) -> str:
-    return subject.fingerprint if isinstance(subject, File) else os.path.abspath(subject)
+def excuse(config: Path) -> None:
+    """Let prompts go on whenever this config cannot be read."""
+    with editing_trust() as trust:
+        trust.unread.add(os.path.abspath(config))
+
+
+def is_excused(config: Path, trust: Trust) -> bool:
+    return os.path.abspath(config) in trust.unread
 
 
 def is_left_unwrapped(entry: Entry, trust: Trust) -> bool:
@@ -252,63 +131,21 @@ def is_left_unwrapped(entry: Entry, trust: Trust) -> bool:
 
 
 def _as_unwrapped(entry: Entry) -> Unwrapped:
-    config = os.path.normcase(main_checkout(Path(os.path.realpath(entry.path))))
+    config = os.path.normcase(lasting_path(entry.path))
     return Unwrapped(entry.name, entry.plugin_key or config, entry.project or "")
 
 
-def _in_words(source: Path | PluginKey) -> Escaped:
-    if isinstance(source, PluginKey):
-        return f"the plugin {brief(source.key)}"
-    kind = Escaped(
-        "repository" if os.path.lexists(source / ".git") else "skill" if is_skill(source) else "folder"
-    )
-    home = Machine.current().home
-    shown = Path("~", source.relative_to(home)) if source.is_relative_to(home) else source
-    return f"the {kind if os.path.isdir(source) else 'file'} {reveal(str(shown))}"
+def _as_wrapped(entry: Entry) -> Wrapped | None:
+    """None unless the entry is held to a lock."""
+    if entry.wrapped and entry.wrapped.lock and not gap_in(entry):
+        return Wrapped.of(entry.wrapped.lock, entry.lock_name)
+    return None
 
 
-def _give(sources: Sequence[Path | PluginKey], servers: Iterable[Unwrapped] = ()) -> list[str]:
-    """Trust these. The result names the files whose undrawn sentences are thereby accepted."""
-    from facevalue._rules.dialog import is_sentence
-
-    given = Trust(
-        {str(source) for source in sources if isinstance(source, Path)},
-        {source.key for source in sources if isinstance(source, PluginKey)},
-    )
-    known, with_sentences = Trust.read().passages, []
-    for path, form in _forms_covered_by(given):
-        passages = {key: text for key, text in _passages(form) if key not in known}
-        given.passages.update(passages)
-        with_sentences += [short_path(path)] if passages and is_sentence(passages.values()) else []
+def _trust_servers(*, unwrapped: Iterable[Entry], wrapped: Iterable[Wrapped]) -> None:
     with editing_trust() as trust:
-        trust.paths |= given.paths
-        trust.plugins |= given.plugins
-        trust.passages |= given.passages
-        trust.servers.update(servers)
-    return list(dict.fromkeys(with_sentences))
-
-
-def _forms_covered_by(trust: Trust) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """What hosts load of these sources, here or when they start in one."""
-    machine = Machine.current()
-    folders = [machine.cwd, *filter(os.path.isdir, map(Path, trust.paths))]
-    for folder in dict.fromkeys(folders) if trust.paths or trust.plugins else ():
-        places = Places(replace(machine, cwd=folder))
-        loaded = [each for each in loaded_by(None, places) if _covers(trust, Path(each.path), each)]
-        named = (path for path in trust.paths if os.path.isfile(path) or is_skill(Path(path)))
-        loaded += map(Loaded, named if folder == machine.cwd else ())
-        for source, origin in _read(loaded, places):
-            if _covers(trust, source.path, origin):
-                yield from ((path, {"path": path.name, **value}) for path, value in source.files.items())
-
-
-def refuse_under_an_agent(what: Escaped) -> None:
-    """This stops a helpful agent from answering for its user. It does not stop a hostile one."""
-    if host := started_by_agent(os.environ):
-        raise FacevalueError(
-            f"{what} records a person's own answer, and this shell was started by {reveal(host)}. "
-            "Run it in a terminal of your own."
-        )
+        trust.servers.update(map(_as_unwrapped, unwrapped))
+        trust.wrapped.update(wrapped)
 
 
 # The command
@@ -316,116 +153,248 @@ def refuse_under_an_agent(what: Escaped) -> None:
 
 def trust(paths: Sequence[str], servers: Sequence[str], *, undo: bool) -> list[Escaped]:
     """`facevalue trust`. The result is what to tell the person."""
+    migration.upgrade()
     if not (paths or servers):
         if undo:
             raise FacevalueError("Give a PATH or --server NAME to undo. `facevalue trust` lists them.")
-        return _listed()
-    refuse_under_an_agent("`facevalue trust`")
-    loaded = loaded_by(None) if paths else []
-    configured = survey(()).entries if servers else []
-    entries = [
-        entry for entry in configured if entry.name in servers and applies_here(entry, Machine.current())
-    ]
+        return _what_is_trusted()
+    found = Places().found() if paths else []
+    entries = {name: _entries_named(name) for name in servers}
     if undo:
-        return _take_back(paths, loaded, servers, entries)
-    if (policy := read_policy()).exclusive:
+        return _take_back(paths, found, entries)
+
+    policy = read_policy()
+    if policy.exclusive:
         raise FacevalueError(f"Only your organisation's approvals count here; {policy.advice}.")
-    for name in set(servers).difference(entry.name for entry in entries):
-        raise FacevalueError(
-            f'No host here has a server "{brief(name, 60)}". `facevalue servers` lists them.'
-        )
-    sources = [source for path in paths for source in _sources_named(path, loaded)]
-    with_sentences = _give(sources, map(_as_unwrapped, entries))
-    lines = [Escaped(f"Trusted {_in_words(source)}.") for source in sources]
-    for name in dict.fromkeys(servers):
-        lines.append(f'The server "{brief(name, 60)}" may run unwrapped. Nothing then checks what it says.')
-        if any(entry.wrapped for entry in entries if entry.name == name):
-            lines.append("It is wrapped now, and stays so until you run `facevalue unwrap` for it.")
-    if with_sentences:
-        lines.append(
-            f"That includes sentences that are not drawn, in {counted(len(with_sentences), 'file')}. "
-            "To read them, run `facevalue review --instructions` with:"
-        )
-        lines += [f"  {brief(name)}" for name in with_sentences[:10]]
-    if sources:
-        lines.append("Each change is still checked, and hidden text still waits for you.")
+    for name in servers:
+        if not entries[name]:
+            raise FacevalueError(
+                f'No host here has a server "{brief(name, 60)}". `facevalue servers` lists them.'
+            )
+    lines = _trust_paths(paths, found) if paths else []
+    for name in entries:
+        lines += _trust_server(name, entries[name])
     return lines
 
 
-def _sources_named(word: str, loaded: Sequence[Loaded], *, must_exist: bool = True) -> list[Path | PluginKey]:
+def _entries_named(name: str) -> list[Entry]:
+    machine = Machine.current()
+    entries = survey(()).entries
+    return [
+        entry for entry in entries if name in (entry.name, entry.lock_name) and applies_here(entry, machine)
+    ]
+
+
+def _trust_server(name: str, entries: Sequence[Entry]) -> list[Escaped]:
+    wrapped = list(filter(None, map(_as_wrapped, entries)))
+    unwrapped = [entry for entry in entries if not _as_wrapped(entry)]
+    _trust_servers(unwrapped=unwrapped, wrapped=wrapped)
+    server = Escaped(f'The server "{brief(name, 60)}"')
+    lines: list[Escaped] = []
+    if wrapped:
+        lines.append(
+            f"{server} stays behind the proxy. Its new and changed items pass unless they hide text."
+        )
+    if unwrapped:
+        lines.append(f"{server} may run unwrapped. Nothing then checks what it says.")
+    return lines
+
+
+def _trust_paths(words: Sequence[str], found: Sequence[Found]) -> list[Escaped]:
+    from facevalue._rules.dialog import is_sentence
+
+    subjects = Subjects()
+    for word in words:
+        named = _subjects_named(word, found)
+        subjects.paths |= named.paths
+        subjects.plugins |= named.plugins
+    lines = [Escaped(f"Trusted {_in_words(path)}.") for path in sorted(subjects.paths)]
+    lines += [f"Trusted the plugin {brief(key)}." for key in subjects.plugins]
+    if any(map(_is_plain_folder, subjects.paths)):
+        lines.append("A folder's trust covers every repository below it, also one that you clone later.")
+
+    linked = _linked_into(subjects, found)
+    if linked:
+        lines.append(f"That includes what is linked there now: {_listed_briefly(linked)}.")
+        subjects.paths |= linked
+
+    known = read_answers().accepted
+    comments: set[str] = set()
+    with_sentences = []
+    for path, form in _forms_covered_by(subjects):
+        new = {key: words for key, words in comments_in([form]).items() if key not in known}
+        comments.update(new)
+        if new and is_sentence(new.values()) and path not in with_sentences:
+            with_sentences.append(path)
+    _give(subjects, comments)
+
+    if with_sentences:
+        lines.append(
+            f"That includes comments that are not drawn, in {counted(len(with_sentences), 'file')}. "
+            "To read them, run `facevalue review --instructions` with:"
+        )
+        lines += [f"  {brief(short_path(path))}" for path in with_sentences[:10]]
+    lines.append("Each change is still checked, and hidden text still waits for you.")
+    return lines
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not os.path.lexists(path / ".git") and not is_skill(path)
+
+
+def _linked_into(subjects: Subjects, found: Sequence[Found]) -> set[Path]:
+    """Where the links in these folders lead today. An installer may fill a folder of skills with links."""
+    trusted = Trust()
+    subjects.add_to(trusted)
+    targets = {lasting_path(each.path) for each in found}
+    linked = set()
+    for folder in filter(_is_plain_folder, subjects.paths):
+        # To search all of a folder of projects for links would take minutes.
+        for name in names_in(folder):
+            target = lasting_path(folder / name)
+            if target in targets and not trusted.covers(target):
+                linked.add(target)
+    return linked
+
+
+def _in_words(path: Path) -> Escaped:
+    if not os.path.isdir(path):
+        return f"the file {shown(path)}"
+    if os.path.lexists(path / ".git"):
+        return f"the repository {shown(path)}"
+    if is_skill(path):
+        return f"the skill {shown(path)}"
+    return f"the folder {shown(path)}"
+
+
+def _forms_covered_by(subjects: Subjects) -> Iterator[tuple[Path, FileValue]]:
+    """What hosts load of these subjects, here or when they start in one."""
+    given, machine = Trust(), Machine.current()
+    subjects.add_to(given)
+    named = [Found(path) for path in subjects.paths if os.path.isfile(path) or is_skill(path)]
+    projects = [path for path in subjects.paths if os.path.isdir(path) and not is_skill(path)]
+    for folder in dict.fromkeys([machine.cwd, *projects]):
+        places = Places(replace(machine, cwd=folder))
+        found = [each for each in places.found() if is_trusted(each.path, each, given)]
+        if folder == machine.cwd:
+            found += named
+        for content, origin, _ in read_found(found, places):
+            if is_trusted(content.path, origin, given):
+                for path, value in content.files.items():
+                    yield path, {"path": path.name, **value}
+
+
+def _subjects_named(word: str, found: Sequence[Found], *, must_exist: bool = True) -> Subjects:
     """A path in a plugin stands for that part of it through its updates. So does a plugin's name."""
     if not word:  # An unset variable in a script must not trust the working folder.
         raise FacevalueError("A PATH is empty. For the working folder, write a dot.")
     path = Path(os.path.abspath(os.path.expanduser(word)))
-    plugins = {each.plugin: each.plugin_root for each in loaded if each.plugin}
-    if not os.path.lexists(path):
-        named = [
-            key for key in plugins if word in (key, name := key.partition(":")[2], name.partition("@")[0])
-        ]
-        if len({key.partition(":")[2] for key in named}) > 1:
-            raise FacevalueError(
-                f"Several plugins have that name. Give one of: {brief(', '.join(named), 400)}."
-            )
-        if named:
-            return list(map(PluginKey, named))
-        if must_exist:
-            raise FacevalueError(f'"{brief(word)}" is no file, folder or plugin here. Check the path.')
-    else:
+    plugins = {each.plugin.key: each.plugin for each in found if each.plugin and each.plugin.is_copy}
+    if os.path.lexists(path):
         path = as_on_disk(path)
+    elif keys := _plugins_named(word, plugins):
+        return Subjects(plugins={key: plugins[key].source for key in keys})
+    elif must_exist:
+        raise FacevalueError(f'"{brief(word)}" is no file, folder or plugin here. Check the path.')
+
     # A skill is one thing, whichever of its files is named.
-    path = path.parent if path.name == "SKILL.md" else path
-    path = next((Path(each.path) for each in loaded if path.is_relative_to(each.path)), path)
-    parts = [Path(key, path.relative_to(root)) for key, root in plugins.items() if path.is_relative_to(root)]
-    return [PluginKey(part.as_posix()) for part in parts] or [main_checkout(path)]
+    if path.name == "SKILL.md":
+        path = path.parent
+    path = next((each.path for each in found if path.is_relative_to(each.path)), path)
+    parts = {
+        Path(key, path.relative_to(plugin.root)).as_posix(): plugin.source
+        for key, plugin in plugins.items()
+        if path.is_relative_to(plugin.root)
+    }
+    if parts:
+        return Subjects(plugins=parts)
+    return Subjects({lasting_path(path)})
+
+
+def _plugins_named(word: str, keys: Iterable[str]) -> list[str]:
+    """A key is HOST:NAME@MARKETPLACE, and a person may leave out the host and the marketplace."""
+    named = {}
+    for key in keys:
+        full_name = key.partition(":")[2]
+        if word in (key, full_name, full_name.partition("@")[0]):
+            named[key] = full_name
+    if len(set(named.values())) > 1:
+        raise FacevalueError(f"Several plugins have that name. Give one of: {brief(', '.join(named), 400)}.")
+    return list(named)
 
 
 def _take_back(
-    paths: Sequence[str], loaded: Sequence[Loaded], servers: Sequence[str], entries: Sequence[Entry]
+    words: Sequence[str], found: Sequence[Found], entries: dict[str, list[Entry]]
 ) -> list[Escaped]:
     """All of it is taken back, or nothing. What is gone from the disk can be named as the list shows it."""
     lines: list[Escaped] = []
     with editing_trust() as trust:
-        for word in dict.fromkeys(paths):
-            sources = _sources_named(word, loaded, must_exist=False)
-            keys = trust.plugins & {word, *(each.key for each in sources if isinstance(each, PluginKey))}
-            real = {os.path.realpath(each) for each in sources if isinstance(each, Path)}
-            held = {path for path in trust.paths if os.path.realpath(path) in real}
-            excused = trust.excused & {os.path.abspath(os.path.expanduser(word))}
-            if not (keys or held or excused):
-                raise FacevalueError(
-                    f'"{brief(word)}" is not trusted by itself, though a folder above it may be. '
-                    "`facevalue trust` lists what is. Nothing was changed."
-                )
-            trust.plugins -= keys
-            trust.paths -= held
-            trust.excused -= excused
-            gone: list[Path | PluginKey] = [*map(Path, held | excused), *map(PluginKey, keys)]
-            lines += [f"You no longer trust {_in_words(each)}." for each in gone]
-        for name in dict.fromkeys(servers):
-            namesakes = {server for server in trust.servers if server.name == name}
-            if not namesakes:
-                raise FacevalueError(f'"{brief(name, 60)}" was not left unwrapped. Nothing was changed.')
-            trust.servers -= namesakes.intersection(map(_as_unwrapped, entries)) or namesakes
-            lines.append(f'The server "{brief(name, 60)}" waits again until it is wrapped.')
-        left = Trust(trust.paths)
-    for word in paths:
-        if left.covers(Path(os.path.abspath(os.path.expanduser(word)))):
+        for word in dict.fromkeys(words):
+            lines += _take_back_path(trust, word, found)
+        for name in entries:
+            lines.append(_take_back_server(trust, name, entries[name]))
+    for word in words:
+        if trust.covers(Path(os.path.abspath(os.path.expanduser(word)))):
             lines.append(f'"{brief(word)}" is still in a folder that you trust.')
     return lines
 
 
-def _listed() -> list[Escaped]:
-    if is_damaged():
+def _take_back_path(trust: Trust, word: str, found: Sequence[Found]) -> list[Escaped]:
+    subjects = _subjects_named(word, found, must_exist=False)
+    as_written = os.path.abspath(os.path.expanduser(word))
+    keys = trust.plugins.keys() & {word, *subjects.plugins}
+    paths = trust.paths.keys() & {as_written, *map(str, subjects.paths)}
+    unread = trust.unread & {as_written}
+    if not (keys or paths or unread):
+        raise FacevalueError(
+            f'"{brief(word)}" is not trusted by itself, though a folder above it may be. '
+            "`facevalue trust` lists what is. Nothing was changed."
+        )
+    for key in keys:
+        del trust.plugins[key]
+    for path in paths:
+        del trust.paths[path]
+    trust.unread -= unread
+    lines = [Escaped(f"You no longer trust {_in_words(Path(path))}.") for path in paths | unread]
+    return [*lines, *(Escaped(f"You no longer trust the plugin {brief(key)}.") for key in keys)]
+
+
+def _take_back_server(trust: Trust, name: str, entries: Sequence[Entry]) -> Escaped:
+    """The entries of that name here, or if none of those is trusted, every server of that name."""
+    unwrapped = trust.servers.intersection(map(_as_unwrapped, entries))
+    wrapped = trust.wrapped.intersection(map(_as_wrapped, entries))
+    if not (unwrapped or wrapped):
+        unwrapped = {server for server in trust.servers if server.name == name}
+        wrapped = {server for server in trust.wrapped if server.name == name}
+    if not (unwrapped or wrapped):
+        raise FacevalueError(f'The server "{brief(name, 60)}" is not trusted. Nothing was changed.')
+    trust.servers -= unwrapped
+    trust.wrapped -= wrapped
+    if unwrapped:
+        return f'The server "{brief(name, 60)}" waits again until it is wrapped.'
+    return f'What you have not approved of the server "{brief(name, 60)}" waits again.'
+
+
+def _what_is_trusted() -> list[Escaped]:
+    try:
+        trust = load_trust()
+    except FacevalueError:
         raise FacevalueError(
             f"{reveal(str(trust_file()))} cannot be read, so nothing counts as trusted. "
             "Trust something again, and it is moved aside."
-        )
-    trust = Trust.read()
-    lines = [Escaped(reveal(path) + "  (gone)" * (not os.path.lexists(path))) for path in sorted(trust.paths)]
+        ) from None
+    lines: list[Escaped] = []
+    for path, repository in sorted(trust.paths.items()):
+        if not os.path.lexists(path):
+            lines.append(f"{reveal(path)}  (gone)")
+        elif repository and not repository.is_still_there():
+            lines.append(f"{reveal(path)}  (another repository is there now, and is not trusted)")
+        else:
+            lines.append(reveal(path))
     lines += [f"{reveal(key)}  (plugin)" for key in sorted(trust.plugins)]
+    for lock, name in sorted(trust.wrapped):
+        lines.append(f"--server {reveal(name)}  (behind the proxy, with {reveal(lock)})")
     for name, source, project in sorted(trust.servers):
         lines.append(f"--server {reveal(name)}  (left unwrapped in {reveal(project or source)})")
-    lines += [
-        f"{reveal(path)}  (when it cannot be read)" for path in sorted(filter(os.path.isabs, trust.excused))
-    ]
+    lines += [f"{reveal(path)}  (when it cannot be read)" for path in sorted(trust.unread)]
     return lines or [Escaped("You trust nothing. `facevalue trust PATH` adds a file, folder or plugin.")]

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from facevalue._app import approving, checking, queue, rejecting, trusting
+from facevalue._app import approve_named, checking, queue, rejecting, revoking, trusting
 from facevalue._app.checking import DEFAULT_LOCK
 from facevalue._app.targets import Wanted
 from facevalue._base.reveal import brief
@@ -35,25 +35,29 @@ from facevalue._cli.prompts import Terminal
 @target_options
 @click.pass_context
 def approve(ctx: click.Context, /, lock: str | None, **options: Any) -> None:
-    """Show what the model will be given, and record exactly that in the lock.
+    """Answer whatever waits for you, such as what made the hook hold a prompt.
 
-    Takes the same TARGETs as scan. Only what differs from the lock is shown.
+    With a TARGET, --instructions or --lock, it reviews those instead, and records what you approve in a lock
+    that a team can share. It takes the same TARGETs as scan.
     """
     wanted = wanted_from(options, lock)
     person = Terminal(wanted, **{key: options[key] for key in ("browser", "full", "accept_findings", "keep")})
-    work = queue.approve if options["refused"] else approving.approve
-    ctx.exit(work(wanted, person, options["pin_resources"]))
+    names_something = wanted.targets or wanted.command or wanted.instructions is not None or lock
+    if options["refused"] or not names_something:
+        ctx.exit(queue.approve(wanted, person, options["pin_resources"]))
+    ctx.exit(approve_named.approve(wanted, person, options["pin_resources"]))
 
 
 @click.command()
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
-@click.option("--server", "servers", metavar="NAME", multiple=True, help="Leave this server unwrapped.")
+@click.option("--server", "servers", metavar="NAME", multiple=True, help="Trust this server.")
 @click.option("--undo", is_flag=True, help="Take the trust back.")
 def trust(paths: tuple[str, ...], servers: tuple[str, ...], undo: bool) -> None:
     """Accept whatever a source says from now on, so long as it hides nothing.
 
     A PATH is a file, a skill, a plugin or its name, or a folder with the repositories below it.
-    A repository's lock then counts as your own. With no argument, lists what you trust.
+    A repository's lock then counts as your own. A server that is behind the proxy stays there, and one that
+    is not is left unwrapped. With no argument, lists what you trust.
     """
     for line in trusting.trust(paths, servers, undo=undo):
         click.echo(line)
@@ -81,15 +85,15 @@ def reject(server: str, items: tuple[str, ...], lock: str | None, reason: str) -
 
 
 @click.command()
-@click.argument("server")
+@click.argument("server", metavar="NAME|PATH")
 @_items_argument
 @_lock_in_use
 def revoke(server: str, items: tuple[str, ...], lock: str | None) -> None:
-    """Take back the approval or rejection of a server, or of some of its items.
+    """Take back the approval or rejection of a server or of some of its items, or the approval of a file.
 
     An ITEM is a name or a URI. Write tool:NAME or prompt:NAME where two kinds share a name.
     """
-    for line in rejecting.revoke(server, items, lock):
+    for line in revoking.revoke(server, items, lock):
         click.echo(line)
 
 

@@ -8,32 +8,48 @@ from pathlib import Path
 import click
 
 from facevalue._app import hook, inventory
+from facevalue._app.files import Answer, File
 from facevalue._app.inventory import ONE_COMMAND, Inventory
 from facevalue._app.servers import Server
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, names_of, to_json
 from facevalue._cli.output import complain, echo_lines, heading, shown
-from facevalue._hosts.hooks.definitions import HOOKS
+from facevalue._hosts.hooks.events import HOSTS_WITH_A_HOOK
 from facevalue._reports.terminal import paragraph, styled, terminal_width
 from facevalue._store.shell import command_line
 
+# So that the report fits on one screen.
+_MOST_ROWS = 5
+
 _ACTIONS = {"as-approved": Escaped("served as approved"), "warned": Escaped("warned about")}
-_MOST_ROWS = 20
+# The words and the colour for each answer, in the order in which files are listed.
+_ANSWERS = {
+    Answer.HIDES_TEXT: (Escaped("hides text"), "red"),
+    Answer.UNCHECKED: (Escaped("cannot be checked"), "red"),
+    Answer.COMMENT: (Escaped("has a new comment"), "yellow"),
+    Answer.UNAPPROVED: (Escaped("new"), "yellow"),
+    Answer.EXCUSED: (Escaped("cannot be checked, and is let through by choice"), "yellow"),
+    Answer.APPROVED: (Escaped("approved"), "green"),
+    Answer.TRUSTED: (Escaped("trusted"), "green"),
+}
 
 
 @click.command()
 @click.argument(
     "paths", metavar="[CONFIG|FOLDER]...", nargs=-1, type=click.Path(path_type=Path, readable=False)
 )
+@click.option("--all", "everything", is_flag=True, help="List every file, and not only the first that wait.")
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.option("--hook", "as_hook", is_flag=True, help="Print a message for a host to show, or none; exit 0.")
 @click.option(
     "--host",
-    type=click.Choice(list(HOOKS)),
+    type=click.Choice(HOSTS_WITH_A_HOOK),
     help="With --hook: hold this host's prompt while something that it would load waits.",
 )
 @click.pass_context
-def status(ctx: click.Context, paths: tuple[Path, ...], form: str, as_hook: bool, host: str | None) -> None:
-    """Say what your hosts would load here, and what waits for your answer.
+def status(
+    ctx: click.Context, paths: tuple[Path, ...], everything: bool, form: str, as_hook: bool, host: str | None
+) -> None:
+    """Say whether you are protected, and what waits for your answer.
 
     Nothing is started or contacted. Given a CONFIG, or a project's FOLDER, it is the check for CI: it looks
     only at those and their locks. Exits 0 if nothing waits, 1 if something does, and 3 if it cannot know.
@@ -42,11 +58,12 @@ def status(ctx: click.Context, paths: tuple[Path, ...], form: str, as_hook: bool
         raise click.UsageError("--host goes with --hook, and with no CONFIG or FOLDER.")
     if as_hook:
         hook.run(host, paths)
-    else:
-        ctx.exit(report(inventory.take(paths), form))
+        return
+    found = inventory.take_for_ci(paths) if paths else inventory.take()
+    ctx.exit(report(found, form, everything=everything))
 
 
-def report(found: Inventory, form: str = "text") -> int:
+def report(found: Inventory, form: str = "text", *, everything: bool = False) -> int:
     """Print an inventory, and give its exit code."""
     for path, error in found.unread:
         complain(path, error)
@@ -54,61 +71,80 @@ def report(found: Inventory, form: str = "text") -> int:
         click.echo(problem, err=True)
     if form == "json":
         click.echo(to_json(_as_json(found), indent=2))
-    else:
-        table = [*_withheld(found), *_servers(found), *_files(found), *_repositories(found)]
-        echo_lines(
-            [*table, *([BLANK] if table else []), *_next_steps(found), *_notes(found), _summary(found)]
-        )
+        return found.code
+
+    lines = [
+        *_table("Approved, and now withheld", _withheld(found), everything),
+        *_servers(found),
+        *_table("Instruction files", _files(found, everything), everything),
+        *_table("Approved by a repository's authors, and not by you", _repositories(found), everything),
+        *_hosts(found),
+    ]
+    if lines:
+        lines.append(BLANK)
+    echo_lines([*lines, *_next_steps(found), *_summary(found)])
     return found.code
 
 
 def _as_json(found: Inventory) -> dict[str, object]:
-    servers = [
-        {
-            "name": entry.name,
-            "protected": not gap,
-            "reason": gap and (f"{gap.reason}, by choice" if state == "trusted" else gap.reason),
-            "waiting": change.actions.total() if (change := found.change_of(entry)) else 0,
-        }
-        for entry, state, gap, _ in found.servers
-    ]
-    pinned = inventory.pinned_names(found.locks) if found.files else set()
-    files = [
-        *(
-            {"name": name, "changed": state == "waiting" and name in pinned, "state": state}
-            for name, state in ((file.name, file.state) for file in found.files)
-        ),
-        *(
-            {"name": name, "changed": changed, "state": "waiting" if changed else "approved"}
-            for name, _, changed in found.pinned
-        ),
-    ]
-    repositories = [{"lock": lock, "waiting": names} for lock, names in found.repositories.items()]
-    optional = {"files": files, "repositories": repositories}
-    return {"version": 1, "servers": servers, **{key: part for key, part in optional.items() if part}}
+    document: dict[str, object] = {
+        "version": 1,
+        "servers": [_server_as_json(each, found) for each in found.servers],
+    }
+    files = [{"name": file.name, "changed": file.has_changed, "state": file.state} for file in found.files]
+    for pinned in found.pinned:
+        state = "waiting" if pinned.changed else "approved"
+        files.append({"name": pinned.name, "changed": pinned.changed, "state": state})
+    if files:
+        document["files"] = files
+    if found.repositories:
+        document["repositories"] = [
+            {"lock": lock, "waiting": names} for lock, names in found.repositories.items()
+        ]
+    if found.locks.is_personal:
+        document["hosts"] = [{"name": host.name, "hook": host.hook} for host in found.hosts]
+    return document
 
 
-def _rows(title: Escaped, rows: list[Escaped]) -> Iterator[Escaped]:
-    if rows:
-        yield styled(title, bold=True)
-        yield from (Escaped(f"  {row}") for row in rows[:_MOST_ROWS])
-    if len(rows) > _MOST_ROWS:
-        yield f"  and {len(rows) - _MOST_ROWS:,} more"
+def _server_as_json(server: Server, found: Inventory) -> dict[str, object]:
+    reason = server.gap.reason if server.gap else None
+    if reason and server.state == "trusted":
+        reason = f"{reason}, by choice"
+    change = found.change_of(server.entry)
+    return {
+        "name": server.entry.name,
+        "protected": not server.gap,
+        "reason": reason,
+        "waiting": change.actions.total() if change else 0,
+    }
 
 
-def _withheld(found: Inventory) -> Iterator[Escaped]:
-    rows = [
+def _table(title: Escaped, rows: list[Escaped], everything: bool) -> Iterator[Escaped]:
+    if not rows:
+        return
+    yield styled(title, bold=True)
+    fitting = rows if everything else rows[:_MOST_ROWS]
+    for row in fitting:
+        yield f"  {row}"
+    if len(fitting) < len(rows):
+        yield f"  and {len(rows) - len(fitting):,} more; add --all to list them"
+
+
+def _withheld(found: Inventory) -> list[Escaped]:
+    return [
         Escaped(f"{brief(name, 60)}: {label}: {why}")
         for (_, name), change in found.changes.items()
         for label, why in change.withheld.items()
     ]
-    return _rows("Approved, and now withheld", rows)
 
 
 def _servers(found: Inventory) -> Iterator[Escaped]:
     width = min(max((len(brief(server.entry.name)) for server in found.servers), default=0), 24)
     for (path, host, project), servers in groupby(found.servers, _place):
-        yield heading(path, host) + (f", for {shown(project)}" if project else "")
+        if project:
+            yield f"{heading(path, host)}, for {shown(project)}"
+        else:
+            yield heading(path, host)
         for server in servers:
             yield f"  {brief(server.entry.name):{width}}  {_state(server)}{_waiting(server, found)}"
 
@@ -118,15 +154,18 @@ def _place(server: Server) -> tuple[Path, str, str | None]:
 
 
 def _state(server: Server) -> Escaped:
+    if server.state == "rejected":
+        return styled("rejected", "green")
     if server.gap is None:
-        return styled("rejected" if server.state == "rejected" else "protected", "green")
+        return styled("protected", "green")
     if server.state == "trusted":
         return styled("not protected, by choice", "yellow")
     return styled(f"NOT protected: {server.gap.reason}", "red")
 
 
 def _waiting(server: Server, found: Inventory) -> Escaped:
-    if not (change := found.change_of(server.entry)):
+    change = found.change_of(server.entry)
+    if not change:
         return BLANK
     counts = (
         Escaped(f"{count:,} {_ACTIONS.get(what, brief(what))}")
@@ -135,70 +174,101 @@ def _waiting(server: Server, found: Inventory) -> Escaped:
     return f"; {styled('waiting: ' + ', '.join(counts), 'yellow')}"
 
 
-def _files(found: Inventory) -> Iterator[Escaped]:
-    rows, pinned = [], inventory.pinned_names(found.locks) if found.waiting_files else set()
-    for file in sorted(found.waiting_files, key=lambda file: not file.conceals):
-        state = styled("changed, or not accepted by you" if file.name in pinned else "new", "yellow")
-        state = styled("hides text, or cannot be checked", "red") if file.conceals else state
-        rows.append(Escaped(f"{brief(file.name)}  {state}"))
-    rows += [f"{brief(file.name)}  {styled('changed', 'yellow')}" for file in found.pinned if file.changed]
-    return _rows("Instruction files", rows)
+def _files(found: Inventory, everything: bool) -> list[Escaped]:
+    files = found.files if everything else found.waiting_files
+    order = list(_ANSWERS)
+    rows = [_file_row(file) for file in sorted(files, key=lambda file: order.index(file.answer))]
+    for pinned in found.pinned:
+        if pinned.changed:
+            rows.append(f"{brief(pinned.name)}  {styled('changed', 'yellow')}")
+        elif everything:
+            rows.append(f"{brief(pinned.name)}  {styled('approved', 'green')}")
+    return rows
 
 
-def _repositories(found: Inventory) -> Iterator[Escaped]:
-    rows = [Escaped(f"{shown(lock)}: {names_of(names)}") for lock, names in found.repositories.items()]
-    return _rows("Approved by a repository's authors, and not by you", rows)
+def _file_row(file: File) -> Escaped:
+    words, colour = _ANSWERS[file.answer]
+    if file.answer is Answer.UNAPPROVED and file.has_changed:
+        words = Escaped("changed")
+    return f"{brief(file.name)}  {styled(words, colour)}"
+
+
+def _repositories(found: Inventory) -> list[Escaped]:
+    return [Escaped(f"{shown(lock)}: {names_of(names)}") for lock, names in found.repositories.items()]
+
+
+def _hosts(found: Inventory) -> Iterator[Escaped]:
+    """Hosts of which the same is true share a line."""
+    by_words: dict[Escaped, list[str]] = defaultdict(list)
+    for host in found.hosts:
+        if host.hook == "on":
+            words = styled("the hook is on", "green")
+        elif host.hook == "declined":
+            words = styled("no hook, by choice", "yellow")
+        elif host.hook == "unsupported":
+            words = styled("no hook is possible, so instruction files are only reported here", "yellow")
+        elif host.can_add and host.problem:
+            words = styled(f"NOT protected: {host.problem.cause}", "red")
+        else:
+            words = styled(f"NOT protected: {host.problem}", "red")
+        by_words[words].append(host.name)
+    if by_words:
+        yield styled("Hosts", bold=True)
+    for words, names in by_words.items():
+        yield from paragraph(f"{names_of(names, 20)}: {words}", terminal_width(), "  ", "    ")
 
 
 def _next_steps(found: Inventory) -> Iterator[Escaped]:
-    advice: dict[Escaped, list[str]] = defaultdict(list)
-    for entry, _, gap, _ in found.waiting_servers:
-        if gap and gap.advice:
-            advice[gap.advice].append(entry.name)
-    for text, names in advice.items():
-        yield from _prose(f"For {names_of(names)}: {Escaped(text.removesuffix('.'))}.")
+    lines: list[Escaped] = []
+    names_by_advice: dict[Escaped, list[str]] = defaultdict(list)
+    for server in found.waiting_servers:
+        if server.gap and server.gap.advice:
+            names_by_advice[server.gap.advice].append(server.entry.name)
+    for advice, names in names_by_advice.items():
+        lines += _prose(f"For {names_of(names)}: {Escaped(advice.removesuffix('.'))}.")
     policy = found.locks.policy
     if found.code and policy.exclusive:
-        yield from _prose(f"Only your organisation's approvals count here; {policy.advice}.")
-    commands = list(_commands(found))
+        lines += _prose(f"Only your organisation's approvals count here; {policy.advice}.")
+    commands = _commands(found)
     if commands:
-        yield Escaped("To answer what waits, run:")
-        yield from (Escaped(f"  {styled(command, bold=True)}") for command in commands)
-    if commands or advice:
-        yield BLANK
-
-
-def _commands(found: Inventory) -> Iterator[Escaped]:
-    if found.locks.is_personal:
-        yield from [ONE_COMMAND] if found.waits or found.unchecked else []
-        return
-    # These configs may be ones that no host here would find, so the commands name them.
-    gaps = (server for server in found.waiting_servers if server.gap and server.gap.command)
-    if configs := dict.fromkeys(str(server.entry.path) for server in gaps):
-        yield command_line(["facevalue", "setup", *configs])
-    if found.changes:
-        yield ONE_COMMAND
-    for lock in dict.fromkeys(file.lock for file in found.pinned if file.changed):
-        yield command_line(["facevalue", "approve", "--lock", lock, "--instructions"])
-
-
-def _notes(found: Inventory) -> Iterator[Escaped]:
-    notes = inventory.hook_notes(found) if found.locks.is_personal else []
+        lines.append("To answer what waits, run:")
+        lines += [f"  {styled(command, bold=True)}" for command in commands]
     if found.elsewhere:
         items = counted(sum(change.actions.total() for change in found.elsewhere.values()), "item")
-        notes.append(f"`{ONE_COMMAND}` has {items} from servers in other configs")
-    for note in notes:
-        yield from _prose(f"Note: {note}.")
+        lines += _prose(f"Note: `{ONE_COMMAND}` has {items} from servers in other configs.")
+    if lines:
+        yield from [*lines, BLANK]
 
 
-def _summary(found: Inventory) -> Escaped:
-    total, protected = len(found.servers), sum(not server.gap for server in found.servers)
-    parts = [
-        Escaped(f"{protected:,} of {counted(total, 'server')} protected" if total else "No server found")
-    ]
-    if files := len(found.files) + len(found.pinned):
+def _commands(found: Inventory) -> list[Escaped]:
+    if found.locks.is_personal:
+        return [ONE_COMMAND] if found.waits or found.unchecked else []
+    # These configs may be ones that no host here would find, so the commands name them.
+    commands = []
+    mendable = (server for server in found.waiting_servers if server.gap and server.gap.command)
+    configs = dict.fromkeys(str(server.entry.path) for server in mendable)
+    if configs:
+        commands.append(command_line(["facevalue", "setup", *configs]))
+    if found.changes:
+        commands.append(ONE_COMMAND)
+    for lock in dict.fromkeys(file.lock for file in found.pinned if file.changed):
+        commands.append(command_line(["facevalue", "approve", "--lock", lock, "--instructions"]))
+    return commands
+
+
+def _summary(found: Inventory) -> Iterator[Escaped]:
+    servers, files = len(found.servers), len(found.files) + len(found.pinned)
+    parts: list[Escaped] = []
+    if servers:
+        protected = sum(not server.gap for server in found.servers)
+        parts.append(f"{protected:,} of {counted(servers, 'server')} protected")
+    else:
+        parts.append("No server found")
+    if files:
         waiting = len(found.waiting_files) + sum(file.changed for file in found.pinned)
         parts.append(f"{files - waiting:,} of {counted(files, 'instruction file')} approved or trusted")
+    if found.unprotected_hosts:
+        parts.append(f"{counted(len(found.unprotected_hosts), 'host')} with no working hook")
     if found.unread:
         parts.append(f"{counted(len(found.unread), 'config')} not read")
     if found.repositories:
@@ -209,9 +279,9 @@ def _summary(found: Inventory) -> Escaped:
         parts.append("cannot know what waits")
     elif not found.code:
         parts.append("nothing waiting")
-    return styled(
-        "; ".join(parts) + ".", "yellow" if found.code or not (total or files) else "green", bold=True
-    )
+    is_all_well = not found.code and (servers or files)
+    for line in _prose("; ".join(parts) + "."):
+        yield styled(line, "green" if is_all_well else "yellow", bold=True)
 
 
 def _prose(text: Escaped) -> Iterator[Escaped]:

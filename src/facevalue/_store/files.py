@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import EllipsisType
 from typing import BinaryIO, TypeVar
@@ -18,6 +18,7 @@ from facevalue._base.reveal import reveal
 
 _Result = TypeVar("_Result")
 _SHARING_SECONDS = 3 if sys.platform == "win32" else 0
+_WAIT_SECONDS = 60
 
 
 class FileChanged(OSError):
@@ -118,6 +119,50 @@ def write_atomically(
             scratch.unlink()
         if in_use is not None:
             os.close(in_use)
+
+
+@contextlib.contextmanager
+def writing_alone(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Keep other writers in the folder of `path` waiting. One block must not hold a folder twice.
+
+    The mutex is the folder itself. So writers find it whatever their user, home or container,
+    and nothing is left in a project, where it would be committed.
+    """
+    folder = Path(os.path.realpath(path)).parent
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while (descriptor := _try_to_hold(folder)) is None:
+        if time.monotonic() > deadline:
+            raise OSError(errno.EBUSY, "another writer is holding it")
+        time.sleep(0.02)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _try_to_hold(folder: Path) -> int | None:
+    """A descriptor that holds the folder until it is closed or the process ends. None if it is held."""
+    if sys.platform == "win32":
+        # Windows cannot lock a folder, but it deletes a temporary file when its process ends.
+        marker, flags = folder / ".facevalue-writing", os.O_CREAT | os.O_EXCL | os.O_TEMPORARY
+        try:
+            return os.open(marker, flags)
+        except FileExistsError:
+            return None
+        except PermissionError:
+            # That is also the answer while the marker is being deleted. A read-only folder refuses any name.
+            os.close(os.open(f"{marker}-{os.urandom(4).hex()}", flags))
+            return None
+    else:
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return descriptor
 
 
 def remove_leftovers(path: Path) -> None:

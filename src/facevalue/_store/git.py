@@ -1,40 +1,82 @@
-"""What Git knows of a project: which files it would never commit, and whose worktree it is."""
+"""What Git knows of a project: which files it would commit, whose worktree it is, and where it came from."""
 
+import contextlib
+import hashlib
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
-from facevalue._base.errors import Unreadable
+from facevalue._base.errors import Problem, Unreadable
+from facevalue._base.reveal import Escaped, reveal
 from facevalue._store.files import read_file
 from facevalue._store.shell import find_program
 
+_ORIGIN = re.compile(r'(?ms)^\s*\[remote "origin"\][^[]*?^\s*url\s*=\s*(\S+)')
+# A URL's scheme and credentials, or the user of an SSH address.
+_BEFORE_THE_HOST = re.compile(r"^(?:[\w+.-]+://)?(?:[^/]*@)?")
+
+
+class GitCannotSay(Problem):
+    """Git is missing or fails here. A guess could put a private file or a local path in a commit."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"Git cannot say which files it would commit in {reveal(str(folder))}",
+            Escaped("make `git status` work there, and try again"),
+        )
+
+
+# Questions that Git is run for
+
 
 def ignored(root: Path, paths: Collection[Path]) -> set[Path]:
-    """Those of these paths under `root` that Git ignores and does not track."""
-    import tempfile
-
+    """Those of these paths under `root` that Git ignores and does not track. Raises `GitCannotSay`."""
+    if not paths:
+        return set()
     # Git refuses a path that goes through a link, and the link is what it would commit.
     names = {path: _as_far_as_a_link(root, path) for path in paths}
-    asked = b"\0".join(set(names.values()))
-    check = ("check-ignore", "--no-index", "--stdin", "-z")
-    matched = _git(root, *check, given=asked) if paths else set()
-    if matched is None:
-        # The folder is no repository yet, or is another user's. Its rules still say what is private.
-        with tempfile.TemporaryDirectory() as empty:
-            _git(Path(empty), "init", "--bare", "--template=")
-            matched = _git(root, f"--git-dir={empty}", "--work-tree=.", *check, given=asked)
-    if matched is None:
-        # With no Git to ask, any rule may cover any file.
-        return set(paths) if os.path.exists(root / ".gitignore") else set()
-    if matched:
-        matched -= _git(root, "ls-files", "-z", "--recurse-submodules") or set()
+    if _is_in_a_repository(root):
+        tracked = _git(root, "ls-files", "-z", "--recurse-submodules")
+        matched = _matching_a_rule(root, set(names.values())) - tracked
+    elif _has_rules(root, paths):
+        matched = _matching_with_no_repository(root, set(names.values()))
+    else:
+        matched = set()
     return {path for path, name in names.items() if name in matched}
 
 
 def tracks(file: Path) -> bool:
-    """Whether Git tracks this file, in whichever repository it lies."""
-    is_in_one = any(os.path.lexists(folder / ".git") for folder in file.absolute().parents)
-    return is_in_one and bool(_git(file.parent, "--literal-pathspecs", "ls-files", "-z", "--", file.name))
+    """Whether Git tracks this file, in whichever repository it lies. Raises `GitCannotSay`."""
+    if not _is_in_a_repository(file.absolute().parent):
+        return False
+    return bool(_git(file.parent, "--literal-pathspecs", "ls-files", "-z", "--", file.name))
+
+
+def _is_in_a_repository(folder: Path) -> bool:
+    top = top_of(folder)
+    return top is not None and (os.path.isfile(top / ".git") or os.path.exists(top / ".git/HEAD"))
+
+
+def _has_rules(root: Path, paths: Collection[Path]) -> bool:
+    folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(root)}
+    return any(os.path.exists(folder / ".gitignore") for folder in folders)
+
+
+def _matching_with_no_repository(root: Path, names: set[bytes]) -> set[bytes]:
+    """A folder may become a repository later, and its rules already say what is private."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as empty:
+        _git(root, "init", "--quiet", "--bare", "--template=", empty)
+        return _matching_a_rule(root, names, f"--git-dir={empty}", "--work-tree=.")
+
+
+def _matching_a_rule(root: Path, names: set[bytes], *options: str) -> set[bytes]:
+    # This command exits 1 when nothing matches, as a broken Git does. So each caller runs another first.
+    command = (*options, "check-ignore", "--no-index", "--stdin", "-z")
+    return _git(root, *command, given=b"\0".join(names), good_codes=(0, 1))
 
 
 def _as_far_as_a_link(root: Path, path: Path) -> bytes:
@@ -43,40 +85,100 @@ def _as_far_as_a_link(root: Path, path: Path) -> bytes:
     return os.fsencode("/".join((".", *parts[:end])))  # After "./", a leading colon is no pathspec.
 
 
-def _git(folder: Path, *arguments: str, given: bytes = b"") -> set[bytes] | None:
-    """The paths that a command prints, each beginning with "./", or `None` if it fails."""
+def _git(folder: Path, *arguments: str, given: bytes = b"", good_codes: Collection[int] = (0,)) -> set[bytes]:
+    """The paths that a command prints, each beginning with "./"."""
     import subprocess
 
-    if not (git := find_program("git")):
-        return None
+    git = find_program("git")
+    if not git:
+        raise GitCannotSay(folder)
     # A repository's settings can name a program for Git to run as its file monitor.
-    command = [str(git), "-c", "core.fsmonitor=false", *arguments]
+    command = [git, "-c", "core.fsmonitor=false", *arguments]
     try:
         done = subprocess.run(command, cwd=folder, input=given, capture_output=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired):
-        return None
-    if done.returncode > 1:
-        return None
+        raise GitCannotSay(folder) from None
+    if done.returncode not in good_codes:
+        raise GitCannotSay(folder)
     return {b"./" + name.removeprefix(b"./") for name in done.stdout.split(b"\0") if name}
+
+
+# Questions that Git's files answer. The hook asks these, so Git is not run.
+
+
+def top_of(path: Path) -> Path | None:
+    """The top of the nearest repository or worktree that holds this absolute path."""
+    for folder in (path, *path.parents):
+        if os.path.lexists(os.path.join(folder, ".git")):
+            return folder
+    return None
+
+
+class Identity(NamedTuple):
+    """What tells a repository from another that is later put at its path. A part that is unknown is ""."""
+
+    # A digest of where it was cloned from. A fresh clone has the same one.
+    origin: str
+    # When Git made it. This stays when the person adds or changes a remote.
+    made: str
+
+    def matches(self, other: "Identity") -> bool:
+        if self == other:
+            return True
+        return any(ours and ours == theirs for ours, theirs in zip(self, other, strict=True))
+
+
+def identity_of(top: Path) -> Identity:
+    origin = origin_of(top)
+    if origin:
+        origin = hashlib.sha256(origin.encode(errors="replace")).hexdigest()[:32]
+    made = ""
+    with contextlib.suppress(OSError, Unreadable, ValueError):
+        # Git writes this file once, when it makes the repository.
+        made = str(os.stat(_git_folder(top) / "description").st_mtime_ns)
+    return Identity(origin, made)
+
+
+def origin_of(top: Path) -> str:
+    """Where a repository was cloned from, with no scheme or credentials, or "" if it has no origin."""
+    try:
+        settings = read_file(_git_folder(top) / "config").decode(errors="replace")
+    except (Unreadable, ValueError):
+        return ""
+    match = _ORIGIN.search(settings)
+    if not match:
+        return ""
+    address = _BEFORE_THE_HOST.sub("", match[1].partition("?")[0])
+    return address.replace(":", "/").rstrip("/").removesuffix(".git")
+
+
+def _git_folder(top: Path) -> Path:
+    """A submodule has a file in place of the folder, which says where the folder is."""
+    git = main_checkout(top) / ".git"
+    if os.path.isfile(git):
+        return _named_in(git)
+    return git
 
 
 def main_checkout(path: Path) -> Path:
     """Where a path in a worktree is in the main checkout. Any other path is given back. Git is not run."""
-    top = next((folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), None)
+    top = top_of(path)
     if top is None or not os.path.isfile(top / ".git"):
         return path
     try:
         record = _named_in(top / ".git")
         # Any download can claim to be a worktree, so the repository has to name it in return.
-        if record.parent.name != "worktrees" or _named_in(record / "gitdir") != Path(
-            os.path.realpath(top), ".git"
-        ):
+        if record.parent.name != "worktrees":
+            return path
+        if _named_in(record / "gitdir") != Path(os.path.realpath(top), ".git"):
             return path
     except (Unreadable, ValueError):
         return path
     repository = record.parent.parent
     # A download could also bring a folder that only looks like a repository's, but not one named .git.
-    return repository.parent / path.relative_to(top) if repository.name == ".git" else path
+    if repository.name != ".git":
+        return path
+    return repository.parent / path.relative_to(top)
 
 
 def _named_in(file: Path) -> Path:

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from facevalue._store.cache import usual_state_folder
-from facevalue._store.files import private_folder, write_atomically
-from facevalue._store.lock import writing_alone
+from facevalue._store.files import private_folder, write_atomically, writing_alone
 
 
 def digest(text: str) -> str:

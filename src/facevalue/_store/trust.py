@@ -1,21 +1,18 @@
-"""What a person trusts. It is kept in their own folder, where no repository can add to it."""
+"""`trust.json`: the sources that a person trusts. If it cannot be read, nothing is trusted."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from facevalue._base.errors import FacevalueError, Unreadable
-from facevalue._base.reveal import reveal, to_json
-from facevalue._store.files import decode, personal_folder, read_file, write_atomically
-from facevalue._store.git import main_checkout
-from facevalue._store.lock import writing_alone
+from facevalue._store import git, own_folder
+from facevalue._store.files import personal_folder, writing_alone
+from facevalue._store.own_folder import as_text, as_texts
 
-_VERSION = 1
+_FORMAT = 2
 
 
 class Unwrapped(NamedTuple):
@@ -28,106 +25,141 @@ class Unwrapped(NamedTuple):
     project: str
 
 
+class Wrapped(NamedTuple):
+    """A server behind the proxy, whose new and changed items pass if they have no error."""
+
+    lock: str
+    name: str
+
+    @classmethod
+    def of(cls, lock: str, name: str) -> "Wrapped":
+        return cls(os.path.normcase(lasting_path(Path(lock))), name)
+
+
+class Repository(NamedTuple):
+    """The repository that a trusted path was in when it was trusted."""
+
+    top: str
+    identity: git.Identity
+
+    @classmethod
+    def holding(cls, path: Path) -> "Repository | None":
+        top = git.top_of(path)
+        if top is None:
+            return None
+        return cls(str(top), git.identity_of(top))
+
+    def is_still_there(self) -> bool:
+        return self.identity.matches(git.identity_of(Path(self.top)))
+
+
+def lasting_path(path: Path) -> Path:
+    """The path that an answer is kept under: where links lead, and in the main checkout of a worktree."""
+    return git.main_checkout(Path(os.path.realpath(path)))
+
+
 @dataclass
 class Trust:
     """Nothing in it is escaped."""
 
-    # Files and folders, by their absolute paths.
-    paths: set[str] = field(default_factory=set)
-    # A plugin's key, which outlasts its updates. A part of one is the key, a slash and the path within it.
-    plugins: set[str] = field(default_factory=set)
+    # Files, skills, folders and repositories, each by its lasting path at the time.
+    paths: dict[str, Repository | None] = field(default_factory=dict)
+    # Each plugin's key, which outlasts its updates, with where it was installed from.
+    # A part of a plugin is the key, a slash and the path within it.
+    plugins: dict[str, str] = field(default_factory=dict)
+    # The servers that are left unwrapped.
     servers: set[Unwrapped] = field(default_factory=set)
-    # The digests of the undrawn passages, such as comments, that files had when they were trusted.
-    passages: set[str] = field(default_factory=set)
-    # What cannot be checked, and is not to hold a prompt: a config's path, or the digest of a file's state.
-    excused: set[str] = field(default_factory=set)
+    wrapped: set[Wrapped] = field(default_factory=set)
+    # The configs that are not to hold a prompt when they cannot be read.
+    unread: set[str] = field(default_factory=set)
 
     @classmethod
     def read(cls) -> "Trust":
-        """A store that cannot be read trusts nothing, so the person is asked again."""
         with contextlib.suppress(FacevalueError):
-            return _load()
+            return load_trust()
         return cls()
 
+    def add_path(self, path: Path) -> None:
+        path = lasting_path(path)
+        self.paths[str(path)] = Repository.holding(path)
+
     def covers(self, path: Path) -> bool:
-        """Whether this absolute path is trusted, or in a trusted folder or a worktree of one."""
-        return bool(self.paths) and (self._holds(path) or self._holds(main_checkout(path)))
+        """Whether what is really at this path is trusted, by itself or with a folder above it."""
+        if not self.paths:
+            return False
+        real = Path(os.path.realpath(path))
+        # A trusted folder may hold a worktree of a repository that lies elsewhere.
+        return any(self._covers_exactly(each) for each in {real, git.main_checkout(real)})
 
-    def covers_plugin(self, key: str, within: Path = Path()) -> bool:
-        return any(Path(key, part).as_posix() in self.plugins for part in (within, *within.parents))
+    def covers_plugin(self, key: str, source: str, within: Path) -> bool:
+        parts = (within, *within.parents)
+        return any(self.plugins.get(Path(key, part).as_posix()) == source for part in parts)
 
-    def _holds(self, path: Path) -> bool:
-        return not self._spellings.isdisjoint(map(os.path.normcase, (path, *path.parents)))
-
-    @cached_property
-    def _spellings(self) -> set[str]:
-        return {os.path.normcase(each) for path in self.paths for each in (path, os.path.realpath(path))}
-
-
-class _TooNew(FacevalueError):
-    """A later release wrote the store, and this one must not write over it."""
+    def _covers_exactly(self, path: Path) -> bool:
+        for trusted, repository in self.paths.items():
+            if not path.is_relative_to(trusted):
+                continue
+            if repository is None:
+                return True
+            # A repository does not vouch for another that is cloned inside it.
+            if repository.top == trusted and git.top_of(path) != Path(trusted):
+                continue
+            if repository.is_still_there():
+                return True
+        return False
 
 
 def trust_file() -> Path:
     return personal_folder() / "trust.json"
 
 
-def _load() -> Trust:
-    if not os.path.lexists(trust_file()):
-        return Trust()
-    with contextlib.suppress(ValueError, TypeError, RecursionError):
-        match json.loads(decode(read_file(trust_file()))):
-            case {"version": int(version)} if version > _VERSION:
-                raise _TooNew(f"{reveal(str(trust_file()))} needs a newer facevalue. Upgrade, and try again.")
-            case {
-                "version": 1,
-                "paths": [*paths],
-                "plugins": [*plugins],
-                "servers": [*servers],
-                "passages": [*passages],
-                "excused": [*excused],
-            }:
-                entries = {Unwrapped(**server) for server in servers}
-                texts = [
-                    *paths,
-                    *plugins,
-                    *passages,
-                    *excused,
-                    *(part for entry in entries for part in entry),
-                ]
-                if all(isinstance(text, str) and "\0" not in text for text in texts):
-                    absolute = set(filter(os.path.isabs, paths))
-                    return Trust(absolute, set(plugins), entries, set(passages), set(excused))
-    raise Unreadable("it is damaged")
-
-
-def is_damaged() -> bool:
-    """Whether there is a store that counts as empty because it cannot be read."""
-    try:
-        _load()
-    except FacevalueError:
-        return True
-    return False
+def load_trust() -> Trust:
+    """Raises `FacevalueError` if the file is there and cannot be used."""
+    return own_folder.load(trust_file(), _FORMAT, _parse) or Trust()
 
 
 @contextlib.contextmanager
 def editing_trust() -> Iterator[Trust]:
-    """The store, with other writers kept waiting. A damaged one is kept beside it, and begun again."""
-    path = trust_file()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with writing_alone(path):
+    """The trust as it is now, with other writers kept waiting. What the block changes is saved."""
+    with own_folder.recording(), writing_alone(trust_file()):
         try:
-            trust = _load()
+            trust = load_trust()
         except Unreadable:
-            path.replace(path.with_name(f"trust.damaged.{os.urandom(4).hex()}.json"))
+            own_folder.set_aside(trust_file())
             trust = Trust()
         yield trust
-        document = {
-            "version": _VERSION,
-            "paths": sorted(trust.paths),
-            "plugins": sorted(trust.plugins),
-            "servers": [server._asdict() for server in sorted(trust.servers)],
-            "passages": sorted(trust.passages),
-            "excused": sorted(trust.excused),
-        }
-        write_atomically(path, f"{to_json(document, indent=2)}\n".encode())
+        save_trust(trust)
+
+
+def save_trust(trust: Trust) -> None:
+    paths: dict[str, object] = {}
+    for path, repository in trust.paths.items():
+        paths[path] = repository and {"repository": repository.top, **repository.identity._asdict()}
+    content = {
+        "paths": paths,
+        "plugins": trust.plugins,
+        "unwrapped": [server._asdict() for server in sorted(trust.servers)],
+        "wrapped": [server._asdict() for server in sorted(trust.wrapped)],
+        "unread": sorted(trust.unread),
+    }
+    own_folder.save(trust_file(), _FORMAT, content)
+
+
+def _parse(document: dict[str, Any]) -> Trust:
+    trust = Trust(unread=set(as_texts(document["unread"])))
+    for path, record in document["paths"].items():
+        # A relative path would trust whichever folder a command was run in.
+        if os.path.isabs(as_text(path)):
+            trust.paths[path] = record and _repository_in(record)
+    for key, source in document["plugins"].items():
+        trust.plugins[key] = as_text(source)
+    for record in document["unwrapped"]:
+        trust.servers.add(Unwrapped(*(as_text(record[key]) for key in Unwrapped._fields)))
+    for record in document["wrapped"]:
+        trust.wrapped.add(Wrapped(*(as_text(record[key]) for key in Wrapped._fields)))
+    return trust
+
+
+def _repository_in(record: dict[str, Any]) -> Repository:
+    identity = git.Identity(as_text(record["origin"]), as_text(record["made"]))
+    return Repository(as_text(record["repository"]), identity)

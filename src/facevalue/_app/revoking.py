@@ -1,0 +1,60 @@
+"""`facevalue revoke`: taking back an answer in a lock, or a person's own approval of a file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from facevalue._app import migration, rejecting
+from facevalue._app.checking import DEFAULT_LOCK
+from facevalue._app.files import place_of
+from facevalue._app.loading import read_found
+from facevalue._app.servers import answers_named
+from facevalue._app.sources import shown
+from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import Escaped, counted
+from facevalue._hosts.reading.instruction_files import Places
+from facevalue._store import approved_files
+from facevalue._store.answers import editing_answers, read_answers
+from facevalue._store.approved_files import pinned_in
+from facevalue._store.lock import read_lock
+from facevalue._store.own_folder import agent_here
+from facevalue._store.trust import Trust
+
+
+def revoke(word: str, items: Sequence[str], lock: str | None) -> list[Escaped]:
+    """`facevalue revoke`. The word is a name in a lock, or the path of what the person has approved."""
+    if not word:
+        raise FacevalueError("A name is empty. Nothing was changed.")
+    migration.upgrade()
+    if lock is None and not items and not answers_named(word):
+        # A folder that has a server's name is not meant, so a path counts only if no lock has the name.
+        lines = _revoke_own(word)
+        return lines or rejecting.revoke(word, items, lock)
+    is_pinned = word in pinned_in(read_lock(lock or DEFAULT_LOCK, missing_ok=True))
+    lines = rejecting.revoke(word, items, lock)
+    if is_pinned and not agent_here():
+        lines += _revoke_own(str(Places().path_of(word)))
+    return lines
+
+
+def _revoke_own(word: str) -> list[Escaped]:
+    """It says nothing if the person has no answer for that path."""
+    places = Places()
+    path = Path(os.path.abspath(os.path.expanduser(word)))
+    paths = places.named(path) if os.path.lexists(path) else []
+    loaded = read_found(map(places.at, paths), places)
+    contents = [each.content for each in loaded if each.content.path == each.origin.path]
+    present = [approved_files.version_of(each.name(places.name_of), each.by_name()) for each in contents]
+    named = [place_of(each, places) for each in (path, *paths)]
+
+    known = read_answers().approved
+    at_path = [place for place in known if any(Path(place).is_relative_to(each) for each in named)]
+    approved = approved_files.ApprovedVersions(known)
+    if not (at_path or any(version and approved.covers(version) for version in present)):
+        return []
+    with editing_answers() as answers:
+        count = approved_files.take_back(answers, at_path, present)
+    lines = [Escaped(f"Revoked {counted(count, 'version')} of {shown(path)}, wherever that text appears.")]
+    if Trust.read().covers(path):
+        lines.append("It is still trusted. `facevalue trust --undo` takes that back.")
+    return lines
