@@ -49,7 +49,7 @@ def notes(home):
 
 
 def approve_all():
-    return invoke("approve", "--refused", "--yes").exit_code
+    return invoke("approve", "--yes").exit_code
 
 
 LATER = {
@@ -192,7 +192,7 @@ def test_hidden_text_in_a_repositorys_lock_needs_the_persons_own_acceptance(clon
     assert tools_through(".mcp.json", "db") == {}
     assert "1 instruction file has hidden text" in held() and "1 lock has approvals" in held()
     assert (invoke("setup", "--yes").exit_code, approve_all()) == (1, 1) and held()
-    assert invoke("approve", "--refused", "--yes", "--accept-findings").exit_code == 0
+    assert invoke("approve", "--yes", "--accept-findings").exit_code == 0
     assert (status()[0], held()) == (0, None)
 
 
@@ -343,7 +343,7 @@ def test_a_person_who_is_held_by_damage_has_a_way_on_in_one_command(notes, damag
     invoke("trust", put("~/.claude/CLAUDE.md"))
     assert held() is None
     damage()
-    assert "facevalue approve --refused" in held()
+    assert "facevalue approve" in held()
     answer_the_queue(*answers)
     assert held() is None
 
@@ -378,7 +378,7 @@ def test_with_a_state_folder_that_cannot_be_written_the_status_says_that_it_cann
     assert held() is None
 
 
-@pytest.mark.parametrize("command", [("approve", "--refused", "--yes"), ("trust", "CLAUDE.md")])
+@pytest.mark.parametrize("command", [("approve", "--yes"), ("trust", "CLAUDE.md")])
 def test_a_hosts_agent_cannot_answer_for_the_person(command):
     put("CLAUDE.md")
     result = invoke(*command, env={"CLAUDECODE": "1"})

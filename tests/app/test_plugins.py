@@ -5,11 +5,9 @@ import shutil
 
 import pytest
 
-from facevalue._app import hook
-
 from support import invoke, tool
 from support.files import put
-from support.laptop import configure, entry, held, reasons, status
+from support.laptop import before_prompt, configure, entry, held, reasons, status
 from support.servers import Scripted
 
 pytestmark = pytest.mark.slow
@@ -44,7 +42,7 @@ def test_an_update_that_undoes_the_wrapping_is_mended_with_no_question_and_no_ad
     assert "revoke" not in said and held() is None
     install("2")
     assert "1 MCP server is not protected" in held()
-    assert invoke("approve", "--refused").exit_code == 0
+    assert invoke("approve").exit_code == 0
     assert (reasons(), held()) == ({"notes": None, "kit": None}, None)
 
 
@@ -53,12 +51,12 @@ def test_a_stand_in_whose_plugin_changed_or_left_holds_no_prompt(home, server):
     manifest = configure(home / ".gemini/extensions/kit/gemini-extension.json", kit=server)
     assert invoke("setup", "--yes").exit_code == 0
     configure(manifest, kit=entry(server) | {"env": {"VERSION": "2"}})
-    message, holds = hook.before_prompt("gemini-cli", {})
+    message, holds = before_prompt("gemini-cli")
     assert ("1 MCP server waits" in message, holds, status()[0]) == (True, False, 1)
-    assert invoke("approve", "--refused").exit_code == 0
+    assert invoke("approve").exit_code == 0
     assert '"VERSION"' in (home / ".gemini/settings.json").read_text() and status()[0] == 0
 
     shutil.rmtree(manifest.parent)
     assert held("gemini-cli") is None
-    assert invoke("approve", "--refused").exit_code == 0
+    assert invoke("approve").exit_code == 0
     assert reasons() == {}

@@ -111,7 +111,7 @@ def test_each_fault_is_named_and_the_suggested_commands_mend_them_all(hook):
     }
     assert hook() == (
         "facevalue: 5 MCP servers are not protected; 1 MCP server waits for your approval. "
-        "Run: facevalue approve --refused"
+        "Run: facevalue approve"
     )
     for command in suggested(invoke("status").stdout):
         invoke(*command, "--yes")
@@ -227,13 +227,13 @@ def test_what_waits_is_counted_until_it_is_approved(hook, flags, counts):
     text = invoke("status").stdout
     assert f"waiting: {counts}" in text and "2 items waiting for you" in text
     assert "for your review" in hook()
-    assert ["approve", "--refused"] in suggested(text)
+    assert ["approve"] in suggested(text)
 
     os.rename(".mcp.json", "elsewhere.json")
     os.unlink(".cursor/mcp.json")
     assert "has 2 items from servers in other configs" in invoke("status").stdout
     assert hook() is None
-    invoke("approve", "--refused", "--yes")
+    invoke("approve", "--yes")
     assert status("elsewhere.json")[1][0]["waiting"] == 0
 
 
@@ -317,7 +317,7 @@ def test_a_projects_lock_cannot_have_a_file_outside_it_shown(home, name):
     invoke("approve", "--yes", "--instructions")
     save("facevalue.lock", Path("facevalue.lock").read_text().replace("AGENTS.md", name))
     save(os.path.expanduser(name), "My own words.\n")
-    assert "My own words" not in invoke("approve", "--refused", "--yes").output
+    assert "My own words" not in invoke("approve", "--yes").output
     assert "My own words" not in Path("facevalue.lock").read_text()
 
 
@@ -326,4 +326,4 @@ def test_names_are_escaped_and_secrets_and_names_stay_out_of_the_hook(hook):
     for form in ("text", "json"):
         text = invoke("status", "--format", form).output
         assert has_nothing_undrawn(text) and "mango" in text and "s3cret" not in text
-    assert hook() == "facevalue: 1 MCP server is not protected. Run: facevalue approve --refused"
+    assert hook() == "facevalue: 1 MCP server is not protected. Run: facevalue approve"

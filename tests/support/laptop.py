@@ -1,10 +1,13 @@
 """A person's computer: their configs, their answers at a terminal, and what their host then gets."""
 
+import contextlib
 import json
+import os
 import subprocess
 from pathlib import Path
 
 from facevalue._app import hook
+from facevalue._hosts.hooks.events import prompt_from
 
 from support import finish, invoke, terminal, write_json
 from support.servers import INITIALIZE, Host, Scripted
@@ -50,9 +53,16 @@ def file_states(*paths):
     return {each["name"]: each["state"] for each in status(*paths)[1].get("files", ())}
 
 
+def before_prompt(host="claude-code", **event):
+    """The hook's message for this event, and whether it holds the prompt."""
+    with contextlib.chdir(os.getcwd()):
+        prompt = prompt_from({"cwd": os.getcwd(), **event}, host, os.environ)
+        return hook.before_prompt(prompt)
+
+
 def held(host="claude-code", **event):
     """The hook's message if it holds the prompt, and otherwise `None`."""
-    message, holds = hook.before_prompt(host, event)
+    message, holds = before_prompt(host, **event)
     return message if holds else None
 
 
@@ -78,7 +88,7 @@ def converse(*answers, command=("setup",), env=None):
 
 
 def answer_the_queue(*answers):
-    return converse(*answers, command=("approve", "--refused"))
+    return converse(*answers, command=("approve",))
 
 
 def tools_through(config, name):
