@@ -1,6 +1,7 @@
 """Inputs, timing and tables."""
 
 import gc
+import itertools
 import os
 import random
 import statistics
@@ -14,20 +15,20 @@ from support import SHARED, json_lines
 # The installed script, which is what a host runs.
 COMMAND = str(Path(sys.executable).with_name("facevalue"))
 
-# As it was before the benchmarks took a scratch home.
+# As it was before the benchmarks took a scratch home. Only installers get it, since it has their settings.
 OUTER_ENVIRONMENT = dict(os.environ)
 
 corpus = SHARED / "corpus"
 missed = []
 
 
-class NoCorpus(Exception):
-    pass
+class Skipped(Exception):
+    """Something cannot be measured here. The message says why."""
 
 
 def corpus_path(relative):
     if not (corpus / relative).exists():
-        raise NoCorpus
+        raise Skipped(f"there is no corpus at {corpus}. See benchmarks/README.md.")
     return corpus / relative
 
 
@@ -42,46 +43,92 @@ def real_tools():
 def sample_of_tools(count):
     """The same thousand real tools every time, repeated if more are wanted. Names are made unique."""
     thousand = random.Random(0).sample(real_tools(), 1000)
-    return [thousand[n % 1000] | {"name": f"{thousand[n % 1000]['name']}_{n}"} for n in range(count)]
+    tools = itertools.islice(itertools.cycle(thousand), count)
+    return [tool | {"name": f"{tool['name']}_{number}"} for number, tool in enumerate(tools)]
 
 
-def medians(*functions, rounds):
-    """Seconds for each. They take turns, so that a busy moment slows them all alike."""
+def real_skills():
+    return [row["text"] for row in json_lines(corpus_path("instructions.jsonl"))]
+
+
+def write_skills(folder, count, files_in_each=1):
+    """Write skills made of the corpus's instruction files, and give their size in MB.
+
+    Each ends with its own number. Otherwise a program that remembers texts would check only a few hundred.
+    """
+    texts = itertools.cycle(real_skills())
+    size = 0
+    for number in range(count):
+        path = Path(folder, f"skill-{number}", "SKILL.md")
+        path.parent.mkdir(parents=True)
+        text = "\n\n".join([*itertools.islice(texts, files_in_each), f"This is skill {number}.\n"])
+        size += path.write_bytes(text.encode())
+    return size / 1e6
+
+
+def launch(*argv, codes=(0,), stdin=b"", **options):
+    """Run a program to its end, and give its output."""
+    done = subprocess.run(argv, input=stdin, capture_output=True, **options)
+    assert done.returncode in codes, (argv, done.returncode, done.stdout[-2000:], done.stderr[-2000:])
+    return done.stdout
+
+
+def install(*argv):
+    """Run an installer. A machine that lacks it, or cannot reach its registry, skips the measure."""
+    try:
+        subprocess.run(argv, check=True, capture_output=True, text=True, env=OUTER_ENVIRONMENT)
+    except OSError as error:
+        raise Skipped(f"{argv[0]} could not be run: {error.strerror}.") from None
+    except subprocess.CalledProcessError as error:
+        raise Skipped(f"{Path(argv[0]).name} failed: {' '.join(error.stderr.split())[-200:]}") from None
+
+
+def medians(*functions, rounds, before=None):
+    """Seconds for each function. They take turns, so that a busy moment slows them all alike.
+
+    `before` is called at the start of each round, and is not timed.
+    """
     times = [[] for _ in functions]
-    for _ in range(rounds + 1):
+    for _ in range(rounds):
+        if before is not None:
+            before()
         for function, taken in zip(functions, times, strict=True):
             gc.collect()
             start = time.perf_counter()
-            tidy_up = function()
+            result = function()
             taken.append(time.perf_counter() - start)
-            if callable(tidy_up):
-                tidy_up()
             # Freed here, or the next function would be charged for freeing this one's result.
-            del tidy_up
-    return [statistics.median(taken[1:]) for taken in times]
-
-
-def process(*argv, expect=0):
-    def launch():
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
-        assert done.returncode == expect, done.stderr
-
-    return launch
+            del result
+    return [statistics.median(taken) for taken in times]
 
 
 def require(name, holds):
-    if not holds:
-        missed.append(name)
-    return "yes" if holds else "NO"
+    """Record whether a limit is met, and give the word for a table."""
+    if holds:
+        return "yes"
+    missed.append(name)
+    return "NO"
 
 
 def if_missed(name, holds):
-    """A mark to put after a figure."""
+    """As `require`, but gives a mark to put after a figure."""
     return "" if require(name, holds) == "yes" else " **missed**"
 
 
+RATIO_HEADER = ["Measure", "Ours", "Baseline", "Ratio", "Limit", "Met"]
+
+
+def ratio_row(name, ours, baseline, *, limit, unit="ms"):
+    """A row under `RATIO_HEADER`. Times are given in seconds."""
+    scale = {"ms": 1e3, "µs": 1e6}.get(unit, 1)
+    amounts = [f"{amount * scale:,.1f} {unit}" for amount in (ours, baseline)]
+    ratio = ours / baseline
+    if limit is None:
+        return [name, *amounts, f"{ratio:.2f}", "", ""]
+    return [name, *amounts, f"{ratio:.2f}", limit, require(name, ratio <= limit)]
+
+
 def table(header, rows):
-    for row in (header, ["---"] * len(header)):
-        print(f"| {' | '.join(row)} |")
-    for row in rows:
+    """Each row is printed as soon as it is measured."""
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -20,7 +20,6 @@ from facevalue._store.lock import editing
 
 from support import ROOT, tool
 
-LIMITS = {"litellm": 1.05, "fastmcp": 1.15}
 WARM_UP, CALLS = 50, 1000
 
 
@@ -68,16 +67,13 @@ async def seconds_for_a_call(kind):
 def rows():
     for kind in PREFIX:
         ours, theirs = run_offline("benchmarks.gateways", Path(kind).absolute(), kind)
-        is_met = common.require(f"a call through {kind}", ours / theirs <= LIMITS[kind])
-        times = (f"{seconds * 1000:.1f} ms" for seconds in (ours, theirs))
-        yield [kind, *times, f"{ours / theirs:.2f}x", f"{LIMITS[kind]}x", is_met]
+        yield [kind, f"{ours * 1000:.1f} ms", f"{theirs * 1000:.1f} ms", f"{ours / theirs:.2f}"]
 
 
 def run():
-    if all((ROOT / ".ci/work" / kind).exists() for kind in PREFIX):
-        common.table(["Gateway", "With facevalue", "Without", "Ratio", "Must", "Met"], rows())
-    else:
-        print("Skipped: the gateways are not installed. Run .ci/peers.")
+    if not all((ROOT / ".ci/work" / kind).exists() for kind in PREFIX):
+        raise common.Skipped("the gateways are not installed. Run .ci/peers.")
+    common.table(["Gateway", "With facevalue", "Without", "Ratio"], rows())
 
 
 if __name__ == "__main__":

@@ -123,7 +123,12 @@ def proxied(name, expected):
     done, seconds = capped(
         "proxy", "--strict", "--", "sh", "-c", serve, stdin=b'{"id":1,"method":"tools/list"}\n'
     )
-    outcome = "refused" if b'"error"' in done.stdout[:40] else "passed" if done.stdout else "nothing"
+    if b'"error"' in done.stdout[:40]:
+        outcome = "refused"
+    elif done.stdout:
+        outcome = "passed"
+    else:
+        outcome = "nothing"
     return cell(f"proxy: {name}", done, seconds, outcome, "refused" if expected else "passed", done.stderr)
 
 

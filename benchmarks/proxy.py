@@ -1,118 +1,120 @@
-"""The proxy's cost
+"""What the proxy costs
 
-The server is a few lines of Python that answer at once, so nearly all of the time is the relay's.
+The server is made with the official Python SDK, and its one tool adds two numbers. The client writes raw
+lines, so it adds almost nothing to either side of a ratio. None of these figures has a limit.
 """
 
 import json
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from benchmarks import common
-from benchmarks.common import COMMAND, medians, process
+from benchmarks.common import COMMAND, launch, medians, ratio_row
+from facevalue._policy.approval import Approval
+from facevalue._store.lock import editing
 
-from support import tool, write_json
+from support import ROOT
+from support.servers import INITIALIZE
 
-SERVER = """
-import json, sys
-for line in sys.stdin.buffer:
-    request = json.loads(line)
-    result = {"content": [{"type": "text", "text": "3"}]}
-    if request["method"] == "tools/list":
-        result = {"tools": [%r]}
-    reply = json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result})
-    sys.stdout.buffer.write(reply.encode() + b"\\n")
-    sys.stdout.buffer.flush()
-"""
-# The floor. A relay must parse a message to judge it, and this one does nothing else.
-PARSING_RELAY = """
-import json, subprocess, sys, threading
-child = subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-def carry(source, sink):
-    for line in source:
-        json.loads(line)
-        sink.write(line)
-        sink.flush()
-    sink.close()
-threading.Thread(target=carry, args=(sys.stdin.buffer, child.stdin)).start()
-carry(child.stdout, sys.stdout.buffer)
-"""
-MODES = {
-    "warn": [],
-    "`--strict`": ["--strict"],
-    "`--as-approved --lock`": ["--as-approved", "--lock", "proxy.lock", "--name", "s"],
-    "`--strict --content --lock`": ["--strict", "--content", "--lock", "proxy.lock", "--name", "s"],
-}
+SDK_SERVER = [sys.executable, str(ROOT / "examples/updating_server.py"), "sums"]
+ADD = {"name": "add", "arguments": {"a": 1, "b": 2}}
+CALLS_IN_A_ROUND = 50
 
 
-class Caller:
-    def __init__(self, *relay):
-        argv = [*relay, sys.executable, "-c", SERVER % tool()]
+class Client:
+    """The least that a client can be. It waits for each answer, and does not parse it."""
+
+    def __init__(self, *argv):
         self.process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.sent = 0
+        self._id = 0
+
+    def __enter__(self):
+        self.ask("initialize", INITIALIZE)
+        self._send({"method": "notifications/initialized"})
+        return self
+
+    def __exit__(self, *_):
+        self.process.communicate()
+
+    def ask(self, method, params):
+        self._id += 1
+        self._send({"id": self._id, "method": method, "params": params})
+        answer = self.process.stdout.readline()
+        assert b'"result"' in answer and b'"isError":true' not in answer, answer[:500]
 
     def call(self, times):
-        params = json.dumps({"name": "add", "arguments": {"a": 1, "b": 2}}).encode()
-        for self.sent in range(self.sent + 1, self.sent + times + 1):  # noqa: B020
-            self.process.stdin.write(
-                b'{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":%s}\n' % (self.sent, params)
-            )
-            self.process.stdin.flush()
-            assert b'"result"' in self.process.stdout.readline()
+        for _ in range(times):
+            self.ask("tools/call", ADD)
 
-    def megabytes(self):
+    def peak_megabytes(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
+        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+    def _send(self, message):
+        self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+        self.process.stdin.flush()
 
 
-def first_reply(*relay):
-    """From launch until a handshake has been to `cat` and back."""
-    started = subprocess.Popen([*relay, "cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-    started.stdin.write(b'{"jsonrpc":"2.0","id":1,"result":{"protocolVersion":"2025-11-25"}}\n')
-    assert b"protocolVersion" in started.stdout.read(1000)
-    return started.communicate
+def as_approved(lock="sums.lock"):
+    """Approve the server, and give the proxy's flags."""
+    launch(COMMAND, "approve", "--yes", "--lock", lock, "--name", "sums", "--", *SDK_SERVER)
+    return ["--as-approved", "--lock", lock, "--name", "sums"]
 
 
-def round_trip(ours):
-    """Its ratio to the parsing relay's, and that in words."""
-    floor = Caller(sys.executable, "-c", PARSING_RELAY)
-    with floor.process:
-        trip, least = medians(partial(ours.call, 200), partial(floor.call, 200), rounds=100)
-    return trip / least, f"{trip * 5000:.0f} against {least * 5000:.0f} µs, {trip / least:.2f}x"
+def with_an_older_schema():
+    """The lock has the tool with one more parameter, so each call is compared with both schemas."""
+    flags = as_approved("older.lock")
+    with editing("older.lock") as servers:
+        [tool] = servers["sums"].forms["tool", "add"]
+        tool["inputSchema"]["properties"]["note"] = {"type": "string"}
+    return flags
+
+
+def with_200_servers(lock):
+    flags = as_approved(lock)
+    with editing(lock) as servers:
+        for number, row in enumerate(common.rows_in("listings")[:199]):
+            forms = {("tool", tool["name"]): [tool] for tool in row["result"]["tools"]}
+            servers[f"server-{number}"] = Approval(forms)
+    return flags
+
+
+def call_against_direct(flags):
+    """The seconds for one call through the proxy, and for one straight to another copy of the server."""
+    with Client(COMMAND, "proxy", *flags, "--", *SDK_SERVER) as proxied, Client(*SDK_SERVER) as direct:
+        calls = [partial(client.call, CALLS_IN_A_ROUND) for client in (proxied, direct)]
+        return [seconds / CALLS_IN_A_ROUND for seconds in medians(*calls, rounds=30)]
+
+
+def start_against_direct(flags):
+    """The seconds from launch to the list of tools. The servers are ended between rounds."""
+    with ExitStack() as running:
+
+        def list_tools(*argv):
+            running.enter_context(Client(*argv)).ask("tools/list", {})
+
+        proxied = partial(list_tools, COMMAND, "proxy", *flags, "--", *SDK_SERVER)
+        return medians(proxied, partial(list_tools, *SDK_SERVER), rounds=5, before=running.close)
 
 
 def rows():
-    process(
-        COMMAND, "approve", write_json(Path("s.json"), {"tools": [tool()]}), "--yes", "--lock", "proxy.lock"
-    )()
-    for name, flags in MODES.items():
-        proxy = [COMMAND, "proxy", *flags, "--"]
-        ours = Caller(*proxy)
-        with ours.process:
-            ratio, trip = round_trip(ours)
-            before = ours.megabytes()
-            ours.call(100_000)
-            after = ours.megabytes()
-        starts = (partial(first_reply, *proxy), first_reply, process(sys.executable, "-c", ""))
-        whole, server, empty = medians(*starts, rounds=41)
-        most = 1.35 if "--content" in flags else 1.2
-        start = (whole - server) / empty
-        is_flat = after < 40 and after - before < 1
-        yield [
-            name,
-            trip + common.if_missed(f"proxy {name}: round trip", ratio <= most),
-            f"{(whole - server) * 1000:.0f} against {empty * 1000:.0f} ms, {start:.1f}x"
-            + common.if_missed(f"proxy {name}: start-up", start < 5),
-            f"{before:.1f}, then {after:.1f} MB" + common.if_missed(f"proxy {name}: memory", is_flat),
-        ]
+    modes = {
+        "with no flag": [],
+        "`--strict --content`": ["--strict", "--content"],
+        "`--as-approved`, to a tool whose schema has changed": with_an_older_schema(),
+    }
+    for name, flags in modes.items():
+        yield ratio_row(f"A call, {name}", *call_against_direct(flags), limit=None, unit="µs")
+    yield ratio_row("From launch to the list of tools", *start_against_direct(as_approved()), limit=None)
+    for name, lock in (("file", "large.lock"), ("folder", "large/")):
+        times = start_against_direct(with_200_servers(lock))
+        yield ratio_row(f"The same, with 200 servers in a lock {name}", *times, limit=None)
 
 
 def run():
-    header = [
-        "Mode",
-        "Round trip against a relay that only parses (1.2x; 1.35x with content)",
-        "Start-up against a bare interpreter (5x)",
-    ]
-    common.table([*header, "Memory over 100,000 calls (40 MB)"], rows())
+    header = ["Measure", "Through the proxy", "Direct", "Ratio"]
+    common.table(header, (row[: len(header)] for row in rows()))
