@@ -33,7 +33,7 @@ def about_servers(host_id: str | None, configs: Sequence[Path] = ()) -> dict[str
 
     if not configs:
         migration.upgrade()
-    found = take_servers(configs, host=_host(host_id), quickly=True)
+    found = take_servers(configs, host=_host(host_id))
     holding, news, left_unwrapped = defaultdict(list), defaultdict(list), []
     for server in found.servers:
         key = digest([str(server.entry.path), server.entry.name])

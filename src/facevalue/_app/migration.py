@@ -9,23 +9,26 @@ import contextlib
 import hashlib
 import json
 import os
+import shlex
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from facevalue._base import limits
 from facevalue._base.errors import FacevalueError, UnusableLock
 from facevalue._hosts.known.catalog import HOSTS
 from facevalue._hosts.machine import Machine, names_in
 from facevalue._hosts.reading.instruction_files import Places, is_skill
 from facevalue._policy.approval import Approval
 from facevalue._protocol.kinds import Key, is_document
+from facevalue._protocol.wire import Parser
 from facevalue._sources.disk import is_left_behind
-from facevalue._store import approved_files, own_folder, state
+from facevalue._store import approved_files, own_folder, saved, state, waiting
 from facevalue._store.answers import editing_answers, read_answers
 from facevalue._store.approved_files import ApprovedText, pinned_in, values_in, version_of
 from facevalue._store.cache import digest
-from facevalue._store.files import write_atomically, writing_alone
+from facevalue._store.files import decode, read_file, write_atomically, writing_alone
 from facevalue._store.lock import dump, read_lock
 from facevalue._store.own_folder import as_text, as_texts
 from facevalue._store.personal import LOCK_NAME, user_lock
@@ -39,8 +42,9 @@ def upgrade() -> None:
     """Bring this person's answers up to date. It writes nothing if they are. Raises `FacevalueError`."""
     _upgrade_trust()
     _move_files_out_of_own_lock()
-    _move_accepted_notes()
+    _move_notes()
     _approve_accepted_files()
+    _move_refused_listings()
 
 
 # Files in a lock
@@ -116,25 +120,46 @@ def _move_files_out_of_own_lock() -> None:
 # What release 1.2 noted of a repository's lock
 
 
-def _move_accepted_notes() -> None:
-    """There was one note for each project, named by a digest of its path. It listed digests of forms."""
-    folders = [folder for folder in state.all_folders("accepted") if os.path.isdir(folder)]
-    if not folders:
+def _move_notes() -> None:
+    """There was a note for each project of what the person had accepted, and one for each lock of whose each
+    name in it was. A note's file was named by a digest of that project's or lock's path.
+    """
+    accepted, names = _folders("accepted"), _folders("names")
+    if not (accepted or names):
         return
     with editing_answers(is_new_answer=False) as answers:
-        for project, _, form in _accepted_in(folders):
-            answers.accepted.add(_accepted_file(project, form))
-    for folder in folders:
+        for project, name, forms in _entries_of_notes(accepted):
+            server = f"lock {project} {state.digest(name)}"
+            for form in _strings_in(forms):
+                # A note does not say whether a form is a server's or a file's.
+                answers.accepted |= {f"{server} {form}", f"{server} answered", _accepted_file(project, form)}
+        for lock, name, claim in _entries_of_notes(names):
+            match claim:
+                case [_, places, "own" | "inherited"]:
+                    answers.accepted |= {
+                        f"name {lock} {state.digest(name)} {each}" for each in _strings_in(places)
+                    }
+    for folder in (*accepted, *names):
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _accepted_in(folders: list[Path]) -> Iterator[tuple[str, str, str]]:
-    """The project, the entry's name and the form, for each acceptance."""
+def _folders(name: str) -> list[Path]:
+    return [folder for folder in state.all_folders(name) if os.path.isdir(folder)]
+
+
+def _entries_of_notes(folders: list[Path]) -> Iterator[tuple[str, str, object]]:
+    """The digest that names each note, with each of its keys and values. A damaged note is empty."""
     for folder in folders:
         for note in folder.glob("*.json"):
-            with contextlib.suppress(AttributeError, OSError, RecursionError, TypeError, ValueError):
-                for name, forms in json.loads(note.read_bytes()).items():
-                    yield from ((note.stem, name, form) for form in as_texts(forms))
+            with contextlib.suppress(AttributeError, OSError, RecursionError, ValueError):
+                for name, value in json.loads(note.read_bytes()).items():
+                    yield note.stem, name, value
+
+
+def _strings_in(value: object) -> list[str]:
+    if not isinstance(value, list):
+        return []
+    return [each for each in value if isinstance(each, str)]
 
 
 def _accepted_file(project: str, form: str) -> str:
@@ -174,6 +199,23 @@ def _file_forms_in(lock: Path) -> Iterator[tuple[str, Key, Any]]:
     for name in pinned_in(servers):
         for key, forms in servers[name].forms.items():
             yield from ((name, key, form) for form in forms)
+
+
+# What a proxy of release 1.0 kept
+
+
+def _move_refused_listings() -> None:
+    """Each was a saved listing, beside a text file with the command that approved it."""
+    for folder in _folders("refused"):
+        for path in folder.glob("*.json"):
+            with contextlib.suppress(FacevalueError, LookupError, OSError, TypeError, ValueError):
+                [snapshot] = saved.load(Parser().whole(decode(read_file(path, limits.LISTING_BYTES))))
+                command = shlex.split(decode(read_file(path.with_suffix(".txt"))))
+                lock = os.path.realpath(command[-1]) if command[-2] == "--lock" else None
+                actions = {item.key: "refused" for item in snapshot.items if item.pinnable}
+                waiting.keep(waiting.Record(lock, snapshot, actions), waiting.NO_HOST)
+                path.unlink()
+                path.with_suffix(".txt").unlink()
 
 
 # trust.json 1

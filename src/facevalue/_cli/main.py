@@ -22,6 +22,8 @@ def main() -> None:
 
         # A host waits for this, so click is loaded only for help, or to say why the proxy cannot begin.
         with contextlib.suppress(FacevalueError):
+            _upgrade_for_the_proxy()
+        with contextlib.suppress(FacevalueError):
             run(parse(sys.argv[2:]))
     match sys.argv[1:]:
         case ["status", "--hook"]:
@@ -40,6 +42,16 @@ def main() -> None:
         colorama.just_fix_windows_console()  # The older console would print our colours as codes.
     # On Windows click would expand `*` and `$word`, and so scan another command than the proxy runs.
     cli(prog_name="facevalue", windows_expand_args=False)
+
+
+def _upgrade_for_the_proxy() -> None:
+    """A proxy may be the first to run after an upgrade. It needs only these answers, and the rest can wait."""
+    from facevalue._store.state import all_folders
+
+    if any(map(os.path.isdir, all_folders("accepted"))):
+        from facevalue._app import migration
+
+        migration.upgrade()
 
 
 def _run_hook(host: str | None) -> None:

@@ -15,6 +15,7 @@ from typing import BinaryIO, TypeVar
 from facevalue._base import limits
 from facevalue._base.errors import TooLarge, Unreadable
 from facevalue._base.reveal import reveal
+from facevalue._store.cache import usual_state_folder
 
 _Result = TypeVar("_Result")
 _SHARING_SECONDS = 3 if sys.platform == "win32" else 0
@@ -245,7 +246,22 @@ def personal_folder() -> Path:
     """Where this person's own answers are kept."""
     from platformdirs import user_config_path
 
-    return user_config_path("facevalue", appauthor=False)
+    folder = user_config_path("facevalue", appauthor=False)
+    if not (os.environ.get("XDG_CONFIG_HOME") or os.path.lexists(folder)):
+        with contextlib.suppress(OSError):
+            return Path(os.fsdecode(_signpost().read_bytes()))
+    return folder
+
+
+def signpost_personal_folder() -> None:
+    """Codex passes no XDG_CONFIG_HOME to its servers, and a proxy there must still find the answers."""
+    if os.environ.get("XDG_CONFIG_HOME"):
+        _signpost().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(_signpost(), os.fsencode(personal_folder()))
+
+
+def _signpost() -> Path:
+    return Path(usual_state_folder(), "personal-folder")
 
 
 def private_folder(name: str) -> Path:

@@ -13,7 +13,13 @@ from typing import Any, TypeVar
 from facevalue._base import limits
 from facevalue._base.errors import FacevalueError, Unreadable
 from facevalue._base.reveal import reveal, to_json
-from facevalue._store.files import decode, personal_folder, read_file, write_atomically
+from facevalue._store.files import (
+    decode,
+    personal_folder,
+    read_file,
+    signpost_personal_folder,
+    write_atomically,
+)
 
 _Store = TypeVar("_Store")
 
@@ -23,6 +29,7 @@ _AGENT_VARIABLES = {
     "CODEX_SANDBOX": "Codex",
     "CODEX_THREAD_ID": "Codex",
     "COPILOT_AGENT_SESSION_ID": "Copilot CLI",
+    "COPILOT_AGENT": "VS Code",
     "CURSOR_AGENT": "Cursor",
     "GEMINI_CLI": "Gemini CLI",
     "OPENCODE": "opencode",
@@ -66,6 +73,8 @@ def recording(*, is_new_answer: bool = True) -> Iterator[None]:
         refuse_under_an_agent()
     try:
         personal_folder().mkdir(parents=True, exist_ok=True)
+        if is_new_answer:
+            signpost_personal_folder()
         yield
     except OSError as error:
         raise NotRecorded(
