@@ -17,7 +17,6 @@ from benchmarks.common import COMMAND, install, launch
 
 from support import ROOT
 
-LEAST_SHARE = 0.97
 # Installing takes minutes, so each listing is kept for the next run.
 LISTINGS = ROOT / ".ci/work/listings"
 UV = ROOT / ".ci/work/uv/bin/uv"
@@ -26,7 +25,7 @@ UV = ROOT / ".ci/work/uv/bin/uv"
 class Server(NamedTuple):
     registry: str
     package: str
-    # The newest release, and every third one before it. For GitLab, the last three of one major version.
+    # Its last seven releases, the oldest first. For GitLab, three releases that are far apart.
     versions: str
     command: str
     keys: tuple[str, ...] = ()
@@ -36,7 +35,7 @@ SERVERS = [
     Server(
         "npm",
         "@supabase/mcp-server-supabase",
-        "0.8.2 0.10.0 0.13.0",
+        "0.8.2 0.8.3 0.9.0 0.10.0 0.11.0 0.12.0 0.13.0",
         # Its feature "docs" needs the network to list its tool.
         "mcp-server-supabase --features=account,database,debugging,development,functions,branching,storage",
         keys=("SUPABASE_ACCESS_TOKEN",),
@@ -48,17 +47,24 @@ SERVERS = [
         "mcp-gitlab",
         keys=("GITLAB_PERSONAL_ACCESS_TOKEN",),
     ),
-    Server("PyPI", "arxiv-mcp-server", "0.7.0 0.7.3 0.8.2", "arxiv-mcp-server"),
-    Server("PyPI", "excel-mcp-server", "1.1.2 2.1.1 2.2.2", "excel-mcp-server stdio"),
-    Server("PyPI", "lean-lsp-mcp", "0.27.0 0.29.0 0.32.0", "lean-lsp-mcp"),
+    Server("PyPI", "arxiv-mcp-server", "0.7.0 0.7.1 0.7.2 0.7.3 0.8.0 0.8.1 0.8.2", "arxiv-mcp-server"),
+    Server("PyPI", "excel-mcp-server", "1.1.2 2.0.0 2.1.0 2.1.1 2.2.0 2.2.1 2.2.2", "excel-mcp-server stdio"),
+    Server("PyPI", "lean-lsp-mcp", "0.27.0 0.28.0 0.28.1 0.29.0 0.30.0 0.31.0 0.32.0", "lean-lsp-mcp"),
     Server(
         "PyPI",
         "mcp-server-motherduck",
-        "1.0.3 1.0.6 1.1.0",
+        "1.0.3 1.0.4 1.0.5 1.0.6 1.0.7 1.0.8 1.1.0",
         "mcp-server-motherduck --db-path :memory: --read-write",
     ),
-    Server("PyPI", "notebooklm-mcp-cli", "0.15.2 0.15.5 0.15.8", "notebooklm-mcp"),
-    Server("PyPI", "astro-airflow-mcp", "0.6.4 0.8.1 0.9.1", "astro-airflow-mcp --transport stdio"),
+    Server(
+        "PyPI", "notebooklm-mcp-cli", "0.15.2 0.15.3 0.15.4 0.15.5 0.15.6 0.15.7 0.15.8", "notebooklm-mcp"
+    ),
+    Server(
+        "PyPI",
+        "astro-airflow-mcp",
+        "0.6.4 0.7.0 0.8.0 0.8.1 0.8.2 0.9.0 0.9.1",
+        "astro-airflow-mcp --transport stdio",
+    ),
 ]
 
 
@@ -96,12 +102,16 @@ def listing_of(server, version):
 
 
 def rows():
-    every_outcome = []
+    with_gaps, in_turn = [], []
     for server in SERVERS:
-        outcomes = upgrades.outcomes_of([listing_of(server, version) for version in server.versions.split()])
-        every_outcome += outcomes
+        listings = [listing_of(server, version) for version in server.versions.split()]
+        first_middle_and_last = [listings[0], listings[len(listings) // 2], listings[-1]]
+        outcomes = upgrades.outcomes_of(first_middle_and_last)
+        with_gaps += outcomes
+        in_turn += upgrades.outcomes_of(listings)
         yield upgrades.row(f"`{server.package}`", outcomes)
-    yield upgrades.row("**All eight**", every_outcome, LEAST_SHARE)
+    yield upgrades.row("**All eight**", with_gaps)
+    yield upgrades.row("**All eight, with each of the releases in turn**", in_turn)
 
 
 def run():

@@ -14,7 +14,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from facevalue._app.instructions import read_sources, snapshot_of, without_secrets
+from facevalue._app.instructions import snapshot_of
+from facevalue._app.loading import read_found
+from facevalue._app.migration import upgraded_files
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, reveal
 from facevalue._hosts.machine import Machine
@@ -24,26 +26,26 @@ from facevalue._policy.decision import MetadataRejected
 from facevalue._policy.snapshot import Snapshot
 from facevalue._policy.verdict import judge
 from facevalue._rules.public import Finding, as_findings
-from facevalue._sources.disk import Source
+from facevalue._sources.disk import Content
 from facevalue._store.lock import read_lock
 
 
 def require_approved(path: str | os.PathLike[str], lock: str | os.PathLike[str]) -> None:
     """Raise `MetadataRejected` unless all that is at `path` is as the lock has it."""
     path, lock = os.fspath(path), os.fspath(lock)
-    approvals = without_secrets(read_lock(lock))
+    approvals = upgraded_files(read_lock(lock))
     if not os.path.lexists(path):
         raise FacevalueError(f'There is nothing at "{brief(path, 200)}". Check the path.')
     target = _absolute(path)
     base = _folder_holding(target, _absolute(lock))
-    sources = _sources_at(target, base)
-    if not sources:
+    contents = _contents_at(target, base)
+    if not contents:
         raise FacevalueError("The folder holds no skill or instruction file to check. Check the path.")
 
-    names = {_name_of(file, base, prefix="") for source in sources for file in source.files}
+    names = {_name_of(file, base, prefix="") for content in contents for file in content.files}
     attempts = []
     for prefix in _likeliest_prefixes(names, approvals):
-        findings = [_errors_in(_snapshot(source, base, prefix), approvals) for source in sources]
+        findings = [_errors_in(_snapshot(content, base, prefix), approvals) for content in contents]
         if not any(findings):
             return
         attempts.append([errors for errors in findings if errors])
@@ -66,7 +68,7 @@ def _folder_holding(target: Path, lock: Path) -> Path:
     raise FacevalueError("The lock is on another drive. Keep it beside the files that it approves.")
 
 
-def _sources_at(target: Path, base: Path) -> list[Source]:
+def _contents_at(target: Path, base: Path) -> list[Content]:
     places = Places(replace(Machine.current(), cwd=base))
     paths = places.named(target)
     if target.is_dir() and not is_skill(target):
@@ -74,7 +76,7 @@ def _sources_at(target: Path, base: Path) -> list[Source]:
         found = set(map(os.path.realpath, paths))
         children = sorted(target.glob("*"))
         paths += [child for child in children if is_skill(child) and os.path.realpath(child) not in found]
-    return [source for source, _ in read_sources(paths, places)]
+    return [loaded.content for loaded in read_found(map(places.at, paths), places)]
 
 
 def _name_of(path: Path, base: Path, prefix: str) -> str:
@@ -96,8 +98,8 @@ def _files_in(approval: Approval) -> list[str]:
     return [name for kind, name in approval.forms if kind == "file"]
 
 
-def _snapshot(source: Source, base: Path, prefix: str) -> Snapshot:
-    return snapshot_of(source, source.files, lambda path: _name_of(path, base, prefix))
+def _snapshot(content: Content, base: Path, prefix: str) -> Snapshot:
+    return snapshot_of(content, content.files, lambda path: _name_of(path, base, prefix))
 
 
 def _errors_in(snapshot: Snapshot, approvals: Mapping[str, Approval]) -> list[Finding]:
@@ -117,13 +119,13 @@ def _errors_in(snapshot: Snapshot, approvals: Mapping[str, Approval]) -> list[Fi
     return errors
 
 
-def _rejection(errors_by_source: Sequence[Sequence[Finding]]) -> MetadataRejected:
+def _rejection(errors_of_each: Sequence[Sequence[Finding]]) -> MetadataRejected:
     """A model may read the message, and a file's name is unapproved text too. So it has only counts."""
-    findings = [replace(finding, action="refused") for errors in errors_by_source for finding in errors]
+    findings = [replace(finding, action="refused") for errors in errors_of_each for finding in errors]
     rules = Escaped(", ".join(map(reveal, sorted({finding.rule for finding in findings}))))
     message = Escaped(
         "facevalue refused to load these skills and instruction files: "
-        f"the lock does not approve {len(errors_by_source)} of them ({rules}). "
+        f"the lock does not approve {len(errors_of_each)} of them ({rules}). "
         "To review them, ask the user to run: facevalue approve --instructions PATH --lock LOCK"
     )
     return MetadataRejected(message, findings)
