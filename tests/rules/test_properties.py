@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from facevalue import inspect_json, reveal
 from facevalue._base.characters import CONTROLS, ODD_BLANKS, PRIVATE, UNDRAWN
 from facevalue._base.reveal import to_json
-from facevalue._policy.verdict import judge_content
+from facevalue._policy.verdict import judge, judge_content
+from facevalue._protocol.kinds import Item
 from facevalue._rules import gate, walk
 from facevalue._rules.gate import EMOJI, PERSIAN, is_plain, is_plain_content
 from facevalue._rules.language import unexplained
@@ -75,16 +76,17 @@ def test_the_input_is_never_changed_and_findings_print_safely(value):
     assert all(has_nothing_undrawn(f"{finding} {finding!r} {finding.message}") for finding in findings)
 
 
-def without_the_gate(value):
+def without_the_gate(inspect, value):
     with ExitStack() as stack:
         for module, name, answer in [
             (walk, "suspects_in", None),
             (walk, "is_plain", False),
             (walk, "may_hide_words", True),
+            (walk, "is_plain_markdown", False),
             *((gate, name, True) for name in dir(gate) if name.startswith(("has_", "may_have_"))),
         ]:
             stack.enter_context(mock.patch.object(module, name, lambda *_, answer=answer: answer))
-        return inspect_json(value)
+        return inspect(value)
 
 
 @settings(max_examples=1000)
@@ -93,7 +95,18 @@ def test_the_gate_passes_nothing_that_a_rule_would_find(text):
     # The other strings bring the item's budgets to their limits, so that any addition shows.
     item = {"a": ["می\u200cروم " * 5, text, "\u26a0\ufe0f", "<!-- one -->", "Dele\u200btes\xa0files"]}
     item["b"] = "<one-two-three-four> and <five-six-seven>"
-    assert inspect_json(item) == without_the_gate(item)
+    assert inspect_json(item) == without_the_gate(inspect_json, item)
+
+
+def inspect_file(text):
+    findings = judge([Item("file", "SKILL.md", {"text": text})]).findings
+    return [(finding.rule, finding.start, finding.end) for finding in findings.kept]
+
+
+@settings(max_examples=500)
+@given(texts | markup, st.sampled_from(["", "\n\n`<b>`", "\n\n\u26a0\ufe0f\r\n", "\n\n<!-- one two -->"]))
+def test_nor_in_a_file_that_it_stops_for_another_reason(text, other):
+    assert inspect_file(text + other) == without_the_gate(inspect_file, text + other)
 
 
 def test_the_gate_sees_every_unusual_character_among_others():

@@ -97,7 +97,10 @@ class Reading:
             self._text = _without_filler(self._text)
         elif form is not Form.PROSE and not self._text.isascii():
             self._text = _without_lists(self._text)
-        self._unusual = "".join(gate.unusual_in(self._text))
+        # Many texts are here only for their markup. An emoji in one must not load Unicode's tables.
+        self._unusual = ""
+        if gate.has_odd_characters(self._text):
+            self._unusual = "".join(gate.unusual_in(self._text))
 
     def findings(self) -> Iterator[TextFinding]:
         """Those that need no other string. `leftovers` is whole only when this is exhausted."""

@@ -16,6 +16,7 @@ from facevalue._rules.gate import (
     may_hide_words,
     unusual_in,
 )
+from facevalue._rules.plain_markdown import is_plain_markdown
 from facevalue._rules.rules import NOTE
 from facevalue._rules.walk import inspect_items
 
@@ -50,6 +51,8 @@ def real_language(text: str) -> set[int]:
 def hidden_passages(name: str, text: str) -> list[str]:
     """The words of each construct that is not drawn, in a file that has no `unreadable` error."""
     if not (is_document(name) and may_hide_words(text) and markup_size(text) <= MOST_MARKUP_IN_A_FILE):
+        return []
+    if is_plain_markdown(text):
         return []
     from facevalue._rules.markdown import read_markup
     from facevalue._rules.words import worth_a_finding

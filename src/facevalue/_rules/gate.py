@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from typing import Any
 
-from facevalue._base.characters import HIEROGLYPH_CONTROLS, ODD_BLANKS, TOWER, UNDRAWN
+from facevalue._base.characters import HIEROGLYPH_CONTROLS, ODD_BLANKS, TOWER, UNDRAWN, lazily
 
 # What the gate and the rules for markup must agree on. It stands here because the gate loads no parser.
 
@@ -24,6 +24,9 @@ TAG_NAME = r"[A-Za-z][A-Za-z0-9]{0,19}+(?:[-_:][A-Za-z0-9]{1,20}+){0,3}+"
 
 # What may stand before a block on its line: the markers of quotes and lists.
 LINE_START = r"^[-+*>0-9.) \t\r]*+"
+
+# GitHub draws this as a table.
+FRONT_MATTER = lazily(r"\A---[ \t]*\n(?:(?:#.*)?\n)*+(?:[\w\"'-]+:.*\n)(?:.*\n)*?---[ \t]*(?:\n|\Z)")
 
 # A line of only these is drawn empty: a hard break, a rule, or a quote, heading, item or fence with no text.
 EMPTY_LINE = r" \t\r\\>#*+_`~\-"
@@ -148,6 +151,7 @@ _MIXED_BLANKS = r"\t ++\t| \t++ "
 _SPACER = rf"<(?i:{SPACING_ELEMENTS})\b[^<>]{{0,80}}+>[{EMPTY_LINE}]*+[<\n]|<\w++></"
 _MANY_BLANK_LINES = rf"\n(?:[{EMPTY_LINE}]*+\n){{9}}"
 _WIDE_GAP = r"\t(?:[ \t]{9}|(?<=[ \t]{10}))"
+_OTHER_PADDING = {"<": (rf"</?(?i:{SPACING_ELEMENTS})\b|<\w++></",), "\t": (_WIDE_GAP,)}
 _SIGNS = _MARKUP | {"<": (*_MARKUP["<"], _SPACER), "\t": (_MIXED_BLANKS, _WIDE_GAP)}
 
 
@@ -164,7 +168,7 @@ def markup_size(text: str) -> int:
 
 def is_plain(text: str) -> bool:
     """Whether no rule has anything to do in this string."""
-    return not (_odd_characters(text, _uncommon(text)) or _has_any(_SIGNS, text) or _has_plain_padding(text))
+    return not (has_odd_characters(text) or _has_any(_SIGNS, text) or _has_plain_padding(text))
 
 
 def is_plain_content(line: bytes) -> bool:
@@ -180,6 +184,11 @@ def may_hide_words(text: str) -> bool:
     return _has_any(_MARKUP, text)
 
 
+def has_odd_characters(text: str) -> bool:
+    """Whether the string has an unusual character outside its usual uses, or a pile of marks."""
+    return bool(_odd_characters(text, _uncommon(text)))
+
+
 def has_entities(text: str) -> bool:
     """Whether the string has an entity, other than those that escape markup."""
     return "&" in text and _has(_ENTITY, text)
@@ -192,12 +201,18 @@ def has_mixed_blanks(text: str) -> bool:
 
 def may_have_padding(text: str, unusual: str) -> bool:
     """Whether the string, with these unusual characters, needs a search for padding."""
-    return len(text) > 10 and (bool(unusual) or "\t" in text or "<" in text or _has_plain_padding(text))
+    if len(text) <= 10:
+        return False
+    return bool(unusual) or _has_plain_padding(text) or _has_any(_OTHER_PADDING, text)
 
 
 def may_have_traces(text: str, unusual: str) -> bool:
     """Whether the string has blanks, private characters or marks that could carry data."""
-    return _has(rf"[^{UNDRAWN}\r]", unusual) or has_mixed_blanks(text) or _has(_TOWER, text)
+    if has_mixed_blanks(text):
+        return True
+    if not has_odd_characters(text):
+        return False
+    return _has(rf"[^{UNDRAWN}\r]", unusual) or _has(_TOWER, text)
 
 
 def has_only_usual_uses(character: str, text: str) -> bool:

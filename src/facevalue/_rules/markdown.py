@@ -23,7 +23,7 @@ from markdown_it.token import Token
 
 from facevalue._base.characters import lazily
 from facevalue._rules.elements import draws_something, hidden_by_html
-from facevalue._rules.gate import HIDING_COMMAND, LANGUAGE, LINE_START, TARGET
+from facevalue._rules.gate import FRONT_MATTER, HIDING_COMMAND, LANGUAGE, LINE_START, TARGET
 from facevalue._rules.words import IMAGE, LABEL, Hidden, Region, hidden_in, reads_as_a_sentence
 
 _InlineRule = Callable[[StateInline, bool], bool]
@@ -59,7 +59,6 @@ _DESTINATION = lazily(r"\][(:]\s*+(<[^\s<>]++>|[^\s<]\S*+)")
 _TARGET = lazily(rf"<?{TARGET}(?:[()][!-~]*+)?")
 _URL_ALONE = lazily(rf"\]:\s*+{TARGET}\s*+")
 _IN_A_LINK = "a link's title or target"
-_FRONT_MATTER = lazily(r"\A---[ \t]*\n(?:(?:#.*)?\n)*+(?:[\w\"'-]+:.*\n)(?:.*\n)*?---[ \t]*(?:\n|\Z)")
 _TAG_START = lazily(r"</?[A-Za-z][\w-]*+")
 
 # The parser reads no deeper. Each level of a list counts as two.
@@ -83,7 +82,7 @@ def read_markup(text: str, *, is_file: bool = False) -> Markup:
     # Some versions of `marked` allow "_" in a tag's name, and CommonMark does not.
     source = _TAG_START.sub(lambda tag: tag[0].replace("_", "-"), source)
     if is_file:
-        source = _FRONT_MATTER.sub(lambda front: "\n" * len(front[0]), source)
+        source = FRONT_MATTER.sub(lambda front: "\n" * len(front[0]), source)
     first = Parsed(source, Dialect(html=True, extended=_may_be_extended(source)), is_file)
     parses = [first, *([] if is_file else _other_dialects(source, first))]
     regions = [Region(*match.span()) for match in _FORGIVEN.finditer(source) if match[0]]

@@ -22,6 +22,7 @@ from facevalue._rules.gate import (
     suspects_in,
 )
 from facevalue._rules.names import inspect_name, mixed_scripts_in
+from facevalue._rules.plain_markdown import is_plain_markdown
 from facevalue._rules.rules import ERROR, NOTE, RULES
 
 if TYPE_CHECKING:
@@ -166,6 +167,8 @@ class _Reader:
             size = markup_size(text)
             if size > (MOST_MARKUP_IN_A_FILE if is_file else self._markup_left):
                 self._add(TextFinding("unreadable", "more markup than can be read"), place)
+                return None
+            if is_file and is_plain_markdown(text):
                 return None
             from facevalue._rules.markdown import read_markup
 

@@ -56,6 +56,12 @@ KNOWN_TOKEN = lazily(
     r"(?<![\w-])((?:sk-|[srp]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|npm_|ntn_"
     r"|pypi-|lin_api_|sbp_|tvly-|AIza|ya29\.)[\w-]{12,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]+\.[\w-]*)"
 )
+# In lower case, every secret name and every known token has one of these. Keep it in step with them.
+HINTS = (
+    *("token", "secret", "pass", "credential", "auth", "cookie", "sig", "key", "bearer", "pat", "pw", "jwt"),
+    *("dsn", "session", "sk-", "k_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xox", "xapp-", "hf_", "npm_"),
+    *("ntn_", "pypi-", "lin_api_", "sbp_", "tvly-", "aiza", "ya29.", "akia", "asia", "eyj"),
+)
 PATH = lazily(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\]|.*\.(?:py|[cm]?js|ts|jar|sh|exe|cmd)$")
 # One word or a small number, which honest text could have by chance.
 PLAIN_WORD = lazily(r"[A-Z]?[a-z]+|[A-Z]+|\d{,7}")

@@ -13,6 +13,7 @@ from facevalue._base.characters import lazily
 from facevalue._protocol.kinds import is_document
 from facevalue._secrets.credentials import (
     BEFORE_PASSWORD,
+    HINTS,
     KNOWN_TOKEN,
     LONGEST_NAME,
     PATH,
@@ -36,13 +37,15 @@ _FILE_OF_SECRETS = lazily(
 
 # What stands between a name and its value: "=", ":", or the comma in a list of arguments.
 _SEPARATOR = lazily(r"""(?:[=:]=?|["'],(?=\s*+["']))[ \t]*+(?:\n[ \t]*+(?=["']))?(?P<quote>["'`]?)""")
-_NAME_BEFORE = lazily(r"""([\w.-]++)["'\]]{0,2}[ \t]*+(?:: \w+ )?\Z""")
+_NAME_BEFORE = lazily(r"""(?<![\w.-])([\w.-]++)["'\]]{0,2}[ \t]*+(?:: \w+ )?\Z""")
 _VALUE_AFTER = lazily(rf"(?i)(?:{SCHEME})?+([!#-&(-_a-~]{{6,}})")
 _LONGEST_VALUE = 4096
 # A value that only a space parts from its name, as on a command line or in a .netrc.
 _WORD_AND_VALUE = lazily(
     r"(?<![\w-])(--[\w-]{3,60}|Bearer|password)(?: +|\n +- +)[\"']?([\w+/.~=!@#%^*-]{6,})"
 )
+# Every token with no known prefix has this.
+_DIGITS_AMONG_LETTERS = lazily(r"[0-9][a-z_+=-]++[0-9]")
 _PRIVATE_KEY = lazily(r"PRIVATE KEY(?: BLOCK)?-----((?:\s|\\[nr]|[\w+/=]{16,}|[\w+/]+=*(?=\s|\\))*+)")
 _LOGIN_OR_WEBHOOK = lazily(r"@|^://hooks\.|/api/webhooks/")
 # A call, an index, or an attribute such as `config.api_key`.
@@ -87,11 +90,42 @@ def masked_file(file: Any) -> Any:
 
 def _secrets_in(text: str, *, every_value: bool) -> tuple[str, ...]:
     found = {*_lines_of_private_keys(text), *_secrets_in_urls(text)}
+    if not every_value:
+        text = _lines_with_hints(text)
     found.update(KNOWN_TOKEN.findall(text))
     for setting in _settings_in(text):
         if every_value or _is_secret(setting):
             found.add(setting.value)
     return longest_first(filter(_may_be_masked, found))
+
+
+def _lines_with_hints(text: str) -> str:
+    """The lines that could hold a token or a secret setting, which are few. The full search is slow.
+
+    A name and its value may be on neighbouring lines. So each line comes with the lines round it, and
+    what is left out becomes an empty line, which joins nothing.
+    """
+    lines = text.split("\n")
+    kept = [""] * len(lines)
+    for number in _numbers_of_lines_with_hints(text.casefold()):
+        around = slice(max(number - 1, 0), number + 2)
+        kept[around] = lines[around]
+    return re.sub("\n\n\n+", "\n\n", "\n".join(kept))
+
+
+def _numbers_of_lines_with_hints(text: str) -> Iterator[int]:
+    offsets = [match.start() for match in _DIGITS_AMONG_LETTERS.finditer(text)]
+    # To find each string by itself is several times quicker than one pattern for them all.
+    for hint in HINTS:
+        offset = text.find(hint)
+        while offset >= 0:
+            offsets.append(offset)
+            offset = text.find(hint, offset + 1)
+    number, counted_to = 0, 0
+    for offset in sorted(offsets):
+        number += text.count("\n", counted_to, offset)
+        counted_to = offset
+        yield number
 
 
 def _lines_of_private_keys(text: str) -> Iterator[str]:
