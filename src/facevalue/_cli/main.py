@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def _upgrade_for_the_proxy() -> None:
-    """A proxy may be the first to run after an upgrade. It needs only these answers, and the rest can wait."""
+    """A proxy may be the first to run after an upgrade. It needs only these, and the rest can wait."""
     from facevalue._store.state import all_folders
 
     if any(map(os.path.isdir, all_folders("accepted"))):
