@@ -61,11 +61,6 @@ class Kind(Enum):
     # An instruction file deep in a folder that tools fill, such as node_modules, which Git does not track.
     DEPENDENCY = "dependency"
 
-    def __eq__(self, other: object) -> bool:
-        return other is self or (other == "own" and self.value in ("own", "settings", "own settings"))
-
-    __hash__ = Enum.__hash__
-
 
 class Found(NamedTuple):
     """A file, or a skill's folder."""
