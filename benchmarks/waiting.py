@@ -47,8 +47,8 @@ class Laptop:
         listings = sorted((row["result"]["tools"] for row in common.rows_in("listings")[:100]), key=len)[-8:]
         self._servers = [Scripted(tools=tools).argv for tools in listings]
 
-    def facevalue(self, *arguments):
-        launch(COMMAND, *arguments, cwd=self.repository)
+    def facevalue(self, *arguments, codes=(0,)):
+        launch(COMMAND, *arguments, cwd=self.repository, codes=codes)
 
     def set_up_afresh(self):
         """Forget all that facevalue stored, give the hosts plain configs, and run `setup`."""
@@ -66,7 +66,8 @@ class Laptop:
             for name, entry in entries[6:]:
                 toml.write(f"[mcp_servers.{name}]\n")
                 toml.writelines(f"{key} = {json.dumps(value)}\n" for key, value in entry.items())
-        self.facevalue("setup", "--yes")
+        # It exits 1 until a person has let Codex run the hook. Each prompt shows that nothing else waits.
+        self.facevalue("setup", "--yes", codes=(0, 1))
 
     def hook(self, host="Claude Code"):
         """A function that sends one prompt through this host's hook, and checks that it was not held."""
