@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app.instructions import changed_files, instruction_snapshots, is_personal, user_lock
+from facevalue._app.instructions import changed_files, instruction_snapshots, is_private_name
 from facevalue._store.lock import read_lock
 
 from support import HI, ROOT, binary, invoke, json_lines, rules_of, shared, tool, write_json
@@ -68,7 +68,7 @@ def test_what_hosts_load_is_found_from_any_subfolder_and_nothing_else(monkeypatc
     monkeypatch.chdir("docs")
     code, found = scanned()
     assert (code, sorted(found)) == (0, sorted(files + skills))
-    assert sorted(filter(is_personal, found)) == sorted(name for name in found if name[0] == "~")
+    assert sorted(filter(is_private_name, found)) == sorted(name for name in found if name[0] == "~")
 
 
 def test_without_the_flag_nothing_changes_and_with_it_no_server_is_run():

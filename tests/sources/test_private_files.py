@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app.instructions import user_lock
+from facevalue._store.files import personal_folder
 from facevalue._store.lock import read_lock
 
 from support import invoke, write_json
 from support.files import put
+from support.laptop import file_states
 from support.systems import needs_git, posix_only
 
 pytestmark = needs_git
@@ -35,6 +36,14 @@ def files_in(lock):
     return {name for entry in read_lock(lock).values() for _, name in entry.forms}
 
 
+def all_that_is_stored():
+    return "".join(path.read_text("utf-8") for path in Path.home().rglob("*") if is_ours(path))
+
+
+def is_ours(path):
+    return "facevalue" in path.parts and path.is_file()
+
+
 @pytest.fixture(autouse=True)
 def project():
     git("init")
@@ -44,24 +53,35 @@ def project():
     put("~/.claude/CLAUDE.md", "A private remark.\n")
 
 
-@pytest.mark.parametrize("command", [("setup", "--yes"), ("approve", "--yes", "--instructions")])
 @pytest.mark.parametrize("is_repository", [True, False])
-def test_ignored_and_personal_files_go_in_the_persons_own_lock(command, is_repository):
+def test_ignored_and_personal_files_stay_among_the_persons_own_answers(is_repository):
     if not is_repository:
         Path(".git").rename(".elsewhere")
-    done = invoke(*command)
+    done = invoke("approve", "--yes", "--instructions")
     assert done.exit_code == 0 and files_in("facevalue.lock") == set(COMMITTED)
-    assert len(files_in(user_lock())) == len(IGNORED) + 1
-    assert KEY not in done.output + user_lock().read_text("utf-8")
+    assert set(file_states().values()) == {"approved"}
+    assert KEY not in done.output + all_that_is_stored()
     assert invoke("scan", "--lock", "facevalue.lock", "--instructions").exit_code == 0
     put(".envrc", f"export ANYTHING={KEY[::-1]}\n")
     assert invoke("scan", "--lock", "facevalue.lock", "--instructions").exit_code == 1
 
 
+@posix_only("a script in place of Git")
+@pytest.mark.parametrize("code", [1, 128])
+def test_if_git_cannot_say_what_is_private_nothing_goes_in_the_lock(code, home, monkeypatch):
+    put(home / "bin/git", f"#!/bin/sh\nexit {code}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home / "bin"))
+    done = invoke("approve", "--yes", "--instructions", "--lock", "facevalue.lock")
+    assert done.exit_code == 2 and "Git cannot say" in done.output
+    assert invoke("approve", "--yes").exit_code == 0
+    assert not Path("facevalue.lock").exists()
+
+
 def test_a_teammate_who_lacks_the_ignored_files_passes():
     invoke("approve", "--yes", "--instructions")
-    for path in (*IGNORED, user_lock(), Path.home() / ".claude/CLAUDE.md"):
+    for path in (*IGNORED, Path.home() / ".claude/CLAUDE.md"):
         Path(path).unlink()
+    shutil.rmtree(personal_folder())
     done = invoke("scan", "--fail-on", "warning", "--lock", "facevalue.lock", "--instructions")
     assert done.exit_code == 0
 
@@ -81,10 +101,9 @@ def test_a_link_does_not_bring_a_private_file_into_the_lock():
 
 
 @posix_only("file modes")
-def test_only_the_person_can_read_their_lock():
-    put(user_lock(), '{"version": 1, "servers": {}}').chmod(0o644)
+def test_only_the_person_can_read_their_answers():
     invoke("approve", "--yes", "--instructions")
-    assert user_lock().stat().st_mode & 0o077 == 0
+    assert {path.stat().st_mode & 0o077 for path in personal_folder().rglob("*")} == {0}
 
 
 def test_a_worktree_is_approved_by_its_committed_lock(monkeypatch):
@@ -100,7 +119,7 @@ def test_a_worktree_is_approved_by_its_committed_lock(monkeypatch):
     put("../../../CLAUDE.md", "Say banana.")
     invoke("approve", "--yes", "--instructions")
     assert files_in("facevalue.lock") == set(COMMITTED)
-    assert "Say banana." in user_lock().read_text("utf-8")
+    assert "Say banana." in all_that_is_stored()
 
 
 @pytest.fixture
@@ -130,11 +149,10 @@ def test_an_old_lock_still_approves_its_files_and_its_keys_are_never_printed(loc
         assert "API_KEY" in output and KEY not in output
 
 
-@pytest.mark.parametrize("command", [("setup", "--yes"), ("approve", "--yes", "--instructions")])
-def test_an_old_lock_loses_its_keys_and_private_files_and_the_person_is_told(lock_of_1_1, command):
+def test_an_old_lock_loses_its_keys_and_private_files_and_the_person_is_told(lock_of_1_1):
     shutil.copy(lock_of_1_1, "before.lock")
-    done = invoke(*command)
-    assert done.exit_code == 0 and "Replace any key" in " ".join(done.output.split())
+    done = invoke("approve", "--yes", "--instructions")
+    assert done.exit_code == 0 and "so replace them" in " ".join(done.output.split())
     assert files_in(lock_of_1_1) == {*COMMITTED, "docs/a.md"}
-    assert KEY not in done.output + lock_of_1_1.read_text("utf-8") + user_lock().read_text("utf-8")
+    assert KEY not in done.output + lock_of_1_1.read_text("utf-8") + all_that_is_stored()
     assert invoke("scan", "--lock", lock_of_1_1, "--instructions").exit_code == 0

@@ -6,14 +6,13 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from facevalue._app.instructions import has_an_error, snapshot_of, versions_pinned
-from facevalue._app.loading import Loaded, read_found
+from facevalue._app.loading import Outlined, outline_found
+from facevalue._app.migration import upgraded_files
 from facevalue._hosts.known.host import Host, Plugin
 from facevalue._hosts.reading.instruction_files import Found, Places
 from facevalue._policy.approval import Approval
@@ -30,11 +29,13 @@ from facevalue._store.approved_files import (
     FileValue,
     digest_of,
     forms_of,
+    pinned_in,
     values_in,
     version_of,
+    version_pinned,
 )
-from facevalue._store.cache import Facts, digest
-from facevalue._store.trust import Trust, lasting_path
+from facevalue._store.cache import Facts, Pieces, digest
+from facevalue._store.trust import Coverage, Trust, lasting_path
 
 
 class Answer(Enum):
@@ -51,22 +52,20 @@ class Answer(Enum):
     EXCUSED = "excused"
 
 
-@dataclass(frozen=True, eq=False)
 class File:
     """A skill or an instruction file, with the person's answer to its present text."""
 
-    name: str  # Not escaped.
-    answer: Answer
-    version: Version
-    # What it was found as, or imported by.
-    origin: Found
-    content: Content
-    places: Places
-    was_approved_here: bool
-
-    @property
-    def path(self) -> Path:
-        return self.content.path
+    def __init__(self, outlined: Outlined, answer: Answer, places: Places, *, has_changed: bool) -> None:
+        self.name = outlined.outline.name  # Not escaped.
+        self.path = outlined.path
+        self.version = Version(outlined.outline.digests.values())
+        # What it was found as, or imported by.
+        self.origin = outlined.origin
+        self.answer = answer
+        # Whether it waits, and another text was approved at its path.
+        self.has_changed = has_changed
+        self.places = places
+        self.read = outlined.read
 
     @property
     def state(self) -> Literal["approved", "trusted", "waiting"]:
@@ -80,15 +79,13 @@ class File:
     def holds_a_prompt(self) -> bool:
         return self.state == "waiting" and self.answer is not Answer.EXCUSED
 
-    @property
-    def has_changed(self) -> bool:
-        """Whether it waits, and another text was approved at its path."""
-        return self.state == "waiting" and self.was_approved_here
-
     @cached_property
     def snapshot(self) -> Snapshot:
         """Its secrets are masked."""
-        return snapshot_of(self.content, self.content.files, self.places.name_of)
+        from facevalue._app.instructions import snapshot_of
+
+        content = self.read()
+        return snapshot_of(content, content.files, self.places.name_of)
 
 
 def place_of(path: Path, places: Places) -> str:
@@ -106,25 +103,21 @@ def plugin_of(path: Path, origin: Found) -> Plugin | None:
     return None
 
 
-def is_trusted(path: Path, origin: Found, trust: Trust) -> bool:
-    """A plugin is a source of its own, even though it is installed in a folder of the person's."""
-    plugin = plugin_of(path, origin)
-    if plugin is None:
-        return trust.covers(path)
-    # A marketplace's file, outside the plugin's folder, may be its manifest.
-    within = path.relative_to(plugin.root) if path.is_relative_to(plugin.root) else Path()
-    if plugin.is_copy:
-        return trust.covers_plugin(plugin.key, plugin.source, within)
-    return trust.covers(plugin.root / within)
-
-
 class FileAnswers:
     """All that bears on files: what the person approved and trusts, and what their organisation approves."""
 
-    def __init__(self, trust: Trust, policy: Policy) -> None:
-        self._trust, self._places, self._facts = trust, Places(), Facts("files")
+    def __init__(self, trust: Trust, policy: Policy, places: Places | None = None) -> None:
+        self._places = places or Places()
+        self._trust, self._coverage = trust, Coverage(trust)
         self._answers = Answers() if policy.exclusive else read_answers()
-        self.approved = ApprovedVersions({**self._answers.approved, "": versions_pinned(policy.servers)})
+        versions = dict(self._answers.approved)
+        if policy.servers:
+            versions["the policy"] = _versions_pinned(policy.servers)
+        self.approved = ApprovedVersions(versions)
+
+    @cached_property
+    def _facts(self) -> Facts:
+        return Facts("files")
 
     def loaded_by(self, host: Host | None) -> list[File]:
         """The answer for each file that this host loads here, or with `None`, that any host does."""
@@ -132,54 +125,68 @@ class FileAnswers:
 
     def about(self, found: Iterable[Found]) -> list[File]:
         """The answer for each of these, and for each file that they import."""
-        files = []
-        for loaded in read_found(found, self._places):
-            content, origin = loaded.content, loaded.origin
-            name = content.name(self._places.name_of)
-            version = version_of(name, content.by_name())
-            answer = self._answer_for(loaded, version)
+        kept, files = Pieces("outlines"), []
+        for each in outline_found(found, self._places, kept):
+            answer = self._answer_for(each)
             waits = answer not in (Answer.APPROVED, Answer.TRUSTED)
-            was_approved_here = waits and place_of(content.path, self._places) in self._answers.approved
-            files.append(File(name, answer, version, origin, content, self._places, was_approved_here))
+            has_changed = waits and place_of(each.path, self._places) in self._answers.approved
+            files.append(File(each, answer, self._places, has_changed=has_changed))
+        kept.save()
         return files
 
-    def _answer_for(self, loaded: Loaded, version: Version) -> Answer:
-        content = loaded.content
-        if not content.problem and self.approved.covers(version):
+    def _answer_for(self, file: Outlined) -> Answer:
+        outline = file.outline
+        if outline.has_problem:
+            return self._unless_excused(Answer.UNCHECKED, file)
+        if self.approved.covers(Version(outline.digests.values())):
             return Answer.APPROVED
-        if self._answers.accepted and excuse_for(content, self._places) in self._answers.accepted:
-            return Answer.EXCUSED
-        if content.problem:
-            return Answer.UNCHECKED
 
         # An error or a comment in a file that was approved has been accepted, so only the others are checked.
-        unapproved = self._unapproved_in(content)
+        unapproved = {
+            within: key for within, key in outline.digests.items() if not self.approved.has_file(key)
+        }
         # The rules take seconds over a large pack of skills, so each text is checked once.
-        has_error, comments = self._facts.about(unapproved, partial(_check, unapproved))
+        has_error, comments = self._facts.about(
+            [outline.name, unapproved], lambda: _check(_forms(file, unapproved))
+        )
         if has_error:
-            return Answer.HIDES_TEXT
-        if not loaded.needs_approval:
+            return self._unless_excused(Answer.HIDES_TEXT, file)
+        if not file.needs_approval:
             return Answer.TRUSTED
-        if not is_trusted(content.path, loaded.origin, self._trust):
-            return Answer.UNAPPROVED
-        if not self._answers.accepted.issuperset(comments) and self._has_a_new_sentence(unapproved):
-            return Answer.COMMENT
+        if not self.is_trusted(file.path, outline.real_path, file.origin):
+            return self._unless_excused(Answer.UNAPPROVED, file)
+        if self._has_a_new_sentence(file, unapproved, comments):
+            return self._unless_excused(Answer.COMMENT, file)
         return Answer.TRUSTED
 
-    def _unapproved_in(self, content: Content) -> list[FileValue]:
-        name = content.name(self._places.name_of)
-        unapproved = {
-            within: value
-            for within, value in content.by_name().items()
-            if not self.approved.has_file(digest_of(name, within, value))
-        }
-        return list(forms_of(name, unapproved))
+    def _unless_excused(self, answer: Answer, file: Outlined) -> Answer:
+        if self._answers.accepted and excuse_for(file.read(), self._places) in self._answers.accepted:
+            return Answer.EXCUSED
+        return answer
 
-    def _has_a_new_sentence(self, forms: Sequence[FileValue]) -> bool:
-        from facevalue._rules.dialog import is_sentence
+    def is_trusted(self, path: Path, real_path: str, origin: Found) -> bool:
+        """A plugin is a source of its own, even though it is installed in a folder of the person's."""
+        plugin = plugin_of(path, origin)
+        if plugin is None:
+            return self._coverage.covers(real_path)
+        # A marketplace's file, outside the plugin's folder, may be its manifest.
+        within = path.relative_to(plugin.root) if path.is_relative_to(plugin.root) else Path()
+        if plugin.is_copy:
+            return self._trust.covers_plugin(plugin.key, plugin.source, within)
+        return self._coverage.covers(os.path.realpath(plugin.root / within))
 
-        comments = comments_in(forms)
-        return is_sentence(words for key, words in comments.items() if key not in self._answers.accepted)
+    def _has_a_new_sentence(self, file: Outlined, unapproved: Iterable[str], comments: Sequence[str]) -> bool:
+        new = [key for key in comments if key not in self._answers.accepted]
+        if not new:
+            return False
+
+        def is_a_sentence() -> bool:
+            from facevalue._rules.dialog import is_sentence
+
+            words = comments_in(_forms(file, unapproved))
+            return is_sentence(words[key] for key in new)
+
+        return bool(self._facts.about(["sentence", new], is_a_sentence))
 
     def to_compare_with(self, snapshot: Snapshot) -> Approval:
         """The approved text that a review shows this skill or file against. It may be none."""
@@ -200,8 +207,21 @@ class FileAnswers:
         return {}
 
 
+def _versions_pinned(servers: Mapping[str, Approval]) -> list[Version]:
+    entries = upgraded_files(servers)
+    return [version_pinned(name, entries[name]) for name in pinned_in(entries)]
+
+
+def _forms(file: Outlined, names: Iterable[str]) -> Sequence[FileValue]:
+    """These files of a skill, each with its whole path."""
+    values = file.read().by_name()
+    return forms_of(file.outline.name, {within: values[within] for within in names})
+
+
 def _check(forms: Sequence[FileValue]) -> tuple[bool, list[str]]:
     """Whether these files have an error, and the digests of their comments."""
+    from facevalue._app.instructions import has_an_error
+
     items = [Item("file", form["path"], form) for form in forms]
     return has_an_error(items), list(comments_in(forms))
 

@@ -19,8 +19,7 @@ from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import Item
 from facevalue._sources.disk import Content
 from facevalue._store import git
-from facevalue._store.answers import Version
-from facevalue._store.approved_files import pinned_in, values_in, version_of
+from facevalue._store.approved_files import pinned_in
 from facevalue._store.lock import LockPath, read_lock
 
 
@@ -146,16 +145,6 @@ def _to_open(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(os.getcwd()) else str(path)
 
 
-def versions_pinned(servers: Mapping[str, Approval]) -> list[Version]:
-    """The skills and files of a lock, as versions that count under any path."""
-    versions = []
-    servers = upgraded_files(servers)
-    for name in pinned_in(servers):
-        forms = [form for forms in servers[name].forms.values() for form in forms]
-        versions.append(Version().union(*(version_of(name, values_in(name, [form])) for form in forms)))
-    return versions
-
-
 def could_be_committed(lock: LockPath) -> bool:
     """Whether a lock lies in a repository, or in the folder of this project, and Git does not ignore it.
 
@@ -193,8 +182,3 @@ def _is_as_pinned(snapshot: Snapshot | None, approval: Approval) -> bool:
 
 
 regrouped = upgraded_files
-without_secrets = upgraded_files
-
-
-def read_sources(paths: Iterable[Path], places: Places) -> Iterator[tuple[Content, Path]]:
-    return ((each.content, each.origin.path) for each in read_found(map(places.at, paths), places))

@@ -1,15 +1,18 @@
 """Reading what hosts load: from a thing that was found, to the content that a person answers for."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from facevalue._base.errors import Unreadable
+from facevalue._base.errors import FacevalueError, Unreadable
 from facevalue._base.reveal import Escaped
 from facevalue._hosts.reading import settings
 from facevalue._hosts.reading.instruction_files import Found, Kind, Places
 from facevalue._sources.disk import Content, read_content
+from facevalue._store.approved_files import digest_of
+from facevalue._store.cache import Pieces
 from facevalue._store.files import read_file
 
 _READ_IN_PART = (Kind.SETTINGS, Kind.OWN_SETTINGS, Kind.SCRIPT)
@@ -25,37 +28,101 @@ class Loaded(NamedTuple):
     needs_approval: bool
 
 
+class Outline(NamedTuple):
+    """Enough of some content to tell whether it has an answer. It is plain data, so that it can be kept."""
+
+    name: str
+    real_path: str
+    # The digest of each file, by its name within the skill.
+    digests: dict[str, str]
+    imports: list[str]
+    has_problem: bool
+
+    @classmethod
+    def of(cls, content: Content, places: Places) -> "Outline":
+        name = content.name(places.name_of)
+        return cls(
+            name=name,
+            real_path=os.path.realpath(content.path),
+            digests={within: digest_of(name, within, value) for within, value in content.by_name().items()},
+            imports=list(map(str, content.imports)),
+            has_problem=content.problem is not None,
+        )
+
+
+class Outlined(NamedTuple):
+    """As `Loaded`, but the text is read only if it is asked for."""
+
+    path: Path
+    outline: Outline
+    origin: Found
+    needs_approval: bool
+    read: Callable[[], Content]
+
+
 def read_found(found: Iterable[Found], places: Places) -> Iterator[Loaded]:
     """The content of these things, and of each file that they import.
 
     Settings and scripts come last, and only if they have something to show. So a config that an instruction
     file imports is given twice: whole, and then as settings.
     """
+    for each in outline_found(found, places, kept=None):
+        yield Loaded(each.read(), each.origin, each.needs_approval)
+
+
+def outline_found(found: Iterable[Found], places: Places, kept: Pieces | None) -> Iterator[Outlined]:
+    """The same, without reading again what `kept` has an outline of."""
     found = list(found)
-    yield from _read_whole([each for each in found if each.kind not in _READ_IN_PART], places)
-    for each in found:
-        if each.kind in _READ_IN_PART:
-            yield from _read_in_part(each, places)
-
-
-def _read_whole(found: list[Found], places: Places) -> Iterator[Loaded]:
-    # A file that needs approval must not count as merely checked because a memory imports it too.
+    whole = [each for each in found if each.kind not in _READ_IN_PART]
+    # What needs approval comes first, so that it does not count as merely checked if a memory imports it too.
     seen: set[str] = set()
     for needs_approval in (True, False):
-        queue = [(each.path, each) for each in found if (each.kind is Kind.INSTRUCTIONS) == needs_approval]
-        queue = [(path, origin) for path, origin in queue if _is_first_sight(path, seen)]
+        queue = [(each.path, each) for each in whole if (each.kind is Kind.INSTRUCTIONS) == needs_approval]
         for path, origin in queue:  # The list grows as imports bring in others.
-            content = read_content(path, places.boundary_of(path), places.name_of)
-            queue += [(imported, origin) for imported in content.imports if _is_first_sight(imported, seen)]
-            yield Loaded(content, origin, needs_approval)
+            reader = _Reader(path, places)
+            outline = reader.outline(kept)
+            if outline.real_path not in seen:
+                seen.add(outline.real_path)
+                queue += [(Path(imported), origin) for imported in outline.imports]
+                yield Outlined(path, outline, origin, needs_approval, reader.read)
+    for each in found:
+        if each.kind in _READ_IN_PART:
+            for loaded in _read_in_part(each, places):
+                yield _outlined(loaded, places)
 
 
-def _is_first_sight(path: Path, seen: set[str]) -> bool:
-    real = os.path.realpath(path)
-    if real in seen:
-        return False
-    seen.add(real)
-    return True
+def _outlined(loaded: Loaded, places: Places) -> Outlined:
+    content = loaded.content
+    outline = Outline.of(content, places)
+    return Outlined(content.path, outline, loaded.origin, loaded.needs_approval, lambda: content)
+
+
+class _Reader:
+    """Reads one skill or file at most once, and never gives a text that differs from its outline."""
+
+    def __init__(self, path: Path, places: Places) -> None:
+        self._path, self._places = path, places
+        self._content: Content | None = None
+        self._outline: Outline | None = None
+
+    def outline(self, kept: Pieces | None) -> Outline:
+        if kept is None:
+            return self._read_outline()
+        # Its name and its boundary depend on the project, and on which version of a plugin is in use.
+        places = self._places
+        key = json.dumps([str(self._path), places.name_of(self._path), str(places.boundary_of(self._path))])
+        self._outline = Outline(*kept.get(key, self._read_outline))
+        return self._outline
+
+    def read(self) -> Content:
+        if self._content is None and self._read_outline() != self._outline:
+            raise FacevalueError("A file changed while it was being read. Run the command again.")
+        assert self._content is not None
+        return self._content
+
+    def _read_outline(self) -> Outline:
+        self._content = read_content(self._path, self._places.boundary_of(self._path), self._places.name_of)
+        return Outline.of(self._content, self._places)
 
 
 def _read_in_part(found: Found, places: Places) -> Iterator[Loaded]:

@@ -26,7 +26,7 @@ from facevalue._protocol.wire import Parser
 from facevalue._sources.disk import is_left_behind
 from facevalue._store import approved_files, own_folder, saved, state, waiting
 from facevalue._store.answers import editing_answers, read_answers
-from facevalue._store.approved_files import ApprovedText, pinned_in, values_in, version_of
+from facevalue._store.approved_files import ApprovedText, pinned_in, values_in, version_pinned
 from facevalue._store.cache import digest
 from facevalue._store.files import decode, read_file, write_atomically, writing_alone
 from facevalue._store.lock import dump, read_lock
@@ -91,8 +91,7 @@ def _approve(entries: Mapping[str, Approval], places: Places) -> None:
     texts, comments = [], set[str]()
     for name, approval in entries.items():
         forms = [form for forms in approval.forms.values() for form in forms]
-        # A file may have several approved forms, and the old lock allowed any mix of them.
-        version = frozenset[str]().union(*(version_of(name, values_in(name, [form])) for form in forms))
+        version = version_pinned(name, approval)
         texts.append(ApprovedText(place_of(places.path_of(name), places), version, values_in(name, forms)))
         comments.update(comments_in(forms))
     approved_files.record(texts, comments, is_new_answer=False)

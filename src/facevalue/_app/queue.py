@@ -209,7 +209,7 @@ class Queue:
         question = Escaped(f'Let models read "{brief(file.name, 60)}" all the same, until it changes?')
         if self.person.agrees(question):
             with editing_answers() as answers:
-                answers.accepted.add(excuse_for(file.content, file.places))
+                answers.accepted.add(excuse_for(file.read(), file.places))
 
 
 def _server_of(question: Question) -> tuple[str | None, str]:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from facevalue._app import migration
-from facevalue._app.files import comments_in, is_trusted
+from facevalue._app.files import FileAnswers, comments_in
 from facevalue._app.loading import read_found
 from facevalue._app.sources import Source, TrustOffer, repository_source, shown
 from facevalue._base.errors import FacevalueError
@@ -20,6 +20,7 @@ from facevalue._hosts.machine import Machine, names_in, short_path
 from facevalue._hosts.reading.configs import applies_here, survey
 from facevalue._hosts.reading.entry import Entry, gap_in
 from facevalue._hosts.reading.instruction_files import Found, Places, is_skill
+from facevalue._policy.organisation import Policy
 from facevalue._store.answers import editing_answers, read_answers
 from facevalue._store.approved_files import FileValue
 from facevalue._store.files import as_on_disk
@@ -227,6 +228,8 @@ def _trust_paths(words: Sequence[str], found: Sequence[Found]) -> list[Escaped]:
         if new and is_sentence(new.values()) and path not in with_sentences:
             with_sentences.append(path)
     _give(subjects, comments)
+    # The rules check each trusted text once. Let that be now, and not while a prompt waits.
+    FileAnswers(Trust.read(), Policy()).about(found)
 
     if with_sentences:
         lines.append(
@@ -275,11 +278,12 @@ def _forms_covered_by(subjects: Subjects) -> Iterator[tuple[Path, FileValue]]:
     projects = [path for path in subjects.paths if os.path.isdir(path) and not is_skill(path)]
     for folder in dict.fromkeys([machine.cwd, *projects]):
         places = Places(replace(machine, cwd=folder))
-        found = [each for each in places.found() if is_trusted(each.path, each, given)]
+        is_trusted = FileAnswers(given, Policy(), places).is_trusted
+        found = [each for each in places.found() if is_trusted(each.path, os.path.realpath(each.path), each)]
         if folder == machine.cwd:
             found += named
         for content, origin, _ in read_found(found, places):
-            if is_trusted(content.path, origin, given):
+            if is_trusted(content.path, os.path.realpath(content.path), origin):
                 for path, value in content.files.items():
                     yield path, {"path": path.name, **value}
 

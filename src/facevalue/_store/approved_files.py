@@ -68,6 +68,12 @@ def pinned_in(servers: Mapping[str, Approval]) -> list[str]:
     return [name for name, approval in servers.items() if any(kind == "file" for kind, _ in approval.forms)]
 
 
+def version_pinned(name: str, entry: Approval) -> Version:
+    """A lock may hold several forms of a file, and allows any mix of them. So they are all one version."""
+    forms = (form for forms in entry.forms.values() for form in forms)
+    return Version().union(*(version_of(name, values_in(name, [form])) for form in forms))
+
+
 class ApprovedVersions:
     """An index of approved versions, each given with the place at which it was approved."""
 

@@ -2,7 +2,7 @@
 
 While an answer is worked out, each path and variable that Python looks at is noted. So no list of inputs
 has to be kept in step with the code that reads them. That code must not remember what it read earlier in
-the process, and no other thread may be at work: this is for the hook's own process.
+the process, and no other thread may be at work: this is for the hook and the commands, not for a library.
 
 A host waits for the hook before every prompt, so this module imports almost nothing.
 """
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
-_MOST_FILES, _MOST_FACT_BYTES = 300, 4 << 20
+_MOST_FILES = 300
+_MOST_FACT_BYTES = 4 << 20
+_MOST_UNUSED_PIECES = 2000
 # How a path was looked at: only for what is there, or for its content or its names too.
 _PROBED, _READ = "probed", "read"
 # What is read is compared by content where its times cannot be relied on.
@@ -42,9 +44,9 @@ def usual_state_folder() -> str:
     return os.path.join(os.path.expanduser("~"), under_home.get(sys.platform, ".local/state"), "facevalue")
 
 
-def remembered(subject: object, work: Callable[[], Any], given: object = None) -> Any:
-    """What `work` returns, as JSON. `given` is all that it depends on besides the disk and the variables."""
-    given = digest([given, _installation()])
+def remembered(subject: object, work: Callable[[], Any]) -> Any:
+    """What `work` returns, as JSON. It may depend only on the disk and the variables."""
+    given = digest(_installation())
     with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
         kept = read_note(subject)
         is_same = kept["given"] == given and kept["values"] == _values_of(kept["variables"])
@@ -56,6 +58,69 @@ def remembered(subject: object, work: Callable[[], Any], given: object = None) -
     note = {"given": given, "variables": variables, "values": _values_of(variables)}
     write_note(subject, note | {"paths": inputs.paths, "answer": answer})
     return answer
+
+
+class Pieces:
+    """Many small answers that each expire alone, such as one for each skill.
+
+    When one skill is edited, what `remembered` kept of them all expires, and this saves reading the others.
+    """
+
+    def __init__(self, subject: object) -> None:
+        self._subject = [subject, _installation()]
+        with _Inputs.ignored():
+            note = read_note(self._subject) or {"looks": [], "pieces": {}}
+        # Each look is a path, how it was looked at, and its stamp. Pieces share most of theirs.
+        self._looks: list[Any] = note["looks"]
+        # By key: the answer, and the numbers of its looks.
+        self._pieces: dict[str, Any] = note["pieces"]
+        self._still_holds: dict[int, bool] = {}
+        self._used: set[str] = set()
+        self._has_changed = False
+
+    def get(self, key: str, work: Callable[[], Any]) -> Any:
+        """What `work` returns, which must be JSON. `key` names all that it depends on besides the disk."""
+        self._used.add(key)
+        if key in self._pieces and all(map(self._holds, self._pieces[key][1])):
+            return self._pieces[key][0]
+        with _Inputs().noted() as inputs:
+            answer = work()
+        first = len(self._looks)
+        self._looks += ([path, how, stamp] for path, (how, stamp) in inputs.paths.items())
+        self._pieces[key] = answer, list(range(first, len(self._looks)))
+        self._has_changed = True
+        return answer
+
+    def _holds(self, number: int) -> bool:
+        if number not in self._still_holds:
+            path, how, stamp = self._looks[number]
+            with _Inputs.ignored():
+                self._still_holds[number] = _stamp(path, how) == stamp
+            if _Inputs.active and self._still_holds[number]:
+                _Inputs.active.adopt(path, how, stamp)
+        return self._still_holds[number]
+
+    def save(self) -> None:
+        if not self._has_changed:
+            return
+        # Another host may want those that this run did not use, but their number must not grow for ever.
+        unused = [key for key in self._pieces if key not in self._used][-_MOST_UNUSED_PIECES:]
+        looks: list[Any] = []
+        number_of: dict[str, int] = {}
+        renumbered: dict[int, int] = {}
+        pieces = {}
+        for key in (*unused, *self._used):
+            answer, numbers = self._pieces[key]
+            for number in numbers:
+                if number not in renumbered:
+                    look = self._looks[number]
+                    renumbered[number] = number_of.setdefault(repr(look), len(looks))
+                    if renumbered[number] == len(looks):
+                        looks.append(look)
+            pieces[key] = answer, [renumbered[number] for number in numbers]
+        with _Inputs.ignored():
+            write_note(self._subject, {"looks": looks, "pieces": pieces})
+        self._has_changed = False
 
 
 class Facts:
@@ -74,7 +139,8 @@ class Facts:
                 for line in file:
                     with contextlib.suppress(TypeError, ValueError):
                         key, fact, checksum = json.loads(line)
-                        self._known.update({key: fact} if checksum == digest([key, fact]) else {})
+                        if checksum == digest([key, fact]):
+                            self._known[key] = fact
 
     def about(self, content: object, work: Callable[[], Any]) -> Any:
         """What `work` returns for this content. Both must be JSON."""
@@ -173,24 +239,20 @@ class _Inputs:
 
     @contextlib.contextmanager
     def noted(self) -> Iterator[_Inputs]:
-        # Python announces each open and each listing by itself, but no other look.
-        if not _Inputs.is_audited:
-            sys.addaudithook(_Inputs._audit)
-            _Inputs.is_audited = True
-        spies: list[tuple[object, str, object]] = [
-            *((owner, name, self._probing(getattr(owner, name))) for owner, name in _PROBES),
-            (type(os.environ), "__getitem__", self._reading(type(os.environ).__getitem__)),
-        ]
-        originals = [(owner, name, getattr(owner, name)) for owner, name, _ in spies]
-        try:
-            for spy in spies:
-                setattr(*spy)
+        """Note what the block looks at. Those are inputs of any block around this one too."""
+        outer = _Inputs.active
+        with contextlib.ExitStack() as stack:
+            if outer is None:
+                stack.enter_context(_spying())
             _Inputs.active = self
-            yield self
-        finally:
-            _Inputs.active = None
-            for original in originals:
-                setattr(*original)
+            try:
+                yield self
+            finally:
+                _Inputs.active = outer
+        if outer:
+            outer.variables |= self.variables
+            for path, (how, stamp) in self.paths.items():
+                outer.adopt(path, how, stamp)
 
     @staticmethod
     @contextlib.contextmanager
@@ -202,41 +264,79 @@ class _Inputs:
         finally:
             _Inputs.active = active
 
-    @staticmethod
-    def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if _Inputs.active and event in ("open", "os.listdir", "os.scandir"):
-            _Inputs.active._add(arguments[0] or ".", _READ)
-
-    def _probing(self, probe: Callable[..., object]) -> Callable[..., object]:
-        def spy(path: Any, **options: object) -> object:
-            if _Inputs.active:
-                self._add(path, _PROBED)
-            return probe(path, **options)
-
-        return spy
-
-    def _reading(self, read: Callable[..., str]) -> Callable[..., object]:
-        def spy(environ: object, name: str) -> str:
-            self.variables.add(os.fsdecode(name))
-            return read(environ, name)
-
-        return spy
-
-    def _add(self, looked_at: Any, how: str) -> None:
+    def add(self, looked_at: Any, how: str) -> None:
         if isinstance(looked_at, int):
             return
         path = os.fsdecode(looked_at)
-        path = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
-        if path in self.paths and (how == _PROBED or self.paths[path][0] != _PROBED):
+        if not os.path.isabs(path):
+            path = os.path.join(os.getcwd(), path)
+        if self._has(path, how):
             return
-        with _Inputs.ignored():
+        # The looks that make a stamp are no inputs. This is `ignored`, written out because it runs so often.
+        _Inputs.active = None
+        try:
             if how == _READ and not _has_reliable_times(path):
                 how = _BY_CONTENT
             stamp = _stamp(path, how)
-            # If a name is missing from a folder that was listed, that folder's stamp shows its arrival.
-            is_listed = self.paths.get(os.path.dirname(path), (_PROBED,))[0] != _PROBED
-            if not (is_listed and stamp == ["FileNotFoundError"]):
-                self.paths[path] = how, stamp
+        finally:
+            _Inputs.active = self
+        self.adopt(path, how, stamp)
+
+    def adopt(self, path: str, how: str, stamp: object) -> None:
+        if self._has(path, how):
+            return
+        # If a name is missing from a folder that was listed, that folder's stamp shows its arrival.
+        if stamp == ["FileNotFoundError"] and self._has(os.path.dirname(path), _READ):
+            return
+        self.paths[path] = how, stamp
+
+    def _has(self, path: str, how: str) -> bool:
+        """Whether a look at least as close as this one is noted."""
+        return path in self.paths and (how == _PROBED or self.paths[path][0] != _PROBED)
+
+
+@contextlib.contextmanager
+def _spying() -> Iterator[None]:
+    """Tell the active `_Inputs` of each look at the disk, and of each variable that is read."""
+    # Python announces each open and each listing by itself, but no other look.
+    if not _Inputs.is_audited:
+        sys.addaudithook(_audit)
+        _Inputs.is_audited = True
+    spies: list[tuple[object, str, object]] = [
+        *((owner, name, _spy_on_probe(getattr(owner, name))) for owner, name in _PROBES),
+        (type(os.environ), "__getitem__", _spy_on_variables(type(os.environ).__getitem__)),
+    ]
+    originals = [(owner, name, getattr(owner, name)) for owner, name, _ in spies]
+    try:
+        for spy in spies:
+            setattr(*spy)
+        yield
+    finally:
+        for original in originals:
+            setattr(*original)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if _Inputs.active and event in ("open", "os.listdir", "os.scandir"):
+        _Inputs.active.add(arguments[0] or ".", _READ)
+
+
+def _spy_on_probe(probe: Callable[..., object]) -> Callable[..., object]:
+    def spy(path: Any, **options: object) -> object:
+        if _Inputs.active:
+            _Inputs.active.add(path, _PROBED)
+        return probe(path, **options)
+
+    return spy
+
+
+def _spy_on_variables(read: Callable[..., str]) -> Callable[..., object]:
+    def spy(environ: object, name: str) -> str:
+        if _Inputs.active:
+            _Inputs.active.variables.add(os.fsdecode(name))
+        return read(environ, name)
+
+    return spy
 
 
 def _has_reliable_times(path: str) -> bool:

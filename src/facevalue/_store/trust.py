@@ -1,6 +1,7 @@
 """`trust.json`: the sources that a person trusts. If it cannot be read, nothing is trusted."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -85,28 +86,65 @@ class Trust:
 
     def covers(self, path: Path) -> bool:
         """Whether what is really at this path is trusted, by itself or with a folder above it."""
-        if not self.paths:
-            return False
-        real = Path(os.path.realpath(path))
-        # A trusted folder may hold a worktree of a repository that lies elsewhere.
-        return any(self._covers_exactly(each) for each in {real, git.main_checkout(real)})
+        return bool(self.paths) and Coverage(self).covers(os.path.realpath(path))
 
     def covers_plugin(self, key: str, source: str, within: Path) -> bool:
         parts = (within, *within.parents)
         return any(self.plugins.get(Path(key, part).as_posix()) == source for part in parts)
 
-    def _covers_exactly(self, path: Path) -> bool:
-        for trusted, repository in self.paths.items():
-            if not path.is_relative_to(trusted):
+
+class Coverage:
+    """Which real paths are trusted. Each folder is looked at once, since a thousand skills may share it."""
+
+    def __init__(self, trust: Trust) -> None:
+        self._trusted = {os.path.normcase(path): repository for path, repository in trust.paths.items()}
+        self._top_of = functools.cache(self._find_top)
+        self._main_checkout = functools.cache(lambda top: str(git.main_checkout(Path(top))))
+        self._is_still_there = functools.cache(Repository.is_still_there)
+
+    def covers(self, real_path: str) -> bool:
+        if not self._trusted:
+            return False
+        top = self._top_of(real_path)
+        # A trusted folder may hold a worktree of a repository that lies elsewhere, so both paths count.
+        if self._covers_exactly(real_path, top):
+            return True
+        if top is None or self._main_checkout(top) == top:
+            return False
+        main = self._main_checkout(top)
+        return self._covers_exactly(main + real_path.removeprefix(top), main)
+
+    def _covers_exactly(self, path: str, top: str | None) -> bool:
+        """`top` is that of the repository which holds the path."""
+        for place in _upwards(os.path.normcase(path)):
+            if place not in self._trusted:
                 continue
+            repository = self._trusted[place]
             if repository is None:
                 return True
             # A repository does not vouch for another that is cloned inside it.
-            if repository.top == trusted and git.top_of(path) != Path(trusted):
+            is_repository = place == os.path.normcase(repository.top)
+            if is_repository and place != os.path.normcase(top or ""):
                 continue
-            if repository.is_still_there():
+            if self._is_still_there(repository):
                 return True
         return False
+
+    def _find_top(self, path: str) -> str | None:
+        if os.path.lexists(os.path.join(path, ".git")):
+            return path
+        parent = os.path.dirname(path)
+        if parent == path:
+            return None
+        return self._top_of(parent)
+
+
+def _upwards(path: str) -> Iterator[str]:
+    """The path, and each folder above it."""
+    yield path
+    while os.path.dirname(path) != path:
+        path = os.path.dirname(path)
+        yield path
 
 
 def trust_file() -> Path:
