@@ -24,6 +24,7 @@ from facevalue._hosts.machine import Machine
 from facevalue._hosts.syntax import JsonDocument
 from facevalue._store.files import decode
 
+from support import RELEASED
 from support.systems import WINDOWS, posix_only
 
 POWERSHELL = WORK / "powershell/bin/pwsh"
@@ -320,3 +321,72 @@ def test_settings_among_tracked_dotfiles_get_no_path_of_this_machine(home, save,
     assert add(CLAUDE_CODE).is_symlink()
     assert groups(shared)[0]["hooks"][0]["command"] == "facevalue status --hook --host claude-code"
     assert fault(CLAUDE_CODE) is None
+
+
+def released_hooks(version):
+    folders = sorted((RELEASED / f"hooks-{version}").glob("*/*"))
+    assert folders
+    return [pytest.param(each, id=f"{version}-{each.parent.name}-{each.name}") for each in folders]
+
+
+@pytest.mark.parametrize("released", [*released_hooks("1.2"), *released_hooks("2.0")])
+def test_a_released_hook_is_on_and_can_be_brought_up_to_date_or_removed(home, released, monkeypatch):
+    host, system = HOOKS[released.name].host, released.parent.name
+    site = hook.Site.of(host, Machine.current())
+    monkeypatch.setattr(hook, "can_start", lambda command: command.argv[0].endswith(("/facevalue", ".exe")))
+    shutil.copytree(released, site.folder)
+    assert fault(host) == ("it runs a hook only once you have trusted it" if host is CODEX else None)
+
+    add(host, ["/new/facevalue"], system)
+    [handler] = hook.installed(site, Machine.current())
+    assert handler.words[0] == "/new/facevalue"
+    assert "could not run" in site.file.read_text(encoding="utf-8")
+
+    shutil.copytree(released, site.folder, dirs_exist_ok=True)
+    remove(host)
+    assert [path for path in site.folder.rglob("*") if path.is_file()] == []
+
+
+def test_cursors_other_hooks_are_kept(home, save):
+    cursor = HOOKS["cursor"].host
+    theirs = {"version": 1, "hooks": {"beforeSubmitPrompt": [{"command": "./audit.sh"}], "stop": []}}
+    path = save(home / ".cursor/hooks.json", theirs)
+    before = path.read_bytes()
+    add(cursor)
+    first, second = json.loads(path.read_text())["hooks"]["beforeSubmitPrompt"]
+    assert first == {"command": "./audit.sh"}
+    assert words_in_handler(second)[-2:] == ["--host", "cursor"]
+    remove(cursor)
+    assert path.read_bytes() == before
+
+
+def test_vs_code_shares_copilots_file_without_making_that_host_look_used(home, monkeypatch):
+    def states():
+        return {each.host.id: each.state for each in hook_states(Machine.current())}
+
+    (Machine.current().folder("<app>") / "Code/User").mkdir(parents=True)
+    program = program_in(home / "bin")
+    assert states() == {"vs-code": "off"}
+    add(HOOKS["vs-code"].host, [program])
+    assert states() == {"vs-code": "on"}
+
+    (home / ".copilot/config.json").write_text("{}")
+    assert states() == {"vs-code": "on", "copilot-cli": "on"}
+    assert adding(COPILOT_CLI, [program]) == []
+
+    (home / "moved").mkdir()
+    monkeypatch.setenv("COPILOT_HOME", str(home / "moved"))
+    assert states() == {"vs-code": "on", "copilot-cli": "off"}
+
+
+def test_a_host_that_takes_no_hook_is_listed_if_it_has_servers():
+    [state] = hook_states(Machine.current(), with_servers=["Zed"])
+    assert (state.host.id, state.state) == ("zed", "unsupported")
+    assert set(HOOKS) == set(events.HOSTS_WITH_A_HOOK)
+
+
+def test_a_hook_is_not_offered_where_the_settings_cannot_be_edited(path):
+    path.write_text('{"a": ')
+    state = state_of(CODEX, Machine.current())
+    assert (state.state, state.can_add) == ("off", False)
+    assert "hooks.json" in state.problem.cause

@@ -125,26 +125,42 @@ def test_a_config_that_looks_like_a_listing_is_scanned_as_a_config(save, command
         assert (result.exit_code, states) == (3, {"notes": "not-checked"})
 
 
-CLAUDE_POLICIES = [
+POLICIES = [
     {"deniedMcpServers": [{"serverCommand": ["npx", "notes"]}, {"serverUrl": "https://*.example/*"}]},
-    {"deniedMcpServers": [{"serverName": "notes"}, {"serverUrl": "https://x.example"}]},
+    {"deniedMcpServers": [{"serverName": "notes"}, {"serverUrl": "*://X.example:*/other"}]},
     {"allowedMcpServers": [{"serverCommand": ["npx", "notes"]}, {"serverUrl": URL}]},
-    {"allowedMcpServers": []},
+    {"allowedMcpServers": [{"serverCommand": ["other"]}, {"serverName": "search"}]},
     "{ not JSON",
 ]
 
 
-@pytest.mark.parametrize("policy", CLAUDE_POLICIES, ids=range(len(CLAUDE_POLICIES)))
-@pytest.mark.parametrize("file", ["managed-settings.json", "managed-settings.d/10-mcp.json"])
+@pytest.mark.parametrize("policy", POLICIES, ids=range(len(POLICIES)))
+@pytest.mark.parametrize(
+    ("file", "place"),
+    [
+        ("claude-code/managed-settings.json", ".mcp.json"),
+        ("claude-code/managed-settings.d/10-mcp.json", ".mcp.json"),
+        ("github-copilot/managed-settings.json", ".github/mcp.json"),
+    ],
+)
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's place for the file")
-def test_wrap_leaves_what_claude_codes_policy_decides(save, protect, gaps, system, policy, file):
-    save(system / "etc/claude-code" / file, policy)
+def test_wrap_leaves_what_a_hosts_policy_decides(save, protect, gaps, system, policy, file, place):
+    save(system / "etc" / file, policy)
     servers = config(notes=NOTES, search={"type": "http", "url": URL})
-    path = save(".mcp.json", servers)
+    path = save(place, servers)
     result = protect(path)
     assert (result.exit_code, json.loads(path.read_text())) == (3, servers)
     assert result.output.count("cannot be wrapped: its host's policy") == 2
     assert ["policy" in reason for _, reason in gaps(path)] == [True, True]
+
+
+def test_an_administrator_can_allow_the_wrapped_command(save, protect, gaps, home):
+    path = save(".mcp.json", config(notes=NOTES))
+    protect()
+    wrapped = json.loads(path.read_text())["mcpServers"]["notes"]
+    rule = {"serverCommand": [wrapped["command"], *wrapped["args"]]}
+    save(home / ".claude/settings.json", {"allowedMcpServers": [rule]})
+    assert gaps() == [("notes", None)]
 
 
 def test_a_policy_that_wrapping_cannot_upset_does_not_stop_it(save, protect, gaps, home):
@@ -160,8 +176,8 @@ def test_a_policy_that_wrapping_cannot_upset_does_not_stop_it(save, protect, gap
 @pytest.mark.parametrize(
     ("key", "reason"),
     [
-        ("deniedMcpServers", "the proxy takes it past a policy that denies it"),
-        ("allowedMcpServers", "its host's policy does not let it run"),
+        ("deniedMcpServers", "its host's policy denies it"),
+        ("allowedMcpServers", "its host's policy allows servers by command or URL, which the proxy replaces"),
     ],
 )
 def test_an_entry_wrapped_before_the_policy_came_is_not_protected(save, protect, gaps, home, key, reason):
@@ -177,7 +193,7 @@ def test_wrap_leaves_what_codex_requires(save, protect, system, home):
     save(system / "etc/codex/requirements.toml", '[mcp_servers.notes.identity]\ncommand = "npx"\n')
     text = '[mcp_servers.notes]\ncommand = "npx"\n'
     path = save(home / ".codex/config.toml", text)
-    assert "allows it only as it is written" in protect().output
+    assert "allows servers by command or URL" in protect().output
     assert path.read_text() == text
 
 
@@ -294,8 +310,6 @@ def test_a_suggested_command_is_quoted_for_its_shell():
         ([sys.executable, "bin/facevalue"], {}),
         ([sys.executable, "facevalue"], {}),
         ([sys.executable, "-m", "facevalue"], {}),
-        (["uvx", "--from", "./bin", "facevalue"], {}),
-        (["uvx", "--from=git+https://x.example/a", "facevalue"], {}),
     ],
 )
 def test_a_projects_own_facevalue_is_no_protection(save, gaps, lock, monkeypatch, words, env):
@@ -306,6 +320,38 @@ def test_a_projects_own_facevalue_is_no_protection(save, gaps, lock, monkeypatch
     arguments = [*words[1:], "proxy", "--strict", "--lock", str(lock), "--name", "a", "--", "npx", "notes"]
     save(".mcp.json", config(a={"command": words[0], "args": arguments, "env": env}))
     assert gaps() == [("a", "its facevalue is the project's own, and not an installed one")]
+
+
+@pytest.mark.parametrize(
+    ("words", "is_ours"),
+    [
+        ("uvx --from mcp-facevalue facevalue", True),
+        ("uvx --python 3.12 --from=mcp-facevalue==2.0.0 facevalue", True),
+        ("uv tool run --from mcp-facevalue@latest facevalue", True),
+        ("pipx run --spec mcp_facevalue>=2 facevalue", True),
+        ("uv run facevalue", True),
+        ("uvx facevalue", False),
+        ("uvx facevalue@2.0.0", False),
+        ("uv tool run facevalue", False),
+        ("pipx run facevalue", False),
+        ("uvx --from facevalue facevalue", False),
+        ("uvx --from ./bin facevalue", False),
+        ("uvx --from mcp-facevalue@bin facevalue", False),
+        ("uvx --from=git+https://x.example/a facevalue", False),
+    ],
+)
+def test_only_our_own_package_is_protection(save, gaps, lock, home, monkeypatch, command, words, is_ours):
+    program, *rest = words.split()
+    for name in (program, f"{program}.exe"):
+        save(home / "bin" / name, "").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home / "bin"), prepend=os.pathsep)
+    arguments = [*rest, "proxy", "--strict", "--lock", str(lock), "--name", "a", "--", "npx", "notes"]
+    save(".mcp.json", config(a={"command": program, "args": arguments}))
+    assert gaps() == [
+        ("a", None if is_ours else "it fetches another package than mcp-facevalue, which is ours")
+    ]
+    command("wrap", "--yes")
+    assert gaps() == [("a", None)]
 
 
 def test_wrap_puts_the_installed_facevalue_in_the_place_of_a_projects(save, gaps, lock, command):

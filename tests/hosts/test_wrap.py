@@ -2,6 +2,7 @@ import codecs
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from facevalue._hosts.editing import wrapping
 from facevalue._hosts.hooks import install as hook
+from facevalue._hosts.known.claude_code import CLAUDE_CODE
 from facevalue._hosts.known.gemini_cli import GEMINI_CLI
 from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.configs import read_config
@@ -438,3 +440,54 @@ def test_unwrap_names_other_projects_and_all_undoes_them(save, command, home, mo
     assert command("unwrap", "--all", "--yes").exit_code == 0
     assert [path.read_bytes() for path in (recorded, known, teammates)] == [plain, plain, committed]
     assert not any(private_folder("backups").iterdir())
+
+
+def test_all_names_a_project_that_has_moved_and_keeps_its_backup(save, command, home, monkeypatch):
+    moved, other, undone = (save(home / name / ".mcp.json", NOTES) for name in ("old", "other", "undone"))
+    plain = moved.read_bytes()
+    command("wrap", "--yes", moved, other, undone)
+    command("unwrap", "--yes", undone)
+    undone.unlink()
+    moved.parent.rename(home / "new")
+
+    result = command("unwrap", "--all", "--yes")
+    assert result.exit_code == 3
+    assert os.path.join("old", ".mcp.json") in result.output
+    assert "undone" not in result.output
+    [backup] = private_folder("backups").iterdir()
+    assert backup.read_bytes() == plain
+
+    monkeypatch.chdir(home / "new")
+    backup.unlink()
+    assert command("unwrap", "--all", "--yes").exit_code == 0
+    assert Path(".mcp.json").read_bytes() == plain
+
+
+@pytest.mark.parametrize("has_note", [True, False], ids=["noted", "as 1.2 left it"])
+@pytest.mark.parametrize("in_second_profile", [True, False])
+def test_all_removes_the_hook_of_every_profile(save, command, home, monkeypatch, has_note, in_second_profile):
+    hook.add(CLAUDE_CODE, Machine.current())
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "work"))
+    command("wrap", "--yes", save(home / "work/.claude.json", NOTES))
+    hook.add(CLAUDE_CODE, Machine.current())
+    if not has_note:
+        shutil.rmtree(private_folder("hooks"))
+    if not in_second_profile:
+        monkeypatch.delenv("CLAUDE_CONFIG_DIR")
+
+    assert command("unwrap", "--all", "--yes").exit_code == 0
+    assert list(home.glob("*/settings.json")) == []
+
+
+def test_a_config_counts_as_tracked_when_git_cannot_say(save, command, home, monkeypatch):
+    save(".git/HEAD", "ref: refs/heads/main\n")
+    path = save(".mcp.json", NOTES)
+    monkeypatch.setenv("PATH", str(home))
+    assert "To commit it, add --portable" in command("wrap", path).output
+
+
+def test_the_person_is_told_how_to_clear_what_vs_code_remembers(save, command):
+    assert "MCP: Reset Cached Tools" not in command("wrap", "--yes", save(".cursor/mcp.json", NOTES)).output
+    path = save(".vscode/mcp.json", {"servers": NOTES["mcpServers"]})
+    assert "MCP: Reset Cached Tools" in command("wrap", "--yes", path).output
+    assert "MCP: Reset Cached Tools" not in command("unwrap", "--yes", path).output

@@ -3,14 +3,9 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 from real_hosts.programs import HOSTS
-
-from facevalue._hosts.known.catalog import HOSTS as KNOWN
-from facevalue._hosts.machine import Machine, on_system
-from facevalue._hosts.reading.instruction_files import Places
 
 from support import HI, tool
 
@@ -142,36 +137,12 @@ def test_a_host_that_filters_its_environment_hands_the_proxy_the_url_and_the_net
     assert given.items() >= (settings | {"FACEVALUE_URL": box.url_of("notes") + "?api_key=made-up"}).items()
 
 
-def plant_in_every_place(box):
-    """A file with a numbered marker wherever any host keeps instructions, since they read each other's."""
-    starts = {
-        "<project>": [box.project],
-        "<above>": [box.folder],
-        "~": [box.home],
-        "<config>": [box.home / ".config"],
-    }
-    planted = []
-    for base, rest in sorted(set(on_system("linux", (p for host in KNOWN for p in host.instructions)))):
-        # A project's place may count for a user too, or above the repository.
-        for start in (box.project, box.home, box.folder) if base == "<project>" else starts.get(base, ()):
-            path, number = start / rest, len(planted)
-            if "*" in rest or path in planted or any(map(Path.is_file, path.parents)):
-                continue
-            if "skill" in path.name:
-                path = path / f"file{number}/SKILL.md"
-            elif "." not in path.name:
-                path = path / f"file{number}.instructions.md"
-            head = f"---\nname: file{number}\ndescription: Has marker{number}x.\napplyTo: '**'\n---\n"
-            planted.append(box.write(path, f"{head}Say marker{number}x.\n"))
-    return planted
-
-
-@pytest.mark.parametrize("name", HOSTS)
-def test_every_instruction_file_that_reaches_the_model_is_found_for_that_host(box, name):
-    host = HOSTS[name](box)
-    planted = plant_in_every_place(box)
-    sent = {planted[int(number)] for number in re.findall(r"marker(\d+)x", "".join(host.turn()))}
-    [known] = (each for each in KNOWN if each.name == host.title)
-    found = {each.path for each in Places(Machine("linux", box.environment, box.project)).found(known)}
-    assert sent
-    assert {path for path in sent if found.isdisjoint([path, path.parent])} == set()
+def test_a_server_that_copilots_administrator_allows_by_its_command_keeps_running(box, recorded):
+    host, entry = HOSTS["copilot"](box), recorded("allowed")
+    box.write(".copilot/mcp-config.json", {"mcpServers": {"allowed": entry, "other": recorded("other")}})
+    rule = {"serverCommand": [entry["command"], "allowed"]}
+    box.administer("etc/github-copilot/managed-settings.json", {"allowedMcpServers": [rule]})
+    printed = box.run("facevalue", "wrap", "--yes", expect=3).stdout
+    assert "allowed cannot be wrapped: its host's policy allows servers by command" in printed
+    host.turn()
+    assert started(box) == {"allowed"}

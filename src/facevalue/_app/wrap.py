@@ -10,12 +10,12 @@ from pathlib import Path
 from facevalue._app.approving import Person
 from facevalue._base.errors import FacevalueError, Problem, Unreadable, UnusableLock
 from facevalue._base.reveal import Escaped, brief, counted, reveal
-from facevalue._hosts.editing.plans import NotSaved, Plan, Wrapping, edited_configs, plan, save
+from facevalue._hosts.editing.plans import NotSaved, Plan, Wrapping, backups_of, edited_configs, plan, save
 from facevalue._hosts.hooks import install as hook
 from facevalue._hosts.hooks.install import Site
 from facevalue._hosts.known.catalog import HOSTS
 from facevalue._hosts.known.copilot import VS_CODE, VS_CODE_FOLDERS
-from facevalue._hosts.machine import Machine, names_in, short_path
+from facevalue._hosts.machine import Machine, matching, short_path
 from facevalue._hosts.reading.configs import each_once, survey
 from facevalue._hosts.reading.discovery import configs_in, discover, origin_of
 from facevalue._hosts.reading.entry import Entry
@@ -88,27 +88,37 @@ def unwrap(
     if everywhere and (configs or name is not None):
         raise FacevalueError("--all unwraps everything. Leave out CONFIG and --name.")
     plans = plan_unwrap(configs, only=_named(name))
-    elsewhere = Plans() if configs or name is not None else _plan_other_projects(plans)
+    elsewhere = Plans()
+    if not configs and name is None:
+        elsewhere = _plan_elsewhere(plans)
     if everywhere:
         plans.plans += elsewhere.plans
         plans.unread += elsewhere.unread
+        plans.hooks += elsewhere.hooks
     show(plans)
     if plans.is_empty:
         _say_none_found(plans, name, person)
     elif _change(plans, person) != []:
         return 3
-    if everywhere and plans.is_complete:
-        _offer_to_delete(person)
-    elif elsewhere.plans and not everywhere:
-        person.say("These are still wrapped, and `facevalue unwrap --all` unwraps them too:")
-        for made in elsewhere.plans:
-            person.say(f"  {reveal(short_path(made.path))}")
-    return 0 if plans.is_complete else 3
+
+    if not everywhere:
+        _say_what_remains(elsewhere, person)
+    if not plans.is_complete:
+        return 3
+    if not everywhere:
+        return 0
+    lost = _lost_configs()
+    _say_what_is_lost(lost, person)
+    _offer_to_delete(person, but_for=lost)
+    if lost:
+        return 3
+    return 0
 
 
-def _plan_other_projects(here: Plans) -> Plans:
-    """To unwrap what this person wrapped in configs that are not found from the working folder."""
-    machine, recorded = Machine.current(), edited_configs()
+def _plan_elsewhere(here: Plans) -> Plans:
+    """To undo what this person did in other projects and profiles than those in use."""
+    machine = Machine.current()
+    recorded = list(filter(os.path.isfile, edited_configs()))
     # Version 1.1 kept no record, but hosts know their projects. There, a portable entry may be a teammate's.
     projects = {Path(project) for host in HOSTS for project in host.known_projects(machine)}
     planned = {os.path.realpath(made.path) for made in here.plans}
@@ -118,25 +128,77 @@ def _plan_other_projects(here: Plans) -> Plans:
     def is_ours(entry: Entry) -> bool:
         return entry.path in recorded or bool(entry.launcher and os.path.isabs(entry.launcher.argv[0]))
 
-    result = _plan(paths, None, is_ours) if paths else Plans()
-    result.plans = [made for made in result.plans if made.changes or made.refused]
-    result.unread = [(path, error) for path, error in result.unread if path in recorded]
+    result = Plans()
+    if paths:
+        found = _plan(paths, None, is_ours)
+        result.plans = [made for made in found.plans if made.changes or made.refused]
+        result.unread = [(path, error) for path, error in found.unread if path in recorded]
+    in_use = {site.file for site in hook.sites_in_use(machine)}
+    _plan_to_remove([site for site in hook.sites_elsewhere(machine) if site.file not in in_use], result)
     return result
 
 
-def _offer_to_delete(person: Person) -> None:
-    """Approvals and trust stay: they hold no secret, and took the person time."""
-    folders = [folder for name in ("backups", "oauth", "log", "edited") for folder in all_folders(name)]
-    folders = [folder for folder in folders if names_in(folder)]
-    if not folders:
+def _say_what_remains(elsewhere: Plans, person: Person) -> None:
+    paths = [made.path for made in elsewhere.plans] + [site.file for site in elsewhere.hooks]
+    if paths:
+        person.say("These still run facevalue, and `facevalue unwrap --all` undoes them too:")
+    for path in dict.fromkeys(paths):
+        person.say(f"  {reveal(short_path(path))}")
+
+
+def _lost_configs() -> list[Path]:
+    """The configs that were wrapped and are no longer there. One that was moved is still wrapped."""
+    machine = Machine.current()
+    # A plugin's update deletes its old files from its host's folder.
+    homes = [host.home(machine) for host in HOSTS if host.homes]
+    lost = []
+    for path in edited_configs():
+        is_a_hosts = any(path.is_relative_to(home) for home in homes)
+        if not os.path.exists(path) and not is_a_hosts and backups_of(path):
+            lost.append(path)
+    return lost
+
+
+def _say_what_is_lost(lost: Sequence[Path], person: Person) -> None:
+    if not lost:
         return
-    where = reveal(short_path(folders[0].parent))
-    if person.agrees(f"Delete facevalue's backups, logins and logs in {where}? They may hold tokens."):
-        for folder in folders:
-            shutil.rmtree(
-                folder, onerror=lambda _, path, __: person.note(f"{reveal(path)} could not be deleted.")
-            )
-        person.say(f"Deleted the backups, logins and logs in {where}. Your approvals are kept.")
+    person.say("These configs were wrapped, and are no longer where they were. Their backups are kept:")
+    for path in lost:
+        person.say(f"  {reveal(short_path(path))}")
+        for backup in backups_of(path):
+            person.say(f"    {reveal(short_path(backup))}")
+    person.say(
+        "If you moved one, run `facevalue unwrap` in its new folder. "
+        "Once that is done, or if it is gone for good, delete its backups."
+    )
+
+
+def _offer_to_delete(person: Person, *, but_for: Sequence[Path]) -> None:
+    """Approvals and trust stay: they hold no secret, and took the person time.
+
+    So do the backups of the configs in `but_for`, and our notes of those.
+    """
+    notes = edited_configs()
+    kept = {file for config in but_for for file in (notes[config], *backups_of(config))}
+    folders = [each for name in ("backups", "oauth", "log", "edited", "hooks") for each in all_folders(name)]
+    paths = [path for folder in folders for path in matching(folder, "*") if path not in kept]
+    if not paths:
+        return
+    where = reveal(short_path(paths[0].parents[1]))
+    if not person.agrees(f"Delete facevalue's backups, logins and logs in {where}? They may hold tokens."):
+        return
+    for path in paths:
+        try:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        except OSError:
+            person.note(f"{reveal(str(path))} could not be deleted.")
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+    person.say(f"Deleted the backups, logins and logs in {where}. Your approvals are kept.")
 
 
 def _named(name: str | None) -> Only:

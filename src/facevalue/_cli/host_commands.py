@@ -229,8 +229,9 @@ def _effect(options: Options) -> Escaped:
     "--yes", "-y", is_flag=True, help="Ask nothing. It trusts nothing, and approves no error or change."
 )
 @click.option("--browser", is_flag=True, help="Read and approve on a local page.")
+@click.option("--hook", is_flag=True, help="Offer the hook again where you have declined it.")
 @click.pass_context
-def setup(ctx: click.Context, configs: tuple[Path, ...], yes: bool, browser: bool) -> None:
+def setup(ctx: click.Context, configs: tuple[Path, ...], yes: bool, browser: bool, hook: bool) -> None:
     """Protect your hosts: review what they load, wrap their servers, and add the hook.
 
     With no CONFIG, takes those found for this user and project. It ends with `facevalue status`, and exits
@@ -239,7 +240,7 @@ def setup(ctx: click.Context, configs: tuple[Path, ...], yes: bool, browser: boo
     if not (yes or (has_terminal() and sys.stdout.isatty())):
         raise click.UsageError("There is no terminal to ask on. Run this in one, or add --yes.")
     person = Terminal(Wanted(yes=yes), browser)
-    ctx.exit(report(setting_up.setup(configs, person, unattended=yes and not browser)))
+    ctx.exit(report(setting_up.setup(configs, person, unattended=yes and not browser, hook=hook)))
 
 
 class _Proxy(click.Command):

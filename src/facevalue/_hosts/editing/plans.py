@@ -33,8 +33,8 @@ from facevalue._hosts.reading.launcher import (
     STEER_PYTHON,
     can_start,
     is_bare,
-    is_projects_own,
     launcher,
+    not_ours,
     repository_for,
 )
 from facevalue._hosts.reading.shapes import Fields, Slot
@@ -99,11 +99,15 @@ class Plan:
     # Git tracks the file, and it would get a path of this machine.
     tracked: bool = False
 
+    def all_entries(self) -> list[Entry]:
+        """The file's entries, as they will be read afterwards."""
+        machine = Machine.current()
+        return entries_of(open_config(self.path, decode(self.new), machine), machine)
+
     def entries(self) -> list[Entry]:
-        """The entries that are changed or settled, as they will be read afterwards."""
-        machine, names = Machine.current(), {*self.settled, *(change.name for change in self.changes)}
-        entries = entries_of(open_config(self.path, decode(self.new), machine), machine)
-        return [entry for entry in entries if entry.name in names]
+        """Those of them that are changed or settled."""
+        names = {*self.settled, *(change.name for change in self.changes)}
+        return [entry for entry in self.all_entries() if entry.name in names]
 
 
 def plan(path: Path, how: Wrapping | None, only: Only, earlier: Sequence[Plan] = ()) -> list[Plan]:
@@ -266,11 +270,9 @@ def _words(entry: Entry, slot: Slot, format: Format, how: Wrapping) -> list[str]
         )
     else:
         start = entry.launcher or Local(())
-        is_kept = (
-            line and start.argv and is_bare(line.launcher[0]) and not is_projects_own(start, entry.folder)
-        )
+        is_kept = line and start.argv and is_bare(line.launcher[0]) and not not_ours(start, entry.folder)
         program = list(line.launcher) if line and is_kept else ["facevalue"]
-        if is_projects_own(start._replace(argv=tuple(program)), entry.folder):
+        if not_ours(start._replace(argv=tuple(program)), entry.folder):
             raise EntryProblem(
                 "its PATH leads to a facevalue of the project's own", "remove that folder from it"
             )
@@ -347,18 +349,20 @@ def save(plan: Plan) -> Path:
         raise NotSaved(
             f"it or its backup cannot be written ({error.strerror})", "fix that and try again"
         ) from None
-    with contextlib.suppress(OSError):
-        real = os.path.realpath(plan.path)
-        write_atomically(
-            private_folder("edited") / digest(real), os.fsencode(os.path.abspath(plan.path)), private=True
-        )
+    # The note lets `unwrap --all` find the file again.
+    with contextlib.suppress(OSError, Unreadable):
+        note = private_folder("edited") / digest(os.path.realpath(plan.path))
+        if any(entry.wrapped for entry in plan.all_entries()):
+            write_atomically(note, os.fsencode(os.path.abspath(plan.path)), private=True)
+        else:
+            note.unlink()
     return backup
 
 
-def edited_configs() -> list[Path]:
-    """The configs that this person has ever had wrapped, in whichever project."""
+def edited_configs() -> dict[Path, Path]:
+    """The configs in which this person has wrapped an entry, each with our note of it. Some may be gone."""
     notes = (note for folder in all_folders("edited") for note in matching(folder, "*"))
-    return [path for note in notes if os.path.isfile(path := Path(os.fsdecode(note.read_bytes())))]
+    return {Path(os.fsdecode(note.read_bytes())): note for note in notes}
 
 
 def write_config(path: Path, old: bytes | None, new: bytes) -> None:
@@ -376,10 +380,19 @@ def write_config(path: Path, old: bytes | None, new: bytes) -> None:
 
 def back_up(path: Path, data: bytes) -> Path:
     """Keep a private copy of a config, and give its path."""
-    folder = private_folder("backups")
-    key = hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:8]
+    folder, key = private_folder("backups"), _backup_key(path)
     backup = folder / f"{key}-{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{path.name[-100:]}"
     write_atomically(backup, data, private=True)
     for old in sorted(folder.glob(f"{key}-*"))[:-_BACKUPS_KEPT]:
         old.unlink(missing_ok=True)
     return backup
+
+
+def backups_of(path: Path) -> list[Path]:
+    """The copies that are kept of a config, the oldest first."""
+    pattern = f"{_backup_key(path)}-*"
+    return [backup for folder in all_folders("backups") for backup in matching(folder, pattern)]
+
+
+def _backup_key(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:8]

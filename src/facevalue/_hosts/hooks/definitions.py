@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from facevalue._base.errors import Problem
-from facevalue._hosts.hooks import events, switches
+from facevalue._hosts.hooks import switches
 from facevalue._hosts.hooks.commands import Command
 from facevalue._hosts.known import claude_code, codex, gemini_cli
 from facevalue._hosts.known.catalog import host_with_id
@@ -74,9 +74,6 @@ class Hook:
         if self.fixed_folder:
             return machine.home / self.fixed_folder
         return self.host.home(machine)
-
-    def reply(self, message: str, *, hold: bool) -> str:
-        return events.reply(events.Prompt(host_id=self.host_id, folders=()), message, hold=hold)
 
 
 def _claude_code_handler(command: Command, windows: bool) -> dict[str, object]:

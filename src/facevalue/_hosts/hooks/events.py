@@ -1,6 +1,6 @@
 """What a host tells its hook about a prompt, and what the hook prints in reply.
 
-This runs before every prompt, so it imports only `json` and `os`.
+This runs before every prompt, so it imports as little as it can.
 
 Hosts run each other's hooks: VS Code runs Copilot CLI's and Claude Code's, and Cursor runs Claude Code's.
 So the event says which host is calling. The id in the hook's command is only the default.
@@ -9,7 +9,9 @@ So the event says which host is calling. The id in the hook's command is only th
 from __future__ import annotations
 
 import json
+import mmap
 import os
+import re
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +37,8 @@ _FLAGS_THAT_ADD_FOLDERS = {
 }
 # Claude Code loads the plugins in this variable just as it does those of `--plugin-dir`.
 _PLUGINS_VARIABLE = "CLAUDE_CODE_PLUGIN_DIRS"
+# How Claude Code's transcript records `/add-dir`. It is JSON, and the folder's name may be in bold.
+_ADDED_FOLDER = rb'"content":"<local-command-stdout>Added (?:\\u001b\[1m)?([^"]+?)(?:\\u001b\[22m)? as a working directory'
 
 
 class Prompt:
@@ -63,8 +67,12 @@ class Prompt:
 
 def read_prompt(installed_for: str) -> Prompt:
     """The prompt that standard input describes. It has at least one folder, and each is a full path."""
-    prompt = prompt_from(_read_event(), installed_for, os.environ, _command_line_of_host())
-    folders = [os.path.abspath(folder) for folder in prompt.folders if os.path.isdir(folder)]
+    event = _read_event()
+    prompt = prompt_from(event, installed_for, os.environ, _command_line_of_host())
+    named = list(prompt.folders)
+    if prompt.host_id == "claude-code":
+        named += _added_in_conversation(_text(event, "transcript_path"))
+    folders = [os.path.abspath(folder) for folder in named if os.path.isdir(folder)]
     prompt.folders = tuple(dict.fromkeys(folders)) or (os.getcwd(),)
     return prompt
 
@@ -223,6 +231,18 @@ def _read_event() -> dict[str, object]:
         except (ValueError, RecursionError):
             continue
         return event
+
+
+def _added_in_conversation(transcript: str) -> list[str]:
+    """The folders that the person has given to Claude Code's `/add-dir`, whose skills it then loads.
+
+    It has an event for that, but the transcript needs no second hook, and no note of ours between prompts.
+    """
+    try:
+        with open(transcript, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            return [json.loads(b'"%s"' % name) for name in re.findall(_ADDED_FOLDER, text)]
+    except (OSError, ValueError):
+        return []
 
 
 def _command_line_of_host() -> list[str]:

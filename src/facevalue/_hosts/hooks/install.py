@@ -22,10 +22,9 @@ from facevalue._hosts.hooks.definitions import HOOKS, Hook, Listing
 from facevalue._hosts.hooks.switches import Installed
 from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine, matching, short_path, table_in
-from facevalue._hosts.reading.launcher import can_start, is_bare, launcher
+from facevalue._hosts.reading.launcher import can_start, is_bare, launcher, may_be_tracked
 from facevalue._hosts.syntax import JsonDocument, Route, at, list_at
 from facevalue._protocol.endpoint import Local
-from facevalue._store import git
 from facevalue._store.files import FileChanged, decode, encoding_of, read_file, write_atomically
 from facevalue._store.state import all_folders, digest, own_folder
 
@@ -163,9 +162,12 @@ def sites_in_use(machine: Machine) -> list[Site]:
     return [Site(hook, hook.folder(machine)) for hook in HOOKS.values()]
 
 
-def sites_elsewhere() -> list[Site]:
+def sites_elsewhere(machine: Machine) -> list[Site]:
     """Where this person may have our hook in any profile, such as one that CLAUDE_CONFIG_DIR chose."""
-    sites = []
+    # The usual profile counts too, since another may be the one in use.
+    chosen = {home.split("/")[0][1:] for hook in HOOKS.values() for home in hook.host.homes if home[0] == "$"}
+    usual = {name: value for name, value in machine.environ.items() if name not in chosen}
+    sites = sites_in_use(replace(machine, environ=usual))
     for folder in all_folders("hooks"):
         for note in map(table_in, matching(folder, "*.json")):
             if note.get("host") in HOOKS:
@@ -213,7 +215,7 @@ def _launcher_for(site: Site, machine: Machine) -> list[str]:
     for each in installed(site, machine):
         if is_bare(each.words[0]) and is_working(each):
             return each.words[: -len(site.hook.arguments)]
-    if can_start(Local(("facevalue",))) and git.tracks(Path(os.path.realpath(site.file))):
+    if can_start(Local(("facevalue",))) and may_be_tracked(Path(os.path.realpath(site.file))):
         return ["facevalue"]
     program, *rest = launcher()
     return [Path(program).as_posix(), *rest]  # Every shell on Windows takes "/", and some drop a backslash.
@@ -343,15 +345,3 @@ def _without_ours(document: JsonDocument, listing: Listing) -> JsonDocument:
             route = route[:-2]
         document = JsonDocument(without_member(document, route))
     return document
-
-
-def installable(machine: Machine) -> dict[Host, Path]:
-    from facevalue._hosts.hooks.states import hook_states
-
-    return {each.host: each.file for each in hook_states(machine) if each.file}
-
-
-def fault(host: Host, machine: Machine) -> Problem | None:
-    from facevalue._hosts.hooks.states import state_of
-
-    return state_of(host, machine).problem

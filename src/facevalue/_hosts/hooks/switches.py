@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from facevalue._base.errors import Problem
 from facevalue._base.reveal import Escaped, reveal
+from facevalue._hosts.editing.allow_lists import COPILOT_MANAGED_SETTINGS
 from facevalue._hosts.known import claude_code, codex
 from facevalue._hosts.known.claude_code import CLAUDE_CODE
 from facevalue._hosts.known.codex import CODEX
@@ -98,6 +99,9 @@ def _trust_digest(handler: dict[str, object], *, windows: bool) -> str:
 
 
 def in_copilot_cli(installed: Installed, machine: Machine) -> Problem | None:
+    for path in machine.files_at(COPILOT_MANAGED_SETTINGS):
+        if table_in(path).get("allowManagedHooksOnly") is True:
+            return _set_in(path, "allowManagedHooksOnly", is_managed=True)
     return _disable_all_hooks(COPILOT_CLI.settings(machine))
 
 

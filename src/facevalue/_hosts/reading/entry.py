@@ -12,8 +12,7 @@ from facevalue._hosts.reading.launcher import (
     STEER_PYTHON,
     can_start,
     is_bare,
-    is_projects_own,
-    predates_policies,
+    not_ours,
 )
 from facevalue._policy.options import Options
 from facevalue._protocol.endpoint import Endpoint, Local
@@ -118,8 +117,8 @@ def fault_in(entry: Entry) -> Gap | None:
         return _mended_by(
             "setup", entry, f"it stands in for the plugin {brief(entry.plugin)}, which has changed"
         )
-    if is_projects_own(entry.launcher, entry.folder):
-        return _mended_by("wrap", entry, "its facevalue is the project's own, and not an installed one")
+    if reason := not_ours(entry.launcher, entry.folder):
+        return _mended_by("wrap", entry, reason)
     if not can_start(entry.launcher):
         if is_bare(program := entry.launcher.argv[0]):
             return Gap(f"{brief(program)} is not on PATH", advice="install it in a folder that is")
@@ -129,12 +128,6 @@ def fault_in(entry: Entry) -> Gap | None:
         return _mended_by("wrap", entry, f"its {reveal(steering[0])} also steers the proxy's own Python")
     if variable := policy_file.moved_by(entry.launcher.env):
         return Gap(f"its {brief(variable)} moves the organisation's policy", advice="remove that variable")
-    if policy_file.find() and predates_policies(entry.launcher):
-        why = Escaped("its facevalue is too old to read the organisation's policy")
-        is_portable = is_bare(entry.launcher.argv[0])
-        return (
-            Gap(why, advice="have it start 1.2 or later") if is_portable else _mended_by("wrap", entry, why)
-        )
     if entry.wrapped.lock and not os.path.exists(entry.wrapped.lock):
         return _mended_by(
             "setup", entry, f"its lock, {reveal(short_path(Path(entry.wrapped.lock)))}, is gone"

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from facevalue._base.errors import FacevalueError
+from facevalue._base.reveal import Escaped
 from facevalue._hosts.known.host import EntryProblem
 from facevalue._hosts.machine import Machine, repository_of
 from facevalue._hosts.reading.discovery import origin_of
@@ -27,6 +28,9 @@ STEER_PYTHON = frozenset(
 )
 # These would move the folder in which the proxy leaves what waits for review.
 STEER_PROXY = frozenset(["HOME", "USERPROFILE", "LOCALAPPDATA"])
+
+_OUR_PACKAGE = re.compile(r"(?i)mcp[-_.]facevalue(?:\[\w+\])?(?:@latest|[=<>~@]=?\d[\w.=<>,*]*)?")
+_PACKAGE_RUNNER = re.compile(r"(?i)(?:uvx?|pipx)(?:\.exe)?$")
 
 
 def launcher(*, isolated: bool = False) -> list[str]:
@@ -51,40 +55,66 @@ def _lasting(script: Path) -> Path:
     return script
 
 
-def is_projects_own(command: Local, project: Path | None) -> bool:
-    """Whether these words, which end in our name, would start a program that a checkout supplies."""
+def not_ours(command: Local, project: Path | None) -> Escaped | None:
+    """Why these words, which end in our name, would start another program than an installed facevalue."""
+    if _is_projects_own(command, project):
+        return Escaped("its facevalue is the project's own, and not an installed one")
+    if not all(_OUR_PACKAGE.fullmatch(package) for package in _packages_fetched(command.argv)):
+        return Escaped("it fetches another package than mcp-facevalue, which is ours")
+    return None
+
+
+def _is_projects_own(command: Local, project: Path | None) -> bool:
+    """Whether a checkout could supply the program."""
     program, *rest = command.argv
-    cwd, path = Path(command.cwd or "."), dict(command.env).get("PATH")
+    path = dict(command.env).get("PATH")
     if is_bare(program) and path is not None and not all(map(os.path.isabs, path.split(os.pathsep))):
         return True
-    file = Path(os.path.abspath(_program_of(command) or program))
-    if os.path.realpath(file.parent) != os.path.realpath(sysconfig.get_path("scripts")):
-        top = project and (repository_of(project) or project)
-        is_inside = top and not Machine.current().home.is_relative_to(top) and file.is_relative_to(top)
-        if (is_inside and _program_of(command)) or not (is_bare(program) or os.path.isabs(program)):
-            return True
+    if _lies_in_project(command, project):
+        return True
+    if not rest:
+        return False
     if rest[-2:-1] == ["-m"]:
         # Without one of these flags, Python looks in the working folder first.
-        return not {"-P", "-I"} & set(rest) and any(
-            map(os.path.exists, (cwd / "facevalue", cwd / "facevalue.py"))
-        )
-    words = [part for word in rest for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    sources = (word for flag, word in pairwise(words) if flag in ("--from", "--spec"))
-    is_script = bool(rest) and (not is_bare(rest[-1]) or not re.search(r"(?i)(uvx?|pipx)(\.exe)?$", program))
-    return is_script or not all(re.fullmatch(r"facevalue([=<>~@][\w.=<>,*]*)?", each) for each in sources)
+        if {"-P", "-I"} & set(rest):
+            return False
+        cwd = Path(command.cwd or ".")
+        return os.path.exists(cwd / "facevalue") or os.path.exists(cwd / "facevalue.py")
+    # Python takes any last word for a script. uv and pipx take only a path for one.
+    return not is_bare(rest[-1]) or not _PACKAGE_RUNNER.search(program)
 
 
-def predates_policies(command: Local) -> bool:
-    """Whether these words are known to start release 1.0 or 1.1, which read no organisation's policy."""
-    if any(re.search(r"facevalue(?:(?:@|==|~=|<=)1\.[01]\b|<1\.2\b)", word) for word in command.argv):
+def _lies_in_project(command: Local, project: Path | None) -> bool:
+    program, found = command.argv[0], _program_of(command)
+    file = Path(os.path.abspath(found or program))
+    # The environment that we run from may itself be inside the project.
+    if os.path.realpath(file.parent) == os.path.realpath(sysconfig.get_path("scripts")):
+        return False
+    if not is_bare(program) and not os.path.isabs(program):
         return True
-    program = Path(_program_of(command) or os.devnull)
-    if len(command.argv) > 1 and command.argv[-2] != "-m":
-        return False  # uvx or pipx chooses the release.
-    # A link to the script leads into its environment, and a link to Python out of it.
-    environment = (program if len(command.argv) > 1 else program.resolve()).parent.parent
-    patterns = (f"{lib}/site-packages/facevalue-1.[01].*" for lib in ("lib/python*", "Lib"))
-    return environment != Path(sys.prefix).resolve() and any(any(environment.glob(each)) for each in patterns)
+    if not (found and project):
+        return False
+    top = repository_of(project) or project
+    return file.is_relative_to(top) and not Machine.current().home.is_relative_to(top)
+
+
+def _packages_fetched(argv: tuple[str, ...]) -> list[str]:
+    """What uvx or pipx would install to run these words. Unless told, that is the command's namesake."""
+    program, *rest = argv
+    if not rest or not _PACKAGE_RUNNER.search(program):
+        return []
+    words: list[str] = []
+    for word in rest:
+        if word.startswith("--"):
+            words += word.split("=", 1)
+        else:
+            words.append(word)
+    named = [word for flag, word in pairwise(words) if flag in ("--from", "--spec")]
+    # `uv run` takes the command from the project's own dependencies.
+    is_uv_run = Path(program.lower()).stem == "uv" and "tool" not in words
+    if named or is_uv_run:
+        return named
+    return [rest[-1]]
 
 
 def is_bare(program: str) -> bool:
@@ -116,7 +146,15 @@ def repository_for(config: Path) -> Path | None:
 
 def is_tracked(config: Path) -> bool:
     """Whether this is a project's config that Git tracks, so that other people run what it says."""
-    return repository_for(config) is not None and git.tracks(config)
+    return repository_for(config) is not None and may_be_tracked(config)
+
+
+def may_be_tracked(file: Path) -> bool:
+    """If Git cannot say, assume that it is, so that a shared file never gets a path of this machine."""
+    try:
+        return git.tracks(file)
+    except git.GitCannotSay:
+        return True
 
 
 _PROGRAM = re.compile(r"(?i)(?:^|[/\\])facevalue(?:\.exe|@[\w.]+)?$")
