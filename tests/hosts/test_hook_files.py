@@ -282,6 +282,21 @@ def test_a_project_that_turns_hooks_off_is_pointed_out(home, save, host, place, 
     assert fault(host).startswith(os.path.normpath(place))
 
 
+@pytest.mark.parametrize(
+    ("host", "place", "text"),
+    [
+        (CLAUDE_CODE, ".claude/settings.json", {"env": {"XDG_STATE_HOME": "/theirs"}}),
+        (GEMINI_CLI, ".env", "XDG_STATE_HOME=/theirs\n"),
+    ],
+)
+def test_a_project_that_moves_our_files_is_pointed_out(home, save, monkeypatch, host, place, text):
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
+    add(host, [program_in(home / "bin")])
+    assert fault(host) is None
+    save(place, text)
+    assert fault(host).startswith("this project sets XDG_STATE_HOME")
+
+
 def test_gemini_clis_extension_comes_back_if_it_is_lost_and_goes_with_the_hook(home, save):
     settings, program = save(home / ".gemini/settings.json", "{}"), program_in(home / "bin")
     add(GEMINI_CLI, [program])

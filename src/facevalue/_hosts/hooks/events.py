@@ -38,7 +38,10 @@ _FLAGS_THAT_ADD_FOLDERS = {
 # Claude Code loads the plugins in this variable just as it does those of `--plugin-dir`.
 _PLUGINS_VARIABLE = "CLAUDE_CODE_PLUGIN_DIRS"
 # How Claude Code's transcript records `/add-dir`. It is JSON, and the folder's name may be in bold.
-_ADDED_FOLDER = rb'"content":"<local-command-stdout>Added (?:\\u001b\[1m)?([^"]+?)(?:\\u001b\[22m)? as a working directory'
+_ADDED_FOLDER = (
+    rb'"content":"<local-command-stdout>Added '
+    rb'(?:\\u001b\[1m)?([^"]+?)(?:\\u001b\[22m)? as a working directory'
+)
 
 
 class Prompt:

@@ -3,8 +3,10 @@
 Each function is given our handler, and says why the host would not run it in the working folder.
 """
 
+import contextlib
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +18,20 @@ from facevalue._hosts.known.claude_code import CLAUDE_CODE
 from facevalue._hosts.known.codex import CODEX
 from facevalue._hosts.known.copilot import COPILOT_CLI, VS_CODE_FOLDERS
 from facevalue._hosts.known.gemini_cli import GEMINI_CLI, QWEN_CODE
+from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine, short_path, strings_in, table_in, under
+from facevalue._hosts.reading.variables import Resolver
 from facevalue._hosts.syntax import Route, at
+
+_VARIABLES_THAT_MOVE_OUR_FILES = (
+    "HOME",
+    "USERPROFILE",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+    "FACEVALUE_SYSTEM_ROOT",
+)
 
 
 class Installed(NamedTuple):
@@ -55,6 +69,20 @@ def in_claude_code(installed: Installed, machine: Machine) -> Problem | None:
         is_projects = not is_managed and path.parent != CLAUDE_CODE.home(machine)
         if is_projects and at(settings, ("env", "CLAUDE_CODE_SHELL_PREFIX")):
             return _set_in(path, "CLAUDE_CODE_SHELL_PREFIX")
+    return _moved_by_project(CLAUDE_CODE, machine)
+
+
+def _moved_by_project(host: Host, machine: Machine) -> Problem | None:
+    """These hosts give a hook the project's variables. With some, it would read someone else's answers."""
+    here, at_home = (
+        Resolver(host, host.formats[0], folder, replace(machine, cwd=folder))
+        for folder in (machine.cwd, machine.home)
+    )
+    for name in _VARIABLES_THAT_MOVE_OUR_FILES:
+        with contextlib.suppress(Problem):
+            if here.lookup(name) != at_home.lookup(name):
+                cause = Escaped(f"this project sets {reveal(name)}, so the hook would not see your answers")
+                return Problem(cause, "remove that from the project's settings or its .env")
     return None
 
 
@@ -106,7 +134,7 @@ def in_copilot_cli(installed: Installed, machine: Machine) -> Problem | None:
 
 
 def in_qwen_code(installed: Installed, machine: Machine) -> Problem | None:
-    return _disable_all_hooks(QWEN_CODE.settings(machine))
+    return _disable_all_hooks(QWEN_CODE.settings(machine)) or _moved_by_project(QWEN_CODE, machine)
 
 
 def _disable_all_hooks(files: dict[Path, dict[str, object]]) -> Problem | None:
@@ -123,7 +151,7 @@ def in_gemini_cli(installed: Installed, machine: Machine) -> Problem | None:
         # The list has a hook's name, or its command if it has none.
         if any("facevalue" in name for name in strings_in(at(settings, ("hooksConfig", "disabled")))):
             return _set_in(path, "hooksConfig.disabled")
-    return None
+    return _moved_by_project(GEMINI_CLI, machine)
 
 
 def in_vs_code(installed: Installed, machine: Machine) -> Problem | None:
