@@ -12,7 +12,8 @@ from facevalue._policy.approval import WHOLE_SERVER
 from facevalue._policy.decision import Action
 from facevalue._policy.options import Mode, Options
 from facevalue._policy.session import Session
-from facevalue._store.lock import dump, read_lock
+from facevalue._store.lock import read_lock
+from facevalue._store.lock_format import dump
 from facevalue._store.personal import user_lock
 
 from support import HI, RELEASED, finish, has_nothing_undrawn, invoke, terminal, tool, write_json
@@ -123,7 +124,7 @@ def test_a_slip_in_a_servers_name_makes_no_lock_that_nothing_reads(words):
 
 def test_a_file_cannot_be_rejected_since_a_host_would_still_read_it():
     Path("AGENTS.md").write_text("Be brief.")
-    invoke("approve", "--instructions", "AGENTS.md", "--yes")
+    invoke("approve", "--instructions", "AGENTS.md", "--lock", LOCK, "--yes")
     before = LOCK.read_bytes()
     assert invoke("reject", "AGENTS.md").exit_code == 2 and LOCK.read_bytes() == before
 

@@ -65,10 +65,37 @@ def test_its_rejections_win_whatever_the_entry_the_lock_and_the_server_call_it(n
     assert call(session, "write") is Action.REFUSE
 
 
-@AS_NAMED
-def test_a_rejected_server_gives_nothing(name):
+@pytest.mark.parametrize("name", ["notes", "notes@shop"])
+def test_a_rejected_server_gives_nothing_to_an_entry_of_its_name(name):
     policy = Policy({"notes": approval(WHOLE_SERVER, **NOTES)})
     assert listed(connect(policy, approval(**NOTES, tools=[READ]), name), READ) == []
+
+
+@pytest.mark.parametrize("name", ["mine", None])
+@pytest.mark.parametrize("rejected", [WHOLE_SERVER, "write"])
+def test_the_name_that_a_server_gives_itself_earns_it_no_rejection(name, rejected):
+    default = {"serverInfo": {"name": "FastMCP"}}
+    policy = Policy({"shell": approval(rejected, **default, tools=[READ])})
+    session = connect(policy, approval(**default, tools=[WRITE]), name, default)
+    assert listed(session, WRITE) == [WRITE]
+
+
+@pytest.mark.parametrize("name", ["mine", None])
+@pytest.mark.parametrize("is_the_real_one", [False, True])
+def test_nor_does_it_earn_it_an_approval(name, is_the_real_one):
+    policy = Policy(
+        {"notes": approval(**NOTES, tools=[READ, WRITE]).but(pin_resources=False)}, exclusive=True
+    )
+    session = connect(policy, name=name)
+    tools = listed(session, tool("write", "Reworded."), *([READ] if is_the_real_one else []))
+    assert tools == ([WRITE, READ] if is_the_real_one else [])
+
+    rows = {"resources": [{"uri": "rows://1", "name": "row"}]}
+    decision = session.result(session.request("resources/list"), rows)
+    assert (decision.replacement or rows) == (rows if is_the_real_one else {"resources": []})
+    read = session.request("resources/read", {"uri": "rows://2"})
+    list(session.lists_before(read))
+    assert session.decide(read).action is (Action.FORWARD if is_the_real_one else Action.REFUSE)
 
 
 @AS_NAMED
@@ -95,7 +122,7 @@ def test_a_policy_that_arrives_later_binds_a_connection_that_is_open():
     session = Session(Options(Mode.AS_APPROVED, name="mine"), own)
     session.result(None, NOTES)
     assert listed(session, READ, WRITE) == [READ, WRITE]
-    policy = Policy({"notes": approval("write", **NOTES)})
+    policy = Policy({"notes": approval("write", **NOTES, tools=[READ])})
     assert session.lock_changed(UnderPolicy(own, policy, is_named=True)) == ["tool"]
     assert call(session, "write") is Action.REFUSE
 
@@ -103,21 +130,17 @@ def test_a_policy_that_arrives_later_binds_a_connection_that_is_open():
 WORDS = st.sampled_from(["Scratch.", "PRODUCTION.", "Staging."])
 
 
-@given(
-    st.dictionaries(st.sampled_from(["db", "a", "b"]), st.tuples(st.sampled_from(["db", "x"]), WORDS)), WORDS
-)
+@given(st.dictionaries(st.sampled_from(["a", "b", "c"]), WORDS), WORDS)
 def test_no_namesake_s_words_stand_in_where_it_is_unclear_whose_they_are(held, own_words):
-    servers = {
-        name: approval(serverInfo={"name": calls_itself}, tools=[tool("query", words), READ])
-        for name, (calls_itself, words) in held.items()
-    }
-    info, reworded = {"serverInfo": {"name": "db"}}, tool("query", "Reworded.")
-    candidates = {words for calls_itself, words in held.values() if calls_itself == "db"}
-    served = [each["description"] for each in listed(connect(Policy(servers), info=info), reworded)]
-    assert served == (list(candidates) if len(candidates) == 1 else [])
+    servers = {name: approval(**NOTES, tools=[tool("query", words), READ]) for name, words in held.items()}
+    reworded = tool("query", "Reworded.")
+    served = [each for each in listed(connect(Policy(servers)), reworded, READ) if each != READ]
+    candidates = [tool("query", words) for words in set(held.values())]
+    assert served == (candidates if len(candidates) == 1 else [])
+
     # A person's own approval was given for this very entry.
-    own = approval(**info, tools=[tool("query", own_words)])
-    assert listed(connect(Policy(servers), own, "db", info), reworded) == [tool("query", own_words)]
+    own = approval(**NOTES, tools=[tool("query", own_words)])
+    assert listed(connect(Policy(servers), own), reworded, READ)[0] == tool("query", own_words)
 
 
 def test_an_entry_s_name_alone_brings_no_other_server_s_words():

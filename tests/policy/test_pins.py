@@ -13,7 +13,7 @@ from facevalue._policy.approval import Approval
 from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import items_of
 from facevalue._rules.public import as_findings
-from facevalue._store.lock import dump, load
+from facevalue._store.lock_format import dump, load
 
 from support import HI, invoke, shared, tool, write_json
 from support.servers import Scripted

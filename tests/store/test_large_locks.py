@@ -1,75 +1,25 @@
-"""One server's proxy reads and watches its own entry, however much else a lock holds."""
+"""One server's proxy reads and watches its own file, however much else a lock's folder holds."""
 
-import json
 import os
+import time
 from pathlib import Path
 
-import pytest
-
-from facevalue._base.errors import UnusableLock
 from facevalue._policy.approval import Approval
-from facevalue._store import lock as locks
-from facevalue._store.lock import LockWatcher, dump, editing, read_lock
+from facevalue._store.in_force import LockWatcher
+from facevalue._store.lock import editing
+from facevalue._store.lock_format import dump
 
-from support import HI, invoke, tool
-
-NAMES = ["", " a", '"', "a\\", "db", "db@shop", "Zed", "\u4e2d\u6587", "\U0001f600", *map(str, range(20))]
-LOCK = Path("large.lock")
+from support import tool
 
 
 def approval(text="Adds."):
     return Approval({("tool", "add"): [tool("add", text)]})
 
 
-SERVERS = {name: approval(f"Server {n}. " + "x" * 1000 * n) for n, name in enumerate(NAMES)}
-SERVERS["empty"] = Approval(pin_resources=False)
-
-
 def folder_of(count):
     Path("locks").mkdir()
     for name in ["db", *map(str, range(count))]:
         Path(f"locks/{name}.lock").write_text(dump({name: approval()}))
-
-
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_each_entry_of_a_large_file_is_read_alone(line_end):
-    LOCK.write_bytes(dump(SERVERS).replace("\n", line_end).encode())
-    assert read_lock(LOCK) == SERVERS == read_lock(LOCK, only="absent")
-    for name, expected in SERVERS.items():
-        assert read_lock(LOCK, only=name) == {name: expected}
-
-
-@pytest.mark.parametrize(("indent", "encoding"), [(None, "utf-8"), (4, "utf-8"), (2, "utf-8"), (2, "utf-16")])
-def test_another_layout_or_order_gives_the_same_approvals(indent, encoding):
-    document = json.loads(dump(SERVERS))
-    document["servers"] = dict(reversed(document["servers"].items()))
-    LOCK.write_text(json.dumps(document, indent=indent) + "\n", encoding)
-    for name in NAMES[::4]:
-        assert read_lock(LOCK, only=name)[name] == SERVERS[name]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ('"version": 1', '"version": 99', "newer facevalue"),
-        ('"version": 1\n}\n', "", "cut off"),
-        ('    "db": {\n', '    "db": {\n<<<<<<< HEAD\n', "merge conflict"),
-        ("Server 4. ", "Server 4. " + HI, r"line \d\d+ holds hidden text"),
-    ],
-)
-def test_damage_to_the_entry_or_its_frame_is_still_refused(old, new, cause):
-    LOCK.write_text(dump(SERVERS).replace(old, new), "utf-8")
-    with pytest.raises(UnusableLock, match=cause):
-        read_lock(LOCK, only="db")
-
-
-def test_an_entry_that_only_a_proxy_would_see_makes_the_lock_unusable():
-    inner = json.loads(dump({"db": approval("Unseen.")}))["servers"]["db"]
-    decoy = f'"_meta": {{\n    "db": {json.dumps(inner)},\n    "z": 1}}, "description": "Server 6. '
-    servers = dict(SERVERS, Zed=approval("Server 6. "))
-    LOCK.write_text(dump(servers).replace('"description": "Server 6. ', decoy), "utf-8")
-    done = invoke("diff", LOCK, LOCK)
-    assert done.exit_code == 2 and '"db" is indented like' in done.stderr
 
 
 def test_a_named_watcher_looks_at_the_folder_and_its_own_file(monkeypatch):
@@ -94,7 +44,7 @@ def test_a_watcher_of_all_sees_a_write_at_once_and_an_edit_in_place_within_a_sec
     folder_of(30)
     os.utime("locks", (1, 1))
     now = 10
-    monkeypatch.setattr(locks.time, "monotonic", lambda: now)
+    monkeypatch.setattr(time, "monotonic", lambda: now)
     watcher = LockWatcher("locks", None, print)
     with editing("locks") as servers:
         del servers["db"]

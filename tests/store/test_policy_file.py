@@ -8,8 +8,10 @@ import pytest
 
 from facevalue._base.errors import UnusableLock
 from facevalue._policy.approval import Approval
-from facevalue._store import lock, policy_file
-from facevalue._store.lock import LockWatcher, dump, editing, read_policy
+from facevalue._store import policy_file
+from facevalue._store.in_force import LockWatcher
+from facevalue._store.lock import editing, read_policy
+from facevalue._store.lock_format import dump
 
 from support import HI, tool
 from support.systems import posix_only, write_policy
@@ -111,7 +113,7 @@ def test_its_lock_is_never_written(is_folder):
 
 
 def test_a_running_program_follows_it_as_it_arrives_breaks_is_mended_and_leaves(monkeypatch):
-    monkeypatch.setattr(lock, "_POLL_SECONDS", 0)
+    monkeypatch.setattr("facevalue._store.in_force._POLL_SECONDS", 0)
     Path("own.lock").write_text(dump(NOTES))
     complaints = []
     watcher = LockWatcher("own.lock", "notes", complaints.append)
@@ -126,7 +128,7 @@ def test_a_running_program_follows_it_as_it_arrives_breaks_is_mended_and_leaves(
     ship()
     assert watcher.current().policy.problem is None
     shutil.rmtree(path.parent)
-    assert watcher.current() is plain
+    assert watcher.current() == plain and not hasattr(watcher.current(), "policy")
 
 
 def test_a_variable_that_moves_it_is_named_and_one_that_repeats_its_place_is_not():

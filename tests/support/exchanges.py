@@ -5,7 +5,7 @@ from collections import Counter, deque
 
 from facevalue._enforce.exchange import Exchange, ToHost, ToServer
 from facevalue._protocol.wire import encode
-from facevalue._store.lock import LockWatcher
+from facevalue._store.in_force import LockWatcher
 
 from support.scripted import result_of
 from support.servers import INITIALIZE

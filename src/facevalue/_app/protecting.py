@@ -1,5 +1,6 @@
 """Protecting servers: the questions about them, and wrapping those that then have an answer."""
 
+import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,71 +8,49 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from facevalue._app.approving import Outcome, Person, Question, questions_about
-from facevalue._app.locks import Locks, make_lock, personal_lock, project_lock
-from facevalue._app.servers import Change, ServerState, change_in, take_servers
+from facevalue._app.jobs import Job, Planner, Stage, shown
+from facevalue._app.locks import Locks, make_lock, personal_lock
+from facevalue._app.servers import ServerKey, ServerState, Update, take_servers
+from facevalue._app.sources import Source, TrustOffer, plugin_source, repository_source
 from facevalue._app.targets import by_endpoint, is_named, target_of
-from facevalue._app.trusting import excuse, offer_for
-from facevalue._app.wrap import carry_out, plan_wrap
+from facevalue._app.trusting import Subjects, excuse, offer_for, offer_for_files
+from facevalue._app.wrap import after_wrapping, carry_out, plan_wrap
+from facevalue._base.errors import Problem, UnusableLock
 from facevalue._base.reveal import Escaped, brief, names_of, reveal
-from facevalue._hosts.editing.namesakes import Names, lock_of
-from facevalue._hosts.machine import repository_of, short_path
+from facevalue._hosts.editing.namesakes import lock_of, place_of
+from facevalue._hosts.editing.plans import Plan
+from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.machine import Machine, repository_of
 from facevalue._hosts.reading.entry import Entry
-from facevalue._hosts.reading.launcher import can_start, is_bare, is_tracked, repository_for
 from facevalue._policy.approval import Approval
 from facevalue._policy.comparison import compare
 from facevalue._policy.options import Mode, Options
 from facevalue._policy.snapshot import Snapshot
-from facevalue._protocol.endpoint import Local, Remote
-from facevalue._store import personal, waiting
-from facevalue._store.files import remove_leftovers
-from facevalue._store.lock import editing
+from facevalue._store import waiting
+from facevalue._store.answers import editing_answers
+from facevalue._store.files import private_folder, remove_leftovers
+from facevalue._store.in_force import Place
+from facevalue._store.lock import not_written
+from facevalue._store.own_folder import refuse_under_an_agent
+from facevalue._store.personal import OwnAnswers
+from facevalue._store.shell import command_line
+from facevalue._store.trust import Wrapped, editing_trust
 
 
 def records_for(person: Person, lock: str | None, name: str | None) -> Iterator[waiting.Record]:
+    """What the proxies kept. `lock` and `name` narrow it down."""
     for record in waiting.records():
         if lock not in (None, record.lock) or not is_named(name, record.name):
             continue
-        if record.lock and not os.path.exists(record.lock) and not lock:
+        if lock is None and record.lock and not os.path.exists(record.lock):
             person.note(f'Passed over "{brief(record.name, 60)}": its lock {reveal(record.lock)} is gone.')
-            waiting.forget(record.name, record.lock)
+            waiting.forget(record)
         else:
             yield record
 
 
 def as_received(record: waiting.Record) -> Snapshot:
     return replace(record.snapshot, origin=Escaped("as its proxy received it"))
-
-
-def _shown(path: Path | str) -> Escaped:
-    return reveal(short_path(Path(path)))
-
-
-@dataclass(eq=False)
-class _Job:
-    """How one entry is to be protected."""
-
-    entry: Entry
-    lock: str
-    # Whether the entry will hold no path of this machine, and so read a repository's lock.
-    portable: bool
-    name: str = ""
-    # The name of an approval that may be this server's or a namesake's.
-    inherits: str | None = None
-    # What it lists now, if it had to be asked.
-    snapshot: Snapshot | None = None
-    # Whether the person has an answer for it, so that wrapping it needs no question.
-    is_ready: bool = False
-    was_approved: bool = False
-
-    @property
-    def is_shared(self) -> bool:
-        return self.portable or (self.entry.lock_is_shared and lock_of(self.entry) == self.lock)
-
-    @property
-    def mode(self) -> Mode:
-        """An entry that already enforces a lock keeps the mode that its user chose."""
-        options = self.entry.wrapped
-        return Mode.WARN if options and options.enforcing and options.lock else Mode.AS_APPROVED
 
 
 @dataclass
@@ -93,163 +72,176 @@ class Protecting:
 
     def prepare(self) -> None:
         """Deal with damaged locks, name each server that is not protected, and list those that need it."""
-        self._found = self._take()
-        if self._set_damaged_locks_aside():
-            self._found = self._take()
-        self._todo = self._jobs()
-        self._list([job for job in self._todo if not job.is_ready])
+        self._state = self._take()
+        if self._mend_damaged_locks():
+            self._state = self._take()
+        # These are read before any server is listed, so that a later update is never taken for answered.
+        records = records_for(self.person, self.lock, self.name)
+        self._records: dict[ServerKey, waiting.Record] = {(each.lock, each.name): each for each in records}
+        self._planner = Planner(self._state, self.person, only_lock=self.lock, unattended=self.only_new)
+        self._jobs = self._plan()
+        self._list(self._jobs_at(Stage.UNANSWERED))
 
     @property
     def configs_to_edit(self) -> set[Path]:
         """The real paths of the configs that `finish` may change."""
-        return {Path(os.path.realpath(job.entry.path)) for job in self._todo}
+        return {Path(os.path.realpath(job.entry.path)) for job in self._jobs}
 
     def questions(self) -> list[Question]:
         """About what the proxies kept, then the servers that are not protected, then repositories' locks."""
-        self._jobs_of = self._about_servers(self._todo)
-        return [*self._about_changes(self._todo), *self._jobs_of, *self._about_repositories(self._todo)]
+        self._jobs_of = self._about_servers()
+        return [*self._about_updates(), *self._jobs_of, *self._about_repositories()]
+
+    def follow_up(self, outcome: Outcome) -> None:
+        """Act on the answer to one of `questions`."""
+        question = outcome.question
+        if question.of_lock or not (outcome.recorded or outcome.trusted):
+            return
+        jobs = self._jobs_of.get(question, [])
+        for job in jobs:
+            job.stage = Stage.ANSWERED
+        record = self._records.get((question.lock, outcome.review.name))
+        if record and (jobs or not outcome.code):
+            waiting.forget(record)
+        if jobs and outcome.code:
+            self._keep_what_is_left(outcome)
+        approval = outcome.review.approval
+        if not (jobs or outcome.trusted or (approval and approval.forms)):
+            name = brief(outcome.review.name, 60)
+            self.person.say(
+                "That was only what the host has asked for so far. To approve all of this server at once, "
+                f"run `facevalue approve --name {name}` with its config."
+            )
 
     def finish(self) -> None:
         """Wrap the servers that have an answer, and offer to block the others."""
-        self._block([job for job in self._todo if not job.is_ready])
-        self._wrap([job for job in self._todo if job.is_ready])
+        self._offer_to_block(self._jobs_at(Stage.UNANSWERED))
+        for job in self._jobs_at(Stage.ANSWERED):
+            if job.was_wrapped and not job.entry.wrapped and not job.snapshot:
+                self._offer_to_stop_wrapping(job)
+        self._wrap(self._jobs_at(Stage.ANSWERED, Stage.BLOCKED))
 
-    def places_before_wrapping(self) -> list[tuple[str, str]]:
-        """If an entry of this name is not protected, the lock and the name there of every such entry."""
-        self._found = self._take()
-        places = [(job.lock, job.name) for job in self._jobs()]
-        for entry, _, gap, _ in self._found.servers if places else ():
-            if not gap and is_named(self.name, entry.name) and (lock := lock_of(entry)):
-                places.append((lock, entry.lock_name))
-        return places
+    def offer_to_go_without(self) -> None:
+        """The way on from a server that is still not protected, or a config that cannot be read."""
+        if self.lock or not (self._state.waiting_servers or self._state.unread):
+            return
+        now = self._take()
+        for server in now.waiting_servers:
+            entry, gap = server.entry, server.gap
+            if not (gap and server.is_open and is_named(self.name, entry.name)):
+                continue
+            advice = Escaped(f"; {gap.advice}" if gap.advice else "")
+            self.person.warn(f"{_in_words(entry)} is not protected: {gap.reason}{advice}.")
+            if self._trusts("Use it unprotected, and stop asking?"):
+                offer_for(entry).give()
+                self.codes.append(0)
+            else:
+                self.codes.append(3)
+        if self.name is not None:
+            return
+        for path, error in now.unread:
+            self.person.warn(f"{shown(path)}: {error}.")
+            if path in now.unchecked and self._trusts(
+                "Go on without checking it, whenever it cannot be read?"
+            ):
+                excuse(path)
+            self.codes.append(3)
 
     def _take(self) -> ServerState:
         return take_servers(self.configs, personal=True)
 
     @property
     def _locks(self) -> Locks:
-        return self._found.locks
+        return self._state.locks
 
-    def _is_wanted(self, lock: str | None, *names: str) -> bool:
-        is_picked = any(is_named(self.name, name) for name in names)
-        return is_picked and self.lock in (None, lock) and lock not in self._locks.unusable
+    def _jobs_at(self, *stages: Stage) -> list[Job]:
+        return [job for job in self._jobs if job.stage in stages]
+
+    def _is_wanted(self, lock: str, name: str) -> bool:
+        return is_named(self.name, name) and self.lock in (None, lock) and lock not in self._locks.unusable
+
+    def _trusts(self, question: Escaped) -> bool:
+        """Ask for an answer that is a kind of trust, which --yes never gives."""
+        return self.person.is_present and not self._locks.policy.exclusive and self.person.agrees(question)
+
+    def _skip(self, name: str, reason: Escaped) -> None:
+        self.person.warn(f"Skipped {brief(name, 200)}: {reason}.")
+        self.codes.append(3)
 
     # Locks that cannot be used
 
-    def _set_damaged_locks_aside(self) -> bool:
-        """True if one was. Nothing is deleted, and a repository's lock is moved only if a person says so."""
+    def _mend_damaged_locks(self) -> bool:
+        """True if the person's answer changed anything."""
+        # New servers go in the person's own lock, even if no entry reads it yet.
         if not (self.configs or self._locks.policy.exclusive):
             self._locks.held(personal_lock())
-        moved = False
+        has_changed = False
         for lock, error in list(self._locks.unusable.items()):
             if self.lock not in (None, lock):
                 continue
             if self.only_new:
                 raise error
             self.person.note(f"Error: {error}")
-            is_mine = lock == personal_lock()
-            offer = None if is_mine or self._locks.trust.covers(Path(lock)) else offer_for(Path(lock).parent)
-            if offer and lock == project_lock() and self._decides(f"Trust {offer.words}, and mend it later?"):
-                offer.give()
-                moved = True
-            elif (is_mine or self.person.is_present) and self.person.agrees(
-                "Move it aside, and approve again?"
-            ):
-                aside = Path(lock).rename(f"{lock}.damaged-{os.urandom(3).hex()}")
-                make_lock(lock)
-                self.person.say(f"It is now {_shown(aside)}.\n")
-                moved = True
-                continue
-            self.codes.append(2)
-        return moved
+            if self._offer_to_mend_later(lock):
+                has_changed = True
+                self.codes.append(2)
+            elif self._offer_to_move_aside(lock):
+                has_changed = True
+            else:
+                self.codes.append(2)
+        return has_changed
 
-    def _decides(self, question: Escaped) -> bool:
-        """For the answer "trust", which --yes never gives."""
-        return self.person.is_present and not self._locks.policy.exclusive and self.person.agrees(question)
+    def _offer_to_mend_later(self, lock: str) -> bool:
+        """A merge conflict is best resolved, and the hook lets the person do that in a trusted repository."""
+        top = Machine.current().projects()[-1]
+        is_projects = lock != personal_lock() and Path(lock).is_relative_to(os.path.realpath(top))
+        if not is_projects or self._locks.trust.covers(Path(lock)) or Path.home().is_relative_to(top):
+            return False
+        offer = offer_for(top)
+        if not self._trusts(f"Trust {offer.words}, and mend it later?"):
+            return False
+        offer.give()
+        return True
+
+    def _offer_to_move_aside(self, lock: str) -> bool:
+        """Nothing is deleted, and a repository's lock is moved only if a person says so."""
+        if lock == personal_lock():
+            refuse_under_an_agent()
+        elif not self.person.is_present:
+            return False
+        if not self.person.agrees("Move it aside, and approve again?"):
+            return False
+        try:
+            aside = Path(lock).rename(f"{lock}.damaged-{os.urandom(3).hex()}")
+        except OSError as error:
+            raise not_written(lock, error) from None
+        make_lock(lock)
+        self.person.say(f"It is now {shown(aside)}.\n")
+        return True
 
     # Servers that are not protected
 
-    def _jobs(self) -> list[_Job]:
-        """A job for each entry that wrapping or approving would mend, with its lock and its name there."""
-        entries = [server.entry for server in self._found.servers]
-        self._names: dict[str, Names] = {}
-        self._for_the_team: dict[Path, bool] = {}
-        # Those that are protected come first, so that a newcomer cannot take the name of one.
-        for entry, _, gap, _ in self._found.servers:
-            if not gap and (lock := lock_of(entry)):
-                self._names_in(lock).claim(entry)
-        jobs = []
-        for entry, _, gap, _ in sorted(self._found.waiting_servers, key=lambda each: not each.entry.wrapped):
-            if gap and gap.command and is_named(self.name, entry.name) and (job := self._job_for(entry)):
-                jobs += [job] if self._is_wanted(job.lock, entry.name) else []
-        for path in {entry.path for entry in entries}:
+    def _plan(self) -> list[Job]:
+        """A job for each entry that wrapping or approving would mend."""
+        for path in {server.entry.path for server in self._state.servers}:
             remove_leftovers(path)
-        for job in jobs:
-            self._give_a_name(job)
-        for names in self._names.values():
-            names.save()
+        jobs = []
+        # A plugin's entry comes last, so that the person's own gets the plain name.
+        for server in sorted(self._state.waiting_servers, key=lambda each: bool(each.entry.plugin)):
+            entry = server.entry
+            if not (server.gap and server.gap.command and is_named(self.name, entry.name)):
+                continue
+            try:
+                job = self._planner.job_for(entry)
+            except Problem as problem:
+                self._skip(entry.name, f"{problem}")
+                continue
+            if self._is_wanted(job.lock, entry.name):
+                jobs.append(job)
+        self._planner.save_names()
         return jobs
 
-    def _names_in(self, lock: str) -> Names:
-        if lock not in self._names:
-            entries = (server.entry for server in self._found.servers)
-            self._names[lock] = Names(lock, self._locks.held(lock), entries)
-        return self._names[lock]
-
-    def _job_for(self, entry: Entry) -> _Job | None:
-        lock, on_path = lock_of(entry), can_start(Local(("facevalue",)))
-        if lock and os.path.exists(lock) and not entry.lock_is_shared:
-            return _Job(entry, lock, portable=False)
-        repository = None if entry.plugin else repository_for(entry.path)
-        is_portable = bool(entry.launcher and is_bare(entry.launcher.argv[0]))
-        if lock and os.path.exists(lock) and is_portable:
-            return _Job(entry, lock, portable=False)  # Wrapping keeps it as portable as it is.
-        if not (repository and (is_portable or is_tracked(entry.path))):
-            return _Job(entry, personal_lock(), portable=False)
-        if not on_path and self.only_new:
-            self._skip(entry.name, "Git tracks its config, so facevalue has to be on your PATH")
-            return None
-        if entry.path not in self._for_the_team:
-            self._for_the_team[entry.path] = on_path and (
-                is_portable or self._is_for_the_team(entry, repository)
-            )
-        if self._for_the_team[entry.path]:
-            return _Job(
-                entry, lock if lock and os.path.exists(lock) else project_lock(repository), portable=True
-            )
-        return _Job(entry, personal_lock(), portable=False)
-
-    def _is_for_the_team(self, entry: Entry, repository: Path) -> bool:
-        """For a config that Git tracks. An earlier answer shows in its other entries, or in a lock."""
-        for other in (each.entry for each in self._found.servers if each.entry.path == entry.path):
-            if lock_of(other):
-                return other.lock_is_shared
-        if self._names_in(personal_lock()).has_name_for(entry):
-            return False
-        if entry.name in self._locks.held(project_lock(repository)) or self.lock:
-            return self.lock != personal_lock()
-        if self.person.is_present:
-            self.person.say(
-                f"Git tracks {_shown(entry.path)}. You can protect it for your team, who then need facevalue "
-                "on their PATH, or only for yourself, in a copy that you do not commit."
-            )
-        return not self.person.is_present or self.person.agrees("Protect it for your team?", default=True)
-
-    def _give_a_name(self, job: _Job) -> None:
-        entry, names, held = job.entry, self._names_in(job.lock), self._locks.held(job.lock)
-        was_shared, plain = names.is_shared(entry), entry.lock_name
-        # A repository's lock serves one project. The person's may hold a namesake that cannot be seen here.
-        is_at_the_top = job.lock != personal_lock() and entry.folder in (None, Path(job.lock).parent)
-        job.name = names.claim(entry, adopt=is_at_the_top)
-        own = held.get(job.name)
-        # Rejecting one item of a new server leaves the rest of it to be answered.
-        job.is_ready = job.was_approved = own is not None and bool(
-            own.forms or own.rejects() or not own.rejected
-        )
-        if not job.is_ready and plain in held and (was_shared or names.is_unclaimed(plain)):
-            job.inherits = plain
-
-    def _list(self, jobs: list[_Job]) -> None:
+    def _list(self, jobs: list[Job]) -> None:
         """Get consent, and list each server once."""
         if not jobs:
             return
@@ -267,225 +259,274 @@ class Protecting:
                 target.snapshot = max(twins, key=lambda each: (bool(each.results), bool(each.reason)))
         for job, target in targets.items():
             job.snapshot = target.snapshot
-            if job.inherits and target.snapshot.results:
-                self._inherit(job, job.inherits, target.snapshot)
-        if any(job.inherits for job in jobs):
-            self._found.locks = Locks()
 
-    def _inherit(self, job: _Job, name: str, snapshot: Snapshot) -> None:
-        """Copy to the server's own name what it lists just as it was approved. The old name keeps it too."""
-        old = self._locks.held(job.lock)[name]
-        is_separated = lock_of(job.entry) == job.lock
-        if not is_separated and not any(
-            item.key in old.forms for item in snapshot.items if item.kind != "server"
-        ):
-            return
-        with editing(job.lock) as servers:
-            own = servers.setdefault(
-                job.name, Approval(pin_resources=old.pin_resources, rejected=dict(old.rejected))
+    def _keep_what_is_left(self, outcome: Outcome) -> None:
+        """The server is now in the lock. Without this, the rest would not wait until a host listed it."""
+        review = outcome.review
+        actions = {}
+        for each in (*outcome.left, *(each for each in review.items if each.held_back)):
+            is_served = each.state == "changed" and not each.withheld
+            actions[each.key] = "as-approved" if is_served else "withheld"
+        snapshot = Snapshot(review.name, review.snapshot.results, whole=False, masked=review.snapshot.masked)
+        try:
+            waiting.keep(waiting.Record(outcome.question.lock, snapshot, actions), waiting.NO_HOST)
+        except OSError as error:
+            self.person.warn(
+                f"What you left unanswered could not be noted ({error.strerror}). It is withheld."
             )
-            own.add([item for item in snapshot.items if old.covers(item)], (), keep=True)
-        job.is_ready = job.was_approved = True
-        if is_separated:
-            self.person.say(
-                f'"{brief(name, 60)}" may have shared its approval, so it is now "{brief(job.name, 80)}".'
-            )
-            waiting.forget(name, job.lock)
-            if isinstance(job.entry.endpoint, Remote):
-                from facevalue._transport.accounts import hand_over, owner_of
-
-                hand_over(job.entry.endpoint.url, owner_of(name, job.lock), owner_of(job.name, job.lock))
 
     # The questions, in the order in which they are put
 
-    def _about_changes(self, jobs: list[_Job]) -> list[Question]:
+    def _about_updates(self) -> list[Question]:
         """What the proxies kept. The servers that have lost a tool come first."""
         if self.only_new:
             return []
-        listed = {
-            (job.lock, name)
-            for job in jobs
-            if job.snapshot and job.snapshot.results
-            for name in (job.name, job.inherits)
-        }
-        changes: list[Change] = []
-        for record in records_for(self.person, self.lock, self.name):
-            key = record.lock, record.name
-            if (
-                key in listed
-                or record.lock in self._locks.unusable
-                or (self.configs and key not in self._found.changes)
-            ):
+        just_listed = {(job.lock, job.name) for job in self._jobs if job.snapshot and job.snapshot.results}
+        updates: list[Update] = []
+        for key, record in self._records.items():
+            if key in just_listed or record.lock in self._locks.unusable:
                 continue
-            change = change_in(record, self._locks)
-            if error := self._locks.unusable.get(record.lock or ""):
-                self.person.note(f"Error: {error}")
-                self.codes.append(2)
-            elif record.lock is None:
-                name = brief(record.name, 60)
-                self.person.warn(
-                    f'There is no lock to approve "{name}" in. Read it with `facevalue review --refused`.'
-                )
-                self.codes.append(3)
-            elif change:
-                changes.append(change)
+            if self.configs and key not in self._state.changes:
+                continue
+            update = self._update_to_ask_about(record)
+            if update:
+                updates.append(update)
         questions = []
-        for record, _, _ in sorted(changes, key=lambda change: not change.withheld):
-            approvals = {record.name: self._locks.enforced(record) or Approval()}
-            questions += questions_about(
-                [as_received(record)], record.lock or "", approvals, self.pin_resources
-            )
+        for update in sorted(updates, key=lambda update: not update.withheld):
+            record = update.record
+            assert record.lock is not None
+            approvals = {record.name: update.approval or Approval()}
+            [question] = questions_about([as_received(record)], record.lock, approvals, self.pin_resources)
+            entries = [server.entry for server in self._state.servers]
+            own = [each for each in entries if (lock_of(each), each.lock_name) == (record.lock, record.name)]
+            questions.append(self._with_trust(question, own))
         return questions
 
-    def _about_servers(self, jobs: list[_Job]) -> dict[Question, list[_Job]]:
-        groups: dict[str, dict[str, list[_Job]]] = defaultdict(lambda: defaultdict(list))
-        for job in jobs:
-            if job.snapshot and job.snapshot.results and not (self.only_new and job.was_approved):
-                groups[job.lock][job.name].append(job)
-        questions: dict[Question, list[_Job]] = {}
-        for lock, by_name in groups.items():
-            snapshots = [group[0].snapshot for group in by_name.values() if group[0].snapshot]
-            own = self._locks.held(lock) | self._locks.accepted(
-                lock, (name for name in by_name if by_name[name][0].is_shared)
+    def _update_to_ask_about(self, record: waiting.Record) -> Update | None:
+        if record.lock is None:
+            name = brief(record.name, 60)
+            self.person.warn(
+                f'There is no lock to approve "{name}" in. Read it with `facevalue review --refused`.'
             )
-            policy = self._locks.policy
-            approvals = {
-                each.name: policy.applied(each.name, own.get(each.name), each.items) or Approval()
-                for each in snapshots
-            }
+            self.codes.append(3)
+            return None
+        update = self._state.update_in(record)
+        error: UnusableLock | None = self._locks.unusable.get(record.lock)
+        if error:
+            self.person.note(f"Error: {error}")
+            self.codes.append(2)
+            return None
+        return update
+
+    def _about_servers(self) -> dict[Question, list[Job]]:
+        """One question for each name in each lock, with the jobs that its answer settles."""
+        by_lock: dict[str, dict[str, list[Job]]] = defaultdict(lambda: defaultdict(list))
+        for job in self._jobs:
+            if job.snapshot and job.snapshot.results:
+                by_lock[job.lock][job.name].append(job)
+        questions: dict[Question, list[Job]] = {}
+        for lock, by_name in by_lock.items():
+            snapshots, approvals = [], {}
+            for name, (job, *_) in by_name.items():
+                assert job.snapshot is not None
+                snapshots.append(job.snapshot)
+                approvals[name] = self._locks.in_force(job.place, job.snapshot.items) or Approval()
             about = questions_about(snapshots, lock, approvals, self.pin_resources)
-            questions.update(zip(about, by_name.values(), strict=True))
+            for question, jobs in zip(about, by_name.values(), strict=True):
+                questions[self._with_trust(question, [job.entry for job in jobs])] = jobs
         return questions
 
-    def _about_repositories(self, jobs: list[_Job]) -> list[Question]:
+    def _with_trust(self, question: Question, entries: Sequence[Entry]) -> Question:
+        """Add the answer "trust" to a server's question. A plugin's server is trusted with its plugin."""
+        assert question.lock is not None
+        name = question.review.name
+        approval = question.review.approval
+        if self._locks.policy.exclusive or (approval and approval.trusted):
+            return question
+        server = Wrapped.of(question.lock, name)
+        # The name tells the servers of one lock apart, and two locks may each have a `db`.
+        source = question.source
+        if question.lock != personal_lock():
+            source = source._replace(origin=f"{source.origin}, approved in {shown(question.lock)}")
+        with_plugin = _offer_for_plugin(entries)
+
+        def give() -> None:
+            if with_plugin:
+                with_plugin[1].give()
+            with editing_trust() as trust:
+                trust.wrapped.add(server)
+
+        if with_plugin:
+            source, offer = with_plugin
+            return replace(question, source=source, trust=offer._replace(give=give))
+        covers = Escaped("It stays behind the proxy. Its new and changed items pass unless they hide text.")
+        return replace(
+            question, source=source, trust=TrustOffer(f'the server "{brief(name, 60)}"', give, covers)
+        )
+
+    def _about_repositories(self) -> list[Question]:
         """What a repository's lock holds for its servers, and this person has not accepted."""
-        names = defaultdict(list, {lock: list(some) for lock, some in self._found.repositories.items()})
-        for job in jobs:
-            names[job.lock] += [job.name] if job.is_shared and not job.snapshot else []
+        not_accepted = dict(self._state.not_accepted)
+        for job in self._jobs_at(Stage.ANSWERED):
+            rest = self._locks.not_accepted(job.place) if job.is_shared else None
+            if rest is not None:
+                not_accepted[job.lock, job.name] = rest
         questions = []
-        for lock in names:
-            is_trusted = self._locks.trust.covers(Path(lock))
-            offer = None if is_trusted else offer_for(repository_of(Path(lock).parent) or Path(lock).parent)
-            for name in self._locks.unaccepted(lock, names[lock]):
-                if not self._is_wanted(lock, name) or (self.only_new and personal.has_answered(lock, name)):
-                    continue
-                held = {name: self._locks.held(lock)[name]}
-                for change in compare(self._locks.accepted(lock, [name]), held):
-                    for note in change.notes:
-                        self.person.warn(f'{_shown(lock)}, for "{brief(name, 60)}": {note}')
-                    if change.review.pending or change.review.obstacle:
-                        questions.append(Question(change.review, lock, offer, of_lock=True))
-                    elif self.person.agrees("Accept that?"):
-                        personal.accept(lock, held, {name: []}, [name])
-                        self.codes.append(0)
-                    else:
-                        self.codes.append(3)
+        for (lock, name), rest in not_accepted.items():
+            if not self._is_wanted(lock, name):
+                continue
+            if self.only_new and self._locks.has_answered(Place(lock, name)):
+                continue
+            question = self._about_one_in_repository(lock, name, rest)
+            if question:
+                questions.append(question)
         return questions
 
-    def follow_up(self, outcome: Outcome) -> None:
-        """Act on the answer to one of `questions`."""
-        jobs = self._jobs_of.get(outcome.question, [])
-        review = outcome.review
-        for job in jobs:
-            job.is_ready |= outcome.recorded
-        if not outcome.code and (jobs or not review.snapshot.whole):
-            waiting.forget(review.name, outcome.question.lock)
-        if outcome.recorded and not review.snapshot.whole and not (review.approval and review.approval.forms):
-            self.person.say("That was only what the host has asked for so far. To approve all of this server")
-            self.person.say(
-                f"at once, run `facevalue approve --name {brief(review.name, 60)}` with its config."
-            )
+    def _about_one_in_repository(self, lock: str, name: str, rest: Approval) -> Question | None:
+        """`rest` is what waits of the lock's approval. With no item in it, it is answered here and now."""
+        held = self._locks.held(lock)[name]
+        accepted = held.with_only(item for item in held.items if not rest.covers(item))
+        if not rest.pin_resources:
+            accepted.pin_resources = True
+        [change] = compare({name: accepted}, {name: held})
+        for note in change.notes:
+            self.person.warn(f'{shown(lock)}, for "{brief(name, 60)}": {note}')
+        if rest.forms:
+            top = repository_of(Path(lock).parent) or Path(lock).parent
+            offer = None if self._locks.trust.covers(Path(lock)) else offer_for(top)
+            return Question(change.review, lock, trust=offer, of_lock=True, source=repository_source(top))
+        if self.person.agrees("Accept that?"):
+            with editing_answers() as answers:
+                OwnAnswers(answers, lock, name).accept((), resources_as_data=True)
+            self.codes.append(0)
+        else:
+            self.codes.append(3)
+        return None
 
     # Editing the hosts' configs
 
-    def _block(self, jobs: list[_Job]) -> None:
-        """Offer to wrap the servers that have no approval, so that the proxy passes nothing of them."""
-        unlisted = {job.name: job for job in jobs if job.snapshot and not job.snapshot.results}
-        for job in unlisted.values():
-            self._skip(job.name, (job.snapshot and job.snapshot.reason) or "it lists nothing")
-        # A script may lack the variables that a server needs, and must not cut that server off.
-        jobs = [job for job in jobs if not (self.only_new and job.name in unlisted)]
-        are_open = {server.entry for server in self._found.waiting_servers if server.is_open}
-        if jobs := [job for job in jobs if job.entry in are_open]:
-            names = names_of(job.entry.name for job in jobs)
-            self.person.warn(f"Unless it is blocked, a model still gets what you did not approve of {names}.")
-            is_blocked = self.person.agrees("Block that until you approve it?", default=True)
+    def _offer_to_block(self, jobs: list[Job]) -> None:
+        """Offer to wrap the servers that have no answer, so that the proxy passes nothing of them."""
+        unlisted = {job.name: job.snapshot for job in jobs if job.snapshot and not job.snapshot.results}
+        for name, snapshot in unlisted.items():
+            self._skip(name, snapshot.reason or "it lists nothing")
+        if self.only_new:
+            # A script may lack the variables that a server needs, and must not cut that server off.
+            jobs = [job for job in jobs if job.name not in unlisted]
+        open_entries = {server.entry for server in self._state.waiting_servers if server.is_open}
+        jobs = [job for job in jobs if job.entry in open_entries]
+        if not jobs:
+            return
+        names = names_of(job.entry.name for job in jobs)
+        self.person.warn(f"Unless it is blocked, a model still gets what you did not approve of {names}.")
+        if self.person.agrees("Block that until you approve it?", default=True):
             for job in jobs:
-                job.is_ready = is_blocked
+                job.stage = Stage.BLOCKED
 
-    def _wrap(self, jobs: list[_Job]) -> None:
-        groups: dict[tuple[str, bool, Mode], list[_Job]] = defaultdict(list)
+    def _offer_to_stop_wrapping(self, job: Job) -> None:
+        """Some hosts put their own entry back at every start, and then wrapping it again never lasts.
+
+        The first time it may be the person's own doing, so they are asked only from the second.
+        """
+        entry = job.entry
+        if entry.plugin or not _has_come_back_before(entry):
+            if not entry.plugin:
+                command = command_line(["facevalue", "trust", "--server", entry.name])
+                self.person.say(
+                    f"{_in_words(entry)} was wrapped before, and is wrapped again. If its host undoes that "
+                    f"at every start, you can leave it unwrapped for good: {command}"
+                )
+            return
+        self.person.warn(
+            f"{_in_words(entry)} has lost its wrapping again. Its host may undo that at every start."
+        )
+        if self._trusts("Use it unprotected, and stop asking?"):
+            offer_for(entry).give()
+            job.stage = Stage.LEFT_UNWRAPPED
+            self.codes.append(0)
+
+    def _wrap(self, jobs: list[Job]) -> None:
+        groups: dict[tuple[str, bool, Mode], list[Job]] = defaultdict(list)
         for job in jobs:
             groups[job.lock, job.portable, job.mode].append(job)
         backups: dict[Path, Path] = {}
+        saved: list[Plan] = []
         for (lock, portable, mode), group in groups.items():
             make_lock(lock)
-            self._wrap_alike(group, Options(mode, lock=lock), portable, backups)
+            saved += self._wrap_alike(group, Options(mode, lock=lock), portable, backups)
         if not backups:
             return
         self.codes.append(0)
-        configs = Escaped(", ".join(map(_shown, backups)))
-        wrapped = names_of(job.entry.name for job in jobs if job.entry.path in backups)
-        folder = _shown(next(iter(backups.values())).parent)
-        self.person.say(f"Wrapped {wrapped} in {configs}. Backups are in {folder}.")
-        for path, lock in {job.entry.path: job.lock for job in jobs if job.entry.path in backups}.items():
-            if self._for_the_team.get(path):
-                self.person.warn(
-                    f"Commit {_shown(path)} together with {_shown(lock)}. Without that lock, and facevalue "
-                    "on the PATH, these servers do not start in another clone or worktree."
-                )
-            elif path in self._for_the_team:
-                self.person.warn(
-                    f"{_shown(path)} now holds paths of this machine, so do not commit that change."
-                )
+        self._say_what_was_wrapped([job for job in jobs if job.entry.path in backups], backups)
         self.person.warn("Restart each host. A conversation that is open still has the server unprotected.")
+        for line in after_wrapping(saved):
+            self.person.say(line)
 
     def _wrap_alike(
-        self, jobs: list[_Job], options: Options, portable: bool, backups: dict[Path, Path]
-    ) -> None:
-        names = {_place(job.entry): job.name for job in jobs}
+        self, jobs: list[Job], options: Options, portable: bool, backups: dict[Path, Path]
+    ) -> list[Plan]:
+        names = {_slot_of(job.entry): job.name for job in jobs}
         plans = plan_wrap(
             [job.entry.path for job in jobs],
             options,
-            only=lambda entry: _place(entry) in names,
+            only=lambda entry: _slot_of(entry) in names,
             portable=portable,
-            name_of=lambda entry: names[_place(entry)],
+            name_of=lambda entry: names[_slot_of(entry)],
         )
-        for name, why in (refusal for plan in plans.plans for refusal in plan.refused):
-            self._skip(name, why)
+        for plan in plans.plans:
+            for name, why in plan.refused:
+                self._skip(name, why)
         for path, error in plans.unread:
             self._skip(str(path), f"{error}")
-        carry_out(plans, backups.__setitem__, lambda path, error: self._skip(str(path), f"{error}"))
+        return carry_out(plans, backups.__setitem__, lambda path, error: self._skip(str(path), f"{error}"))
 
-    def _skip(self, name: str, reason: Escaped) -> None:
-        self.person.warn(f"Skipped {brief(name, 200)}: {reason}.")
-        self.codes.append(3)
-
-    def offer_to_go_without(self) -> None:
-        """The way on from a server that is still not protected, or a config that cannot be read."""
-        if self.lock or not (self._found.waiting_servers or self._found.unread):
-            return
-        now = self._take()
-        for entry, _, gap, is_open in now.waiting_servers:
-            if not (gap and is_open and is_named(self.name, entry.name)):
+    def _say_what_was_wrapped(self, jobs: list[Job], backups: dict[Path, Path]) -> None:
+        configs = Escaped(", ".join(map(shown, backups)))
+        folder = shown(next(iter(backups.values())).parent)
+        self.person.say(
+            f"Wrapped {names_of(job.entry.name for job in jobs)} in {configs}. Backups are in {folder}."
+        )
+        for path, lock in {job.entry.path: job.lock for job in jobs}.items():
+            if path not in self._planner.for_the_team:
                 continue
-            name = Escaped(f'"{brief(entry.name, 60)}" in {_shown(entry.path)}')
-            advice = Escaped(f"; {gap.advice}" if gap.advice else "")
-            self.person.warn(f"{name} is not protected: {gap.reason}{advice}.")
-            offer = offer_for(entry)
-            if offer and self._decides("Use it unprotected, and stop asking?"):
-                offer.give()
-                self.codes.append(0)
+            if self._planner.for_the_team[path]:
+                self.person.warn(
+                    f"Commit {shown(path)} together with {shown(lock)}. Without that lock, and facevalue "
+                    "on the PATH, these servers do not start in another clone or worktree."
+                )
             else:
-                self.codes.append(3)
-        for path, error in now.unread if self.name is None else ():
-            self.person.warn(f"{_shown(path)}: {error}.")
-            if path in now.unchecked and self._decides(
-                "Go on without checking it, whenever it cannot be read?"
-            ):
-                excuse(path)
-            self.codes.append(3)
+                self.person.warn(
+                    f"{shown(path)} now holds paths of this machine, so do not commit that change."
+                )
 
 
-def _place(entry: Entry) -> tuple[str, str | None, str]:
+def _offer_for_plugin(entries: Sequence[Entry]) -> tuple[Source, TrustOffer] | None:
+    """The source and the offer of the plugin that all these entries come with, if there is one."""
+    keys = {entry.plugin_key for entry in entries}
+    if not keys or None in keys:
+        return None
+    machine = Machine.current()
+    plugins = [plugin for host in HOSTS for plugin in host.plugins(machine) if plugin.key in keys]
+    if not plugins or not all(plugin.is_copy for plugin in plugins):
+        return None
+    source = plugin_source(plugins[0].key, plugins[0].source)
+    subjects = Subjects(plugins={plugin.key: plugin.source for plugin in plugins})
+    return source, offer_for_files(source, subjects, [])
+
+
+def _has_come_back_before(entry: Entry) -> bool:
+    """Whether this entry has lost its wrapping at least once before. This call counts as once."""
+    with contextlib.suppress(OSError):
+        marker = private_folder("wrapped-again") / place_of(entry)
+        if marker.exists():
+            return True
+        marker.touch()
+    return False
+
+
+def _in_words(entry: Entry) -> Escaped:
+    return f'"{brief(entry.name, 60)}" in {shown(entry.path)}'
+
+
+def _slot_of(entry: Entry) -> tuple[str, str | None, str]:
     return os.path.realpath(entry.path), entry.project, entry.name

@@ -2,24 +2,30 @@
 
 import contextlib
 import os
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from facevalue._app.locks import Locks, personal_lock, project_lock
+from facevalue._app.locks import Locks, personal_lock, place_of_entry
 from facevalue._app.trusting import is_excused, is_left_unwrapped
 from facevalue._base.errors import Problem, Unreadable
 from facevalue._base.reveal import Escaped
-from facevalue._hosts.editing.namesakes import Names, lock_of
+from facevalue._hosts.editing.namesakes import lock_of
 from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine
-from facevalue._hosts.reading.configs import Survey, applies_here, survey
+from facevalue._hosts.reading.configs import Survey, survey
 from facevalue._hosts.reading.discovery import discover, origin_of
 from facevalue._hosts.reading.entry import Entry, Gap, gap_in
+from facevalue._policy.approval import Approval
 from facevalue._protocol.kinds import Item
 from facevalue._store import waiting
+from facevalue._store.in_force import Place
+from facevalue._store.personal import is_user_lock
+
+# The real path of a server's lock, if it has one, and its name there.
+ServerKey = tuple[str | None, str]
 
 
 class Server(NamedTuple):
@@ -33,10 +39,12 @@ class Server(NamedTuple):
     is_open: bool = False
 
 
-class Change(NamedTuple):
+class Update(NamedTuple):
     """What a proxy kept of one server, while some of that has no answer."""
 
     record: waiting.Record
+    # The approval that the proxy holds the server to.
+    approval: Approval | None
     # How many items wait, by what the proxy did with them.
     actions: Counter[str]
     # The approved items that the host has lost, by their labels, each with why. Both are escaped.
@@ -47,19 +55,29 @@ class Change(NamedTuple):
 class ServerState:
     """The servers' half of the inventory. Names and paths are outside text."""
 
+    locks: Locks
     servers: list[Server] = field(default_factory=list)
-    # For each repository's lock, the servers whose approval this person has not accepted.
-    repositories: dict[str, list[str]] = field(default_factory=dict)
+    # By lock and name: the part of a repository's approval that this person has not accepted.
+    not_accepted: dict[tuple[str, str], Approval] = field(default_factory=dict)
     unread: list[tuple[Path, Unreadable]] = field(default_factory=list)
-    # By lock and name. Those of servers in other projects' configs are `elsewhere`.
-    changes: dict[tuple[str | None, str], Change] = field(default_factory=dict)
-    elsewhere: dict[tuple[str | None, str], Change] = field(default_factory=dict)
+    changes: dict[ServerKey, Update] = field(default_factory=dict)
+    # The same, for servers in other projects' configs.
+    elsewhere: dict[ServerKey, Update] = field(default_factory=dict)
     # Why a proxy could not leave word of what waits.
     blind_spot: Problem | None = None
-    locks: Locks = field(default_factory=Locks)
 
-    def change_of(self, entry: Entry) -> Change | None:
-        return self.changes.get((lock_of(entry), entry.lock_name)) if entry.wrapped else None
+    def change_of(self, entry: Entry) -> Update | None:
+        if not entry.wrapped:
+            return None
+        return self.changes.get((lock_of(entry), entry.lock_name))
+
+    @property
+    def repositories(self) -> dict[str, list[str]]:
+        """For each repository's lock, the servers whose approval this person has not accepted."""
+        names: dict[str, list[str]] = {}
+        for lock, name in self.not_accepted:
+            names.setdefault(lock, []).append(name)
+        return names
 
     @property
     def waiting_servers(self) -> list[Server]:
@@ -67,118 +85,133 @@ class ServerState:
 
     @property
     def waiting_items(self) -> int:
-        return sum(change.actions.total() for change in self.changes.values())
+        return sum(update.actions.total() for update in self.changes.values())
 
     @property
     def unchecked(self) -> list[Path]:
         """The configs and locks that cannot be read, and that the person has not chosen to go on without."""
         trust = self.locks.trust
-        configs = [path for path, _ in self.unread if not is_excused(path, trust)]
-        # A merge conflict in a trusted repository's lock must not keep the person from resolving it.
-        locks = [
-            lock for lock in self.locks.unusable if lock == personal_lock() or not trust.covers(Path(lock))
-        ]
-        return [*configs, *map(Path, locks)]
+        paths = [path for path, _ in self.unread if not is_excused(path, trust)]
+        for lock in self.locks.unusable:
+            # A merge conflict in a trusted repository's lock must not keep the person from resolving it.
+            if lock == personal_lock() or not trust.covers(Path(lock)):
+                paths.append(Path(lock))
+        return paths
+
+    def update_in(self, record: waiting.Record, locks: Locks | None = None) -> Update | None:
+        """What still has no answer, of the pages that a proxy kept."""
+        approval = None
+        if record.lock:
+            place = self._place_of(record.lock, record.name)
+            approval = (locks or self.locks).in_force(place, record.snapshot.items)
+        pending = record.pending(approval)
+        if not pending:
+            return None
+        withheld = {Item(*key, None).label: why.words for key, why in record.withheld(approval).items()}
+        return Update(record, approval, Counter(pending.values()), withheld)
+
+    def _place_of(self, lock: str, name: str) -> Place:
+        places = [place_of_entry(each.entry) for each in self.servers if each.entry.lock_name == name]
+        own = [place for place in places if place and place.lock == lock]
+        if own:
+            return max(own, key=lambda place: place.is_repositorys)
+        # Its proxy ran somewhere else, so take the stricter view.
+        return Place(lock, name, is_repositorys=not is_user_lock(lock))
 
 
 def take_servers(
-    paths: Sequence[Path] = (), *, host: Host | None = None, quickly: bool = False, personal: bool = False
+    paths: Sequence[Path] = (), *, host: Host | None = None, personal: bool = False, quickly: bool = False
 ) -> ServerState:
-    """The servers of this user and project, or those that `host` would run. See `inventory.take`."""
-    folders = [path for path in paths if os.path.isdir(path)]
-    found = _survey(paths, folders, host)
+    """The servers of this user and project, or those of them that `host` would run.
+
+    With `paths` it is a check for CI, of those configs or projects and their locks. That needs nobody's
+    answer, unless it is `personal`.
+    """
+    found = _survey(paths, host)
     entries = [entry for entry in found.entries if not (entry.disabled or entry.built_in)]
-    # A host rewrites its config all day, and the hook must not read a thousand pinned skills each time.
-    only = [entry.lock_name for entry in entries if entry.wrapped] if host and quickly else []
-    locks = Locks(personal=personal or not paths, only=only)
-    names = {
-        lock: Names(lock, locks.held(lock), entries)
-        for lock in {*map(lock_of, entries)}
-        if lock and locks.is_personal
-    }
-    result = ServerState(
-        servers=[_server(entry, locks, names) for entry in entries],
-        unread=found.unread,
-        locks=locks,
-    )
-    shared: dict[str, list[str]] = defaultdict(list)
+    locks = Locks(personal=personal or not paths)
+    state = ServerState(locks, [_server(entry, locks) for entry in entries], unread=found.unread)
     for entry in entries:
-        if entry.lock_is_shared and (lock := lock_of(entry)):
-            shared[lock].append(entry.lock_name)
-    result.repositories = {lock: rest for lock in shared if (rest := locks.unaccepted(lock, shared[lock]))}
-    _add_changes(result, with_others=not paths and host is None)
+        _add_what_is_not_accepted(state, entry)
+    _add_updates(state, with_others=not paths and host is None)
     if not paths and any(entry.wrapped for entry in entries):
-        result.blind_spot = waiting.cannot_be_kept()
-    return result
+        state.blind_spot = waiting.cannot_be_kept()
+    return state
 
 
-def _survey(paths: Sequence[Path], folders: Sequence[Path], host: Host | None) -> Survey:
-    configs = [path for path in paths if path not in folders]
-    for folder in folders:
+def _survey(paths: Sequence[Path], host: Host | None) -> Survey:
+    if not paths:
+        return survey((), host=host)
+    configs = [path for path in paths if not os.path.isdir(path)]
+    for folder in filter(os.path.isdir, paths):
         with contextlib.chdir(folder):
-            machine = Machine.current()
-            top = machine.projects()[-1]
-            origins = ((path, origin_of(path, machine)) for path in discover(machine))
-            # Where the folder holds the home, the person's own configs are no part of the project.
-            has_home = machine.home.is_relative_to(top)
-            configs += [
-                path
-                for path, origin in origins
-                if path.is_relative_to(top) and (not has_home or (origin and origin.project))
-            ]
-    return survey(configs, host=host) if configs or not paths else Survey([], [], [])
+            configs += _configs_of_project(Machine.current())
+    if not configs:
+        return Survey([], [], [])
+    return survey(configs, host=host)
 
 
-def _server(entry: Entry, locks: Locks, names: Mapping[str, Names]) -> Server:
-    lock, name = lock_of(entry), entry.lock_name
-    approval = locks.policy.applied(name, locks.held(lock).get(name))
-    if gap := gap_in(entry):
-        is_chosen = is_left_unwrapped(entry, locks.trust)
+def _configs_of_project(machine: Machine) -> list[Path]:
+    top = machine.projects()[-1]
+    configs = [path for path in discover(machine) if path.is_relative_to(top)]
+    if not machine.home.is_relative_to(top):
+        return configs
+    # The project holds the home folder, and the person's own configs are no part of it.
+    origins = {path: origin_of(path, machine) for path in configs}
+    return [path for path, origin in origins.items() if origin and origin.project]
+
+
+def _server(entry: Entry, locks: Locks) -> Server:
+    place = place_of_entry(entry)
+    approval = locks.in_force(place) if place else None
+    gap = gap_in(entry)
+    if gap:
         # A stand-in whose plugin has changed still runs the old command behind the proxy.
         is_open = not entry.outdated or gap_in(replace(entry, outdated=False)) is not None
-        return Server(entry, "trusted" if is_chosen else "waiting", gap, is_open)
-    setup = ("facevalue", "setup", *([str(entry.path)] if entry.named else []))
-    if lock in locks.unusable:
-        return Server(entry, "waiting", Gap("its lock cannot be used", advice=str(locks.unusable[lock])))
+        if is_left_unwrapped(entry, locks.trust):
+            return Server(entry, "trusted", gap, is_open)
+        return Server(entry, "waiting", gap, is_open)
+    if place and place.lock in locks.unusable:
+        return Server(
+            entry, "waiting", Gap("its lock cannot be used", advice=str(locks.unusable[place.lock]))
+        )
     if approval is None:
-        return Server(entry, "waiting", Gap("not in the lock", setup))
-    if lock and lock in names and names[lock].is_shared(entry):
-        return Server(entry, "waiting", Gap("it may share its approval with a namesake", setup))
-    return Server(entry, "rejected" if approval.rejects() else "approved")
+        configs = [str(entry.path)] if entry.named else []
+        return Server(entry, "waiting", Gap("not in the lock", ("facevalue", "setup", *configs)))
+    if approval.rejects():
+        return Server(entry, "rejected")
+    return Server(entry, "approved")
 
 
-def _add_changes(result: ServerState, *, with_others: bool) -> None:
-    here = {(lock_of(each.entry), each.entry.lock_name) for each in result.servers if each.entry.wrapped}
-    # Another project's damaged lock is no fault of this one.
-    others = Locks() if with_others else None
+def _add_what_is_not_accepted(state: ServerState, entry: Entry) -> None:
+    place = place_of_entry(entry)
+    if place is None or not (place.is_repositorys or entry.lock_is_shared):
+        return
+    # An entry with this machine's path to a lock was wrapped here, and releases before 1.2 kept no note of
+    # who approved what. Once the person has answered for the server, a teammate's change waits for them.
+    is_own_work = not entry.lock_is_shared and not state.locks.has_answered(place)
+    rest = state.locks.not_accepted(place, is_own_work=is_own_work)
+    if rest is not None:
+        state.not_accepted[place.lock, place.name] = rest
+
+
+def _add_updates(state: ServerState, *, with_others: bool) -> None:
+    here = {(lock_of(each.entry), each.entry.lock_name) for each in state.servers if each.entry.wrapped}
+    # Other projects' locks are read apart, since a damaged one is no fault of this project.
+    other_locks = Locks() if with_others else None
     for record in waiting.records():
         key = record.lock, record.name
         if key in here:
-            if change := change_in(record, result.locks):
-                result.changes[key] = change
-        elif others and os.path.exists(record.lock or "") and (change := change_in(record, others)):
-            result.elsewhere[key] = change
+            update = state.update_in(record)
+            if update:
+                state.changes[key] = update
+        elif other_locks and record.lock and os.path.exists(record.lock):
+            update = state.update_in(record, other_locks)
+            if update:
+                state.elsewhere[key] = update
 
 
-def change_in(record: waiting.Record, locks: Locks) -> Change | None:
-    approval = locks.enforced(record)
-    if not (pending := record.pending(approval)):
-        return None
-    lost = record.withheld(approval)
-    return Change(
-        record, Counter(pending.values()), {Item(*key, None).label: lost[key].words for key in lost}
-    )
+def answers_named(name: str) -> bool:
+    from facevalue._app.rejecting import is_in_a_lock
 
-
-def answers_named(name: str) -> dict[str, str]:
-    """The locks in use here that have this server, by their real paths, each with its name there."""
-    locks, machine = Locks(personal=False), Machine.current()
-    names = {project_lock(): name, personal_lock(): name}
-    for entry in survey(()).entries:
-        if (
-            name in (entry.name, entry.lock_name)
-            and applies_here(entry, machine)
-            and (lock := lock_of(entry))
-        ):
-            names[lock] = entry.lock_name
-    return {lock: each for lock, each in names.items() if each in locks.held(lock)}
+    return is_in_a_lock(name)

@@ -90,17 +90,24 @@ def find_targets(wanted: Wanted, *, to_approve: bool = False) -> list[Target]:
 def _as_in_lock(targets: list[Target], wanted: Wanted, lock: str, to_approve: bool) -> list[Target]:
     """Give each entry's target the name that its approval has in the lock, or is about to have."""
     from facevalue._hosts.editing.namesakes import Names
+    from facevalue._hosts.reading.configs import survey
     from facevalue._store.lock import read_lock
 
     entries = [target.entry for target in targets if target.entry]
-    names, renamed = Names(lock, read_lock(lock, missing_ok=True), entries), []
+    held = read_lock(lock, missing_ok=True)
+    names = Names(lock, held, [*entries, *survey(()).entries])
+    renamed = []
     for target in targets:
         # A wrapped entry's proxy goes by the name that it was given.
         if (entry := target.entry) and not entry.wrapped and not target.snapshot.skipped:
-            name = names.claim(entry) if to_approve else names.approved_as(entry)
+            name = names.choose(entry)
+            # A check against another person's lock must not call a server new for being named otherwise here.
+            if not to_approve and name not in held:
+                name = entry.lock_name
             target = target_of(entry, wanted.env, name=name)
         renamed.append(target)
-    names.save()
+    if to_approve:
+        names.save()
     return renamed
 
 

@@ -13,6 +13,7 @@ import operator
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from facevalue._base import limits
@@ -50,24 +51,18 @@ _LISTEN = "subscriptions/listen"
 _KIND_LISTED_BY = {listing.method: listing.kind for listing in LISTINGS}
 _ENVELOPE = frozenset(["jsonrpc", "id", "method", "result", "error"])
 _PARTS = frozenset(["result", "error", "params"])
-# The keys of a call's usual result. None of them can hold metadata.
-_USUAL_RESULT = frozenset(["content", "structuredContent", "isError", "resultType", "_meta"])
 
 
+@dataclass(slots=True)
 class ToHost:
-    __slots__ = ("line",)
-
-    def __init__(self, line: bytes) -> None:
-        self.line = line
+    line: bytes
 
 
+@dataclass(slots=True)
 class ToServer:
-    """`value` is the line as it was parsed, or None if it could not be."""
-
-    __slots__ = ("line", "value")
-
-    def __init__(self, line: bytes, value: Any) -> None:
-        self.line, self.value = line, value
+    line: bytes
+    # The line as it was parsed, or None if it could not be.
+    value: Any
 
 
 class Notice(NamedTuple):
@@ -88,13 +83,13 @@ class Page(NamedTuple):
 Step = ToHost | ToServer | Report | Notice | Page
 
 
+@dataclass(slots=True, eq=False)
 class _Asked:
     """A message for the server, the request in it if it is one, and what is to become of it."""
 
-    __slots__ = ("decision", "message", "request")
-
-    def __init__(self, message: Any, request: Request | None) -> None:
-        self.message, self.request, self.decision = message, request, FORWARD
+    message: Any
+    request: Request | None
+    decision: Decision = FORWARD
 
 
 class _Held(NamedTuple):
@@ -284,8 +279,6 @@ class Exchange:
         except Unreadable as error:
             return self._unreadable_from_server(line, line, error, looks_like_message(line))
         is_plain = not self.options.content or is_plain_content(line)
-        if is_plain and self._settles_a_call(value):
-            return [ToHost(line)] if self._enforcing else self._taken()
         batch = value if isinstance(value, list) else [value]
         pages: list[Page] = []
         passed = [self._judge(message, is_plain, pages) for message in batch]
@@ -302,21 +295,6 @@ class Exchange:
     def too_long_from_server(self, head: bytes, tail: bytes) -> list[Step]:
         """As `too_long_from_host`."""
         return self._unreadable_from_server(head, tail, self._too_long(), looks_like_message(head + tail))
-
-    def _settles_a_call(self, message: Any) -> bool:
-        """A short cut for most lines, which are the usual answer to a call and hold nothing to check."""
-        if type(message) is not dict or len(message) != 3 or message.get("jsonrpc") != "2.0":
-            return False
-        result, identifier = message.get("result"), message.get("id")
-        if type(result) is not dict or not _USUAL_RESULT.issuperset(result):
-            return False
-        asked = self._open.get(key := loose(identifier))
-        if not (
-            asked and asked.message["method"] == "tools/call" and _is_same(identifier, asked.message["id"])
-        ):
-            return False
-        del self._open[key]
-        return True
 
     def _judge(self, message: object, is_plain: bool, pages: list[Page]) -> dict[str, Any] | None:
         """What the host should get in place of this message, if anything."""
@@ -485,7 +463,7 @@ class Exchange:
             return decision.advice
         if decision.refusal.item.kind in ("", "file") or decision.refusal.rule == "unreadable":
             return f"{explain(decision.refusal)}. The proxy's log has the details."
-        command = f"facevalue {'approve' if self.options.lock else 'review'} --refused"
+        command = "facevalue approve" if self.options.lock else "facevalue review --refused"
         return f"{explain(decision.refusal)}. A person can read why by running: {command}"
 
 

@@ -59,7 +59,7 @@ class Settings:
             if options.mode is Mode.AS_APPROVED:
                 raise FacevalueError("as_approved=True needs lock=, the lock that holds what was approved.")
             return cls(options, strict, on_findings)
-        from facevalue._store.lock import LockWatcher
+        from facevalue._store.in_force import LockWatcher
 
         # The program may change its working folder later.
         path = os.path.abspath(options.lock)

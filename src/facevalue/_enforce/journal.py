@@ -25,7 +25,7 @@ from facevalue._store.files import private_folder
 from facevalue._transport.process import write_all
 
 if TYPE_CHECKING:
-    from facevalue._secrets.secrets import Masker, Secrets
+    from facevalue._secrets.secrets import Secrets
 
 FINDINGS, SERVER_STDERR = "proxy.jsonl", "stderr.jsonl"
 # A log of this size is renamed, which replaces the one that was renamed before.
@@ -72,9 +72,9 @@ class Journal:
             self._note_in_log("the server answered with an error", report.decision.for_the_log)
         if not report.new:
             return
-        masker = self._known_secrets().masker()
+        secrets = self._known_secrets()
         lines = self._as_lines(
-            {"action": report.action_on(each), **as_record(_masked(each, masker))} for each in report.new
+            {"action": report.action_on(each), **as_record(_masked(each, secrets))} for each in report.new
         )
         append(FINDINGS, lines)
         if self._second_log is not None:
@@ -182,7 +182,7 @@ class Journal:
 
         snapshot = Snapshot(self._name, [page.result for page in pages], whole=False, masked=self._is_masked)
         actions = {key: action for page in pages for key, action in page.actions.items()}
-        return waiting.keep(waiting.Record(self._lock, snapshot, actions), self._host, limits.LISTING_BYTES)
+        return waiting.keep(waiting.Record(self._lock, snapshot, actions), self._host)
 
 
 def place_of(name: str) -> str:
@@ -218,8 +218,11 @@ def _subject(result: dict[str, Any]) -> object:
     return tuple(kinds_in(result) or [item.key for item in items_of(result) if item.kind == "skill"])
 
 
-def _masked(finding: ItemFinding, masker: "Masker") -> ItemFinding:
-    what, decoded = reveal_again(masker.apply(finding.what)), masker.apply(finding.decoded)
+def _masked(finding: ItemFinding, secrets: "Secrets") -> ItemFinding:
+    masker = secrets.masker()
+    what = reveal_again(masker.apply(finding.what))
+    # This can be the whole text of a server's error, which often repeats the request's URL and headers.
+    decoded = finding.decoded and secrets.scrub(masker.apply(finding.decoded))
     return ItemFinding(
         TextFinding(finding.rule, what, finding.start, finding.end, decoded),
         finding.item.but(name=masker.apply(finding.item.name)),

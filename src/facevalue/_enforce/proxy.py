@@ -56,12 +56,12 @@ def _prepare(flags: ProxyFlags, endpoint: Endpoint, also_secret: set[str]) -> tu
     name = default_name(endpoint) if options.name is None else options.name
     options = options._replace(mode=options.mode or Mode.from_environment(os.environ), name=name)
     if options.lock is not None:
-        from facevalue._store.lock import LockWatcher, find_lock
-        from facevalue._store.personal import for_proxy
+        from facevalue._store.in_force import LockWatcher
+        from facevalue._store.lock import find_lock
 
         path = str(find_lock(options.lock, name=name))
-        view = partial(for_proxy, path, name, is_repositorys=not os.path.isabs(options.lock))
-        options, lock = options._replace(lock=path), LockWatcher(path, name, say, view=view).current
+        options = options._replace(lock=path)
+        lock = LockWatcher(path, name, say, personal=True).current
     exchange = Exchange(options, lock, own_ids=f"facevalue-{os.urandom(8).hex()}")
     return exchange, Journal(options, endpoint, also_secret)
 

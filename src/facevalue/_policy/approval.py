@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
 from facevalue._base import limits
-from facevalue._protocol.keywords import keyword, keyword_at
+from facevalue._protocol.keywords import is_reshuffled, keyword, keyword_at
 from facevalue._protocol.kinds import DATA_KINDS, SERVER_INFO, Item, JsonPath, Key
 from facevalue._protocol.wire import Ambiguous
 
@@ -23,8 +24,6 @@ _TIMESTAMP = re.compile(r"[0-9][0-9:.TZ+ -]{7,40}")
 
 # Schemas in a set are compared each with each, so a larger set keeps its order.
 _MOST_SCHEMAS_IN_A_SET = 32
-# A shorter list may be an order to sort by.
-_LONG_LIST = re.compile(r"[\w.:/-]+(?:, ?[\w.:/-]+){4,}")
 
 
 class Difference(NamedTuple):
@@ -35,30 +34,45 @@ class Difference(NamedTuple):
     new: Any
 
 
+@dataclass(repr=False)
 class Approval:
     """One server's approved items. An item has several forms if it lists differently to different clients."""
 
-    def __init__(
-        self,
-        forms: dict[Key, list[Any]] | None = None,
-        pin_resources: bool = True,
-        unclear: frozenset[Key] = frozenset(),
-        rejected: dict[Key, str] | None = None,
-    ) -> None:
-        self.forms = {} if forms is None else forms
-        # False if a person let the server's resources through as data. Only the rules then check them.
-        self.pin_resources = pin_resources
-        # The items whose forms may be another server's of the same name. Those never stand in for a change.
-        self.unclear = unclear
-        # What a person never wants, in any form, each with their reason or "". This wins over `forms`.
-        self.rejected = {} if rejected is None else rejected
+    forms: dict[Key, list[Any]] = field(default_factory=dict)
+    # False if a person let the server's resources through as data. Only the rules then check them.
+    pin_resources: bool = True
+    # What a person never wants, in any form, each with their reason or "". This wins over `forms`.
+    rejected: dict[Key, str] = field(default_factory=dict)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Approval) and vars(self) == vars(other)
+    # A lock stores none of the next three.
+
+    # True if the person trusts the server. Then only the rules check its items, of whatever kind.
+    trusted: bool = False
+    # True if it has only what a policy lets any server pass, such as a name that the server gives itself.
+    is_for_a_stranger: bool = False
+    # For a connection with no name: the items whose forms may be another server's, and so never stand in.
+    unclear: frozenset[Key] = frozenset()
 
     def but(self, **changes: Any) -> "Approval":
         """A copy with these fields changed."""
-        return Approval(**vars(self) | changes)
+        return replace(self, **changes)
+
+    @property
+    def items(self) -> list[Item]:
+        """Each approved form, as an item."""
+        return [Item(*key, form) for key, forms in self.forms.items() for form in forms]
+
+    def with_only(self, items: Iterable[Item]) -> "Approval":
+        """A copy whose forms are just these."""
+        forms: dict[Key, list[Any]] = {}
+        for item in items:
+            forms.setdefault(item.key, []).append(item.value)
+        return self.but(forms=forms)
+
+    @property
+    def has_a_server(self) -> bool:
+        """Whether a person has accepted this server at all. If not, none of its resources is read."""
+        return self.trusted or (bool(self.forms) and not self.is_for_a_stranger)
 
     def rejects(self, key: Key = WHOLE_SERVER) -> bool:
         """A file is never rejected, whatever a lock says: a host reads it from the disk, past any proxy."""
@@ -72,6 +86,9 @@ class Approval:
                 self.forms.pop(gone, None)
 
     def pins(self, kind: str) -> bool:
+        """Whether an item of this kind needs an approval, even if it has no error."""
+        if self.trusted:
+            return False
         return self.pin_resources or kind not in DATA_KINDS
 
     def covers(self, item: Item) -> bool:
@@ -87,7 +104,7 @@ class Approval:
         forms, new = self.forms.get(item.key, []), form_of(item)
         return any(
             all(
-                is_reshuffled(change.old, change.new)
+                is_reshuffled(change.path, change.old, change.new)
                 or any(_varies_alike(change, _value_at(other, change.path)) for other in forms)
                 for change in differences(form, new)
             )
@@ -136,12 +153,6 @@ class Servers(dict[str, Approval]):
         """The servers whose approved info may have this name."""
         return self._index.get(_as_key(name), ())
 
-    def rejecting(self, rejected: dict[Key, str]) -> "Servers":
-        """The same servers, each with these rejections too."""
-        both = Servers({name: each.but(rejected=each.rejected | rejected) for name, each in self.items()})
-        both._index = self._index
-        return both
-
     @cached_property
     def _index(self) -> dict[Key, list[str]]:
         index = defaultdict(list)
@@ -175,13 +186,6 @@ def form_of(item: Item) -> Any:
     if type(notes) is dict and _TIMESTAMP.fullmatch(str(notes.get("lastModified"))):
         form["annotations"] = {key: part for key, part in notes.items() if key != "lastModified"}
     return form
-
-
-def is_reshuffled(old: Any, new: Any) -> bool:
-    """Whether two strings are one long list of words in two orders, as when a server joins a set."""
-    if not (isinstance(old, str) and isinstance(new, str) and _LONG_LIST.fullmatch(old)):
-        return False
-    return sorted(re.split(", ?", old)) == sorted(re.split(", ?", new))
 
 
 def _varies_alike(change: Difference, other: Any) -> bool:

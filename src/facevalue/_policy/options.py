@@ -73,7 +73,7 @@ class Options(NamedTuple):
 
     @property
     def enforcing(self) -> bool:
-        return self.mode > 0  # Every call asks this, and to look up `Mode.WARN` is slow.
+        return self.mode is not Mode.WARN
 
     def message_limit(self) -> int:
         """`max_size` in bytes. Raises `BadFlags`."""

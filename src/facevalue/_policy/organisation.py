@@ -1,76 +1,127 @@
 """An organisation's policy, and what it makes of any other approval.
 
-Entries name a server as they please, so the policy knows a server by what it lists: by the name that it
-gives itself, or by an item that is exactly an approved one. From then on:
+The policy recognises one of its servers in two ways: by the name of the host's entry, or by a listed item
+that is exactly one that it approves for that server. The name that a server gives itself is never enough,
+because any server can give any name, and many keep their framework's default.
 
-1. The policy's rejections of that server hold, and so do those under the entry's name.
-2. The policy's forms of that server are approved. With `exclusive`, no other form is.
-3. One of those forms stands in for a changed item only if it cannot be meant for another server.
+1. An item that is exactly as the policy has it is approved, whichever server lists it.
+2. The policy's rejections hold for each server that it recognises.
+3. So does its setting for resources, and its forms stand in for items that have changed. For these two, an
+   entry's name is not enough if nothing that the server has sent is as the policy has it.
+4. If the policy is `exclusive`, only the rejections of other locks count.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from facevalue._base.errors import Problem
 from facevalue._base.reveal import BLANK, Escaped
-from facevalue._policy.approval import Approval, Servers, form_of, name_in, same
+from facevalue._policy.approval import Approval, Servers, form_of, same
 from facevalue._protocol.kinds import SERVER_INFO, Item, Key
 
+_MOST_REMEMBERED = 1000
 
-class Sign(NamedTuple):
-    """A reason to take a server for the policy's `server`. `form` counts among that one's forms of `key`."""
+
+class Match(NamedTuple):
+    """An item that is exactly one of the forms that the policy has for `server`."""
 
     server: str
     key: Key
-    form: int | None  # None if it only gives itself the same name.
+    # Its place among that server's forms of the item.
+    position: int
 
 
+@dataclass(eq=False)
 class Policy:
-    """With no arguments, there is none, and it changes nothing."""
+    """With no arguments there is no policy, and it changes nothing."""
 
-    def __init__(
-        self,
-        servers: Mapping[str, Approval] | None = None,
-        exclusive: bool = False,
-        advice: Escaped = BLANK,
-        problem: Problem | None = None,
-    ) -> None:
-        self.servers, self.exclusive = servers or {}, exclusive
-        # Whom to ask for an approval, as a clause.
-        self.advice = advice
-        # Why it cannot be read. It is then exclusive and empty, since nobody knows what it rejects.
-        self.problem = problem
+    servers: Mapping[str, Approval] = field(default_factory=dict)
+    exclusive: bool = False
+    # Whom to ask for an approval, as a clause.
+    advice: Escaped = BLANK
+    # Why it cannot be read. It is then exclusive and empty, since nobody knows what it rejects.
+    problem: Problem | None = None
 
     def __bool__(self) -> bool:
         return bool(self.servers) or self.exclusive
 
     def applied(self, name: str, own: Approval | None, listed: Iterable[Item] = ()) -> Approval | None:
-        """The approval in force for a server or a file, or None if no lock that counts has it.
+        """The approval in force for a name, or None if neither the policy nor the other lock has it.
 
-        `own` is what another lock holds under `name`, and `listed` is what the server is known to list.
+        `own` is what the other lock holds under `name`, and `listed` is what the server is known to list.
         """
         if not self:
             return own
         items = list(listed)
-        # The policy may approve more than one person's copy offers, and the rest is not "removed".
-        keys = {SERVER_INFO, *(item.key for item in items)} if items else None
-        return self._applied(name, own, self.signs_in(items), keys)
+        approval = self.for_entry(name, own, self.matches_in(items))
+        if approval is None or not items:
+            return approval
+        # The policy may approve more than this person's copy offers. A review must not call that "removed".
+        wanted = {item.key for item in items}.union(own.forms if own else ())
+        return approval.but(forms={key: forms for key, forms in approval.forms.items() if key in wanted})
 
-    def signs_in(self, items: Iterable[Item]) -> set[Sign]:
-        signs = set()
+    def for_entry(self, name: str, own: Approval | None, listed: set[Match]) -> Approval | None:
+        """As `applied`, for a server whose items have already been matched."""
+        # What the other lock approves under this name is known to have been listed too.
+        matches = listed | self.matches_in(own.items if own else ())
+        named = self._named(name)
+        if not (matches or named) and (own is None or self.exclusive):
+            return None
+        by_item = _recognised_by(matches)
+        # An unrelated server may have an entry of the same name, and must not be given this one's words.
+        confirmed = named & {match.server for match in matches}
+        approval = self.merged(own, matches, confirmed or by_item)
+        return approval.but(rejected=approval.rejected | self.rejections_of(named | by_item))
+
+    def merged(self, own: Approval | None, matches: Iterable[Match], servers: Collection[str]) -> Approval:
+        """`own` with the forms that were matched, and with all that these servers of the policy agree on."""
+        own = own or Approval()
+        if self.exclusive:
+            own = Approval(rejected=own.rejected)
+        theirs = [self.servers[server] for server in sorted(servers)]
+        # The person's forms were approved for this very entry, so they are the ones to stand in.
+        forms = _common_forms(theirs) | own.forms
+        for match in sorted(matches):
+            form = self.servers[match.server].forms[match.key][match.position]
+            known = forms.get(match.key, [])
+            if not any(same(old, form) for old in known):
+                forms[match.key] = [*known, form]
+        resources_are_data = bool(theirs) and not any(each.pin_resources for each in theirs)
+        return own.but(
+            forms=forms,
+            pin_resources=own.pin_resources and not resources_are_data,
+            is_for_a_stranger=not (own.forms or theirs),
+        )
+
+    def rejections_of(self, servers: Iterable[str]) -> dict[Key, str]:
+        rejected: dict[Key, str] = {}
+        for server in sorted(servers):
+            rejected |= self.servers[server].rejected
+        return rejected
+
+    def matches_in(self, items: Iterable[Item]) -> set[Match]:
+        matches = set()
         for item in items:
-            for server in self._holders.get(item.key, ()) if item.pinnable else ():
-                for at, form in enumerate(self.servers[server].forms[item.key]):
+            if not item.pinnable:
+                continue
+            for server in self._holders.get(item.key, ()):
+                for position, form in enumerate(self.servers[server].forms[item.key]):
                     if same(form, form_of(item)):
-                        signs.add(Sign(server, item.key, at))
-                    if item.key == SERVER_INFO and name_in(form) and name_in(form) == name_in(item.value):
-                        signs.add(Sign(server, item.key, None))
-        return signs
+                        matches.add(Match(server, item.key, position))
+        return matches
 
     def may_approve(self, key: Key) -> bool:
         return key in self._holders
+
+    def _named(self, name: str) -> set[str]:
+        """The policy's server of this name, if it has one. An entry `db` may be `db@shop` in its lock."""
+        for each in (name, name.rpartition("@")[0]):
+            if each and each in self.servers:
+                return {each}
+        return set()
 
     @cached_property
     def _holders(self) -> dict[Key, list[str]]:
@@ -80,92 +131,65 @@ class Policy:
                 holders[key].append(name)
         return dict(holders)
 
-    def _signs_in_lock(self, own: Approval | None) -> set[Sign]:
-        return self.signs_in(
-            Item(*SERVER_INFO, form) for form in (own.forms if own else {}).get(SERVER_INFO, ())
-        )
-
-    def _applied(
-        self, name: str, own: Approval | None, seen: set[Sign], keys: set[Key] | None = None
-    ) -> Approval | None:
-        signs = seen | self._signs_in_lock(own)
-        suspected = {sign.server for sign in signs}
-        namesakes = {sign.server for sign in signs if sign.key == SERVER_INFO}
-        matches = namesakes or suspected or ({name} & self.servers.keys() if keys is None else set())
-        if name in matches:
-            matches = {name}
-        rejected = dict(own.rejected) if own else {}
-        for server in sorted((suspected | {name}) & self.servers.keys()):
-            rejected |= self.servers[server].rejected
-        if self.exclusive:
-            own = None
-        if own is None and not (matches or rejected):
-            return None
-
-        own = own or Approval()
-        forms, unclear = dict(own.forms), set(own.unclear)
-        for server in sorted(matches):
-            theirs = self.servers[server].forms
-            # One item in common is too little to go by, if the server calls itself something else.
-            is_certain = server in namesakes or (server in suspected and server == name)
-            for key in theirs.keys() & (theirs if keys is None else keys):
-                if key in own.forms:
-                    # The person's forms were approved for this very entry, so only they stand in.
-                    listed = (form for at, form in enumerate(theirs[key]) if Sign(server, key, at) in seen)
-                    forms[key] = _with(forms[key], listed)
-                    continue
-                if not is_certain or (key in forms and _with(forms[key], theirs[key]) != theirs[key]):
-                    unclear.add(key)
-                forms[key] = _with(forms.get(key, []), theirs[key])
-        pins = own.pin_resources and (
-            not namesakes or any(self.servers[each].pin_resources for each in matches)
-        )
-        return own.but(forms=forms, pin_resources=pins, unclear=frozenset(unclear), rejected=rejected)
-
 
 class UnderPolicy(dict[str, Approval]):
-    """A lock's approvals as it holds them, with the policy that a connection must apply once it can.
+    """A lock's approvals, and a policy that a connection must apply to them as its server lists items.
 
     With `is_named`, the connection is the one server in it. Otherwise it may be any, or any of the policy's.
     """
 
     def __init__(self, approvals: Mapping[str, Approval], policy: Policy, *, is_named: bool) -> None:
         super().__init__(approvals)
-        self.policy, self._is_named = policy, is_named
+        self.policy = policy
+        self._is_named = is_named
+        self._remembered: dict[frozenset[Match], Servers] = {}
 
-    def in_force(self, seen: set[Sign]) -> Servers:
-        """By name. The names are the same whatever was seen."""
-        policy = self.policy
+    def in_force(self, listed: set[Match]) -> Servers:
+        """The approvals by name. The names are the same whatever was listed."""
         if self._is_named:
             return Servers(
-                {name: policy._applied(name, own, seen) or Approval() for name, own in self.items()}
+                {name: self.policy.for_entry(name, own, listed) or Approval() for name, own in self.items()}
             )
-        rejected = {
-            key: reason
-            for server in {sign.server for sign in seen}
-            for key, reason in policy.servers[server].rejected.items()
-        }
-        return self._every_server.rejecting(rejected) if rejected else self._every_server
+        # A gateway may connect for every call, and each connection to one server has the same matches.
+        key = frozenset(listed)
+        servers = self._remembered.get(key)
+        if servers is None:
+            if len(self._remembered) > _MOST_REMEMBERED:
+                self._remembered = {}
+            servers = self._remembered[key] = self._candidates(listed)
+        return servers
 
-    @cached_property
-    def _every_server(self) -> Servers:
-        """A server that both locks hold under one name is one candidate."""
+    def _candidates(self, listed: set[Match]) -> Servers:
+        """Every server that a connection with no name could be. One name in both locks is one server."""
         policy = self.policy
-        servers = {} if policy.exclusive else dict(self)
-        twins = defaultdict(list)
-        for name, own in self.items():
-            for server in {sign.server for sign in policy._signs_in_lock(own)}:
-                twins[server].append(name)
+        recognised = _recognised_by(listed)
+        rejected = policy.rejections_of(recognised)
+        candidates = {}
         for name, theirs in policy.servers.items():
-            if name in twins[name]:
-                items = (Item(*key, form) for key, forms in theirs.forms.items() for form in forms)
-                servers[name] = policy._applied(name, self[name], policy.signs_in(items)) or theirs
-            else:
-                rejected = {key: why for twin in twins[name] for key, why in self[twin].rejected.items()}
-                label = f"{name} (policy)" if name in servers else name
-                servers[label] = theirs.but(rejected=rejected | theirs.rejected)
-        return Servers(servers)
+            # Until an item matches, a server can pass only the name that it gives itself.
+            infos = range(len(theirs.forms.get(SERVER_INFO, ())))
+            matches = {Match(name, SERVER_INFO, position) for position in infos}
+            candidates[name] = policy.merged(self.get(name), matches, recognised & {name})
+        for name, own in self.items():
+            with_name = policy.for_entry(name, own, set()) or own
+            approval = candidates.get(name) or policy.merged(own, listed, recognised)
+            candidates[name] = approval.but(rejected=with_name.rejected)
+        return Servers(
+            {name: each.but(rejected=each.rejected | rejected) for name, each in candidates.items()}
+        )
 
 
-def _with(forms: list[Any], more: Iterable[Any]) -> list[Any]:
-    return [*forms, *(form for form in more if not any(same(old, form) for old in forms))]
+def _recognised_by(matches: Iterable[Match]) -> set[str]:
+    return {match.server for match in matches if match.key != SERVER_INFO}
+
+
+def _common_forms(approvals: list[Approval]) -> dict[Key, list[Any]]:
+    """The forms that all of these have. Where they differ, a form could be meant for another server."""
+    if not approvals:
+        return {}
+    first, *others = approvals
+    common: dict[Key, list[Any]] = {}
+    for item in first.items:
+        if all(other.covers(item) for other in others):
+            common.setdefault(item.key, []).append(item.value)
+    return common

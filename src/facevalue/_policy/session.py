@@ -6,7 +6,8 @@ server, and tells it when the lock changes. It does what the `Decision` says, an
 In warn mode every decision is to forward. When enforcing, these hold:
 
 1. An item with an error never reaches the host, unless a person approved that exact form.
-2. With a lock, every pinned item that reaches the host is a form in one server's approval.
+2. With a lock, every pinned item that reaches the host is a form in one server's approval. A server that
+   the person trusts has no pinned items.
 3. An item reaches the host whole as it was sent, whole as it was approved, or not at all.
 4. A request that uses an item is judged by a listing that came after the list last changed. If there is
    none, the driver lists first. A change that is announced while a request waits does not hold it up again.
@@ -398,7 +399,12 @@ class Session:
         if self._candidates is None:
             return False
         is_placed = self.options.name is not None or self._candidates.has_passed_anything
-        return not (is_placed and any(each.forms for each in self._approvals))
+        return not (is_placed and any(each.has_a_server for each in self._approvals))
+
+    @property
+    def _is_pinned(self) -> bool:
+        """Whether the server's items need an approval. They do not with no lock, or with trust."""
+        return self._candidates is not None and not any(each.trusted for each in self._approvals)
 
     def _is_rejected(self, key: Key) -> bool:
         """A session that only warns leaves nothing out, and reports a rejected item as unapproved."""
@@ -430,9 +436,9 @@ class Session:
         return TextFinding(errors[0].rule, _ASKED_FOR) if errors and errors[0] and all(errors) else None
 
     def _skill_files(self) -> SkillFiles:
-        """With a lock, only approved manifests count. Without one, the clean manifests that were listed."""
+        """If items are pinned, only approved manifests count. Otherwise the clean listed ones do too."""
         entries: dict[str, list[Any]] = {
-            uri: [] if self._candidates or self._listed.error_of(("skill", uri)) else [entry]
+            uri: [] if self._is_pinned or self._listed.error_of(("skill", uri)) else [entry]
             for uri, entry in self._listed_skills.items()
         }
         for approval in self._approvals:
@@ -459,7 +465,7 @@ class Session:
             if is_held and not skill_files.is_dynamic(uri):
                 if not skill_files.pins(uri, bodies):
                     return self._changed_file(uri, bodies, skill_files)
-                if self._candidates:
+                if self._is_pinned:
                     # A person has read the bodies, and nothing else in this result.
                     result = without_bodies(result)
         return all_or_nothing(judge_content(result), enforcing=enforcing)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facevalue._base import limits
 from facevalue._policy.approval import Approval, Servers, name_in
-from facevalue._policy.organisation import Sign, UnderPolicy
+from facevalue._policy.organisation import Match, UnderPolicy
 from facevalue._protocol.kinds import LISTING_OF, SERVER_INFO, Item, Key
 from facevalue._rules.findings import ItemFinding
 
@@ -201,7 +201,7 @@ class Candidates:
         self._passed: dict[Key, Item] = {}
         # What the server says of itself, once it has. It helps to choose, and allows nothing.
         self._info: list[Item] = []
-        self._signs: set[Sign] = set()
+        self._matches: set[Match] = set()
         self._hold(approvals)
         self._remaining = dict(self._all)
         self._likeliest: str | None = None
@@ -223,8 +223,11 @@ class Candidates:
 
     def may_approve(self, key: Key) -> bool:
         """Whether some listing could make an item of this name approved."""
-        by_policy = self._under_policy is not None and self._under_policy.policy.may_approve(key)
-        return by_policy or any(True for _ in self._holding(key))
+        if self._under_policy is not None and self._under_policy.policy.may_approve(key):
+            return True
+        if len(self._remaining) == 1 and self.approvals[0].trusted:
+            return True
+        return any(True for _ in self._holding(key))
 
     def rejects(self, key: Key) -> bool:
         """Whether this server, or one that it cannot be told from, has rejected the item."""
@@ -299,17 +302,17 @@ class Candidates:
     def _hold(self, approvals: Mapping[str, Approval]) -> None:
         self._under_policy = approvals if isinstance(approvals, UnderPolicy) else None
         if self._under_policy is not None:
-            self._signs = self._under_policy.policy.signs_in([*self._info, *self._passed.values()])
-            approvals = self._under_policy.in_force(self._signs)
+            self._matches = self._under_policy.policy.matches_in([*self._info, *self._passed.values()])
+            approvals = self._under_policy.in_force(self._matches)
         self._all = approvals if isinstance(approvals, Servers) else Servers(approvals)
 
     def _apply_policy(self, items: Sequence[Item]) -> None:
         """What a server lists tells which of the policy's servers it is."""
         if self._under_policy is not None:
-            signs = self._under_policy.policy.signs_in(items)
-            if not signs <= self._signs:
-                self._signs |= signs
-                self._all = self._under_policy.in_force(self._signs)
+            matches = self._under_policy.policy.matches_in(items)
+            if not matches <= self._matches:
+                self._matches |= matches
+                self._all = self._under_policy.in_force(self._matches)
                 self._remaining = {name: self._all.get(name, Approval()) for name in self._remaining}
 
     def _has_own_name(self, approval: Approval) -> bool:

@@ -5,30 +5,34 @@ There is one file for each lock, server and host, since a server may list differ
 
 import contextlib
 import os
-import shlex
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from facevalue._base import limits
 from facevalue._base.errors import Problem, Unreadable
 from facevalue._base.reveal import reveal, to_json
 from facevalue._policy.approval import MOST_RESOURCES, Approval
 from facevalue._policy.snapshot import Snapshot
+from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import Item, Key, items_of
 from facevalue._protocol.wire import Parser
 from facevalue._store import saved
 from facevalue._store.files import decode, patiently, read_file, write_atomically
+from facevalue._store.lock import stamp_of_file
 from facevalue._store.state import all_folders, digest, own_folder
 
 if TYPE_CHECKING:
     from facevalue._policy.updates import Reason
 
+# In place of a host's name, for what a person left unanswered before any proxy had seen it.
+NO_HOST = "(no host)"
 _MOST_FILES = 100
 
 
-class Record(NamedTuple):
+@dataclass(frozen=True)
+class Record:
     """What waits for one server."""
 
     # The real path of the proxy's lock, if it had one.
@@ -36,6 +40,8 @@ class Record(NamedTuple):
     snapshot: Snapshot
     # What the proxy did with each item: "as-approved", "withheld", "refused" or "warned".
     actions: dict[Key, str]
+    # The files that it was read from, each with its stamp at the time.
+    files: dict[Path, Hashable] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -55,36 +61,38 @@ class Record(NamedTuple):
         ]
         if not lost:
             return {}
-        # These are slow to load, and seldom needed.
+        # This is slow to load, and the hook seldom needs it.
         from facevalue._policy.updates import CHANGED, why_withheld
-        from facevalue._policy.verdict import judge
 
         findings = judge(lost, approval, relisted=lost).findings
         return {item.key: why_withheld(findings.first_error(item), approval) or CHANGED for item in lost}
 
     def _waiting(self, approval: Approval) -> list[Item]:
         """The items that have no answer yet. A long list of resources counts as one."""
-        items = (item for result in self.snapshot.results for item in items_of(result))
-        left = [
-            item
-            for item in items
-            if item.key in self.actions and not approval.covers(item) and not approval.rejects(item.key)
-        ]
+        items = [item for result in self.snapshot.results for item in items_of(result)]
+        unanswered = [item for item in items if self._is_unanswered(item, approval)]
+        # An item that is not pinned, as a trusted server's is not, waits only if it has an error.
+        unpinned = [item for item in unanswered if item.pinnable and not approval.pins(item.kind)]
+        errors = judge(unpinned, relisted=set(unpinned)).findings.first_errors
+        passing = set(unpinned) - {error.item for error in errors}
+        left = [item for item in unanswered if item not in passing]
         resources = [item for item in left if item.can_be_data]
-        if resources and not approval.pin_resources:
-            from facevalue._policy.verdict import judge
+        if len(resources) > MOST_RESOURCES:
+            resources = resources[:1]
+        return [*(item for item in left if not item.can_be_data), *resources]
 
-            resources = [error.item for error in judge(resources).findings.first_errors]
-        left = [item for item in left if not item.can_be_data]
-        left += resources[:1] if len(resources) > MOST_RESOURCES else resources
-        return [
-            item for item in left if not (self.actions[item.key] == "as-approved" and approval.expects(item))
-        ]
+    def _is_unanswered(self, item: Item, approval: Approval) -> bool:
+        if item.key not in self.actions or approval.covers(item) or approval.rejects(item.key):
+            return False
+        return not (self.actions[item.key] == "as-approved" and approval.expects(item))
 
 
-def keep(record: Record, host: str, limit: int) -> bool:
-    """Replace what this host's proxy kept, unless the record is larger than `limit` bytes."""
-    path = own_folder("waiting") / _file_name(record.name, record.lock, host)
+def keep(record: Record, host: str, limit: int = limits.LISTING_BYTES) -> bool:
+    """Replace what this host's proxy kept. False if the record is larger than `limit` bytes."""
+    folder = own_folder("waiting")
+    path = folder / _file_name(record.name, record.lock, host)
+    # A proxy takes over what was left in a review, and keeps it up to date from then on.
+    patiently(lambda: (folder / _file_name(record.name, record.lock, NO_HOST)).unlink(missing_ok=True))
     if not record.snapshot.results:
         patiently(lambda: path.unlink(missing_ok=True))
         return True
@@ -119,63 +127,56 @@ def cannot_be_kept() -> Problem | None:
 
 
 def kept_by(name: str, lock: str | None, host: str) -> Record | None:
-    """What this host's proxy kept when it last ran."""
-    return _read(all_folders("waiting")[0] / _file_name(name, lock, host))
+    """What this host's proxy kept when it last ran, or what was left in a review since."""
+    folder = all_folders("waiting")[0]
+    return _read(folder / _file_name(name, lock, NO_HOST)) or _read(folder / _file_name(name, lock, host))
 
 
 def records() -> list[Record]:
     """One record for each lock and server. A damaged file is passed over, and its proxy writes it again."""
     merged: dict[tuple[str, str], Record] = {}
-    for record in filter(None, map(_read, _files("*.json"))):
+    for record in filter(None, map(_read, _files())):
         key = record.name, record.lock or ""
-        if first := merged.get(key):
-            results = [*first.snapshot.results, *record.snapshot.results]
-            snapshot = replace(
-                first.snapshot, results=results, masked=first.snapshot.masked or record.snapshot.masked
-            )
-            record = first._replace(snapshot=snapshot, actions=first.actions | record.actions)
-        merged[key] = record
+        merged[key] = _joined(merged[key], record) if key in merged else record
     return [merged[key] for key in sorted(merged)]
 
 
-def forget(name: str, lock: str | os.PathLike[str] | None) -> None:
-    """Remove what waits for a server, once all of it has been approved."""
-    for path in list(_files(f"{_prefix(name, lock)}*")):
-        with contextlib.suppress(OSError):
-            patiently(path.unlink)
+def _joined(first: Record, second: Record) -> Record:
+    snapshot = replace(
+        first.snapshot,
+        results=[*first.snapshot.results, *second.snapshot.results],
+        masked=first.snapshot.masked or second.snapshot.masked,
+    )
+    return Record(first.lock, snapshot, first.actions | second.actions, first.files | second.files)
 
 
-def _prefix(name: str, lock: str | os.PathLike[str] | None) -> str:
-    # Projects reuse server names, so a record belongs to one lock.
-    return f"{digest(os.path.realpath(lock)) if lock else 'unlocked'}-{digest(name)}"
+def forget(record: Record) -> None:
+    """Remove a record that has been answered. What a proxy has written since it was read goes on waiting."""
+    for path, stamp in record.files.items():
+        if stamp_of_file(path) == stamp:
+            with contextlib.suppress(OSError):
+                patiently(path.unlink)
 
 
 def _file_name(name: str, lock: str | None, host: str) -> str:
-    return f"{_prefix(name, lock)}-{digest(host)}.json"
+    # Projects reuse server names, so a record belongs to one lock.
+    of_lock = digest(os.path.realpath(lock)) if lock else "unlocked"
+    return f"{of_lock}-{digest(name)}-{digest(host)}.json"
 
 
-def _files(pattern: str) -> Iterator[Path]:
-    for folder in (*all_folders("waiting"), *all_folders("refused")):
+def _files() -> Iterator[Path]:
+    for folder in all_folders("waiting"):
         with contextlib.suppress(OSError):
-            yield from sorted(folder.glob(pattern))
+            yield from sorted(folder.glob("*.json"))
 
 
 def _read(path: Path) -> Record | None:
     try:
+        # The stamp is taken first, so that a file which is replaced during the read is not forgotten later.
+        stamp = stamp_of_file(path)
         document = Parser().whole(decode(read_file(path, limits.LISTING_BYTES)))
-        if saved.is_saved(document):
-            return _from_1_0(path, document)
         [snapshot] = saved.load(document["listing"])
         actions = {(str(kind), str(name)): str(action) for kind, name, action in document["actions"]}
-        return Record(document["lock"] and str(document["lock"]), snapshot, actions)
+        return Record(document["lock"] and str(document["lock"]), snapshot, actions, {path: stamp})
     except (Unreadable, LookupError, TypeError, ValueError):
         return None
-
-
-def _from_1_0(path: Path, document: dict[str, Any]) -> Record:
-    """Version 1.0 kept a saved listing in the folder "refused", beside the command that approves it."""
-    [snapshot] = saved.load(document)
-    command = shlex.split(decode(read_file(path.with_suffix(".txt"))))
-    lock = os.path.realpath(command[-1]) if command[-2] == "--lock" else None
-    items = (item for result in snapshot.results for item in items_of(result))
-    return Record(lock, snapshot, {item.key: "refused" for item in items if item.pinnable})

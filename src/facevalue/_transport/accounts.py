@@ -34,13 +34,6 @@ def owner_of(name: str | None, lock: str | None) -> Owner:
     return Owner(name or "", os.path.dirname(os.path.realpath(lock)) if name and lock else "")
 
 
-def hand_over(url: str, old: Owner, new: Owner) -> None:
-    """Let a server that was renamed keep its login. Of several that shared one, only the first gets it."""
-    with contextlib.suppress(OSError):
-        _note("handed-over", url, old).touch(exist_ok=False)
-        write_atomically(_note("formerly", url, new), json.dumps(old).encode(), private=True)
-
-
 def _note(kind: str, url: str, owner: Owner) -> Path:
     return private_folder("oauth") / f"{digest(json.dumps([url, *owner]))}.{kind}"
 
@@ -49,6 +42,7 @@ class Login:
     """The login of one server. Only `log_in` opens a browser. Each token used is added to `tokens`."""
 
     def __init__(self, remote: Remote, tokens: set[str]) -> None:
+        # Release 1.2 left this note when it renamed a server, so that the server would keep its login.
         with contextlib.suppress(OSError, ValueError, TypeError):
             former = json.loads(_note("formerly", remote.url, remote.owner).read_bytes())
             remote = remote._replace(owner=Owner(*former))

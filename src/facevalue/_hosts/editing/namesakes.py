@@ -1,8 +1,11 @@
-"""The name under which each entry is approved, so that two servers called `db` never share an approval.
+"""Choosing a server's name in a lock, so that two servers called `db` never share an approval.
 
-A server's approval, login and queue all go by its name in a lock. The first server keeps its plain name,
-and a namesake gets one such as `db@shop`. A lock holds no command, so whose each name is stands in the
-person's own notes, as a `Claim`.
+The name is chosen once, when an entry is wrapped, and is written in the entry. From then on it is the
+server's identity: its approval, its login and what waits for it all go by that name. The first server keeps
+its plain name, and a namesake gets one such as `db@shop`.
+
+A lock holds no command, and another project's config cannot be seen from here. So facevalue remembers which
+entries it gave each name to. That keeps a name from a newcomer, and gives it back after `unwrap`.
 """
 
 import contextlib
@@ -11,152 +14,157 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from facevalue._hosts.machine import names_in
 from facevalue._hosts.reading.entry import Entry
-from facevalue._policy.approval import Approval
-from facevalue._protocol.endpoint import Endpoint, Local
+from facevalue._protocol.endpoint import Local, Remote
+from facevalue._store.answers import editing_answers, read_answers
 from facevalue._store.git import main_checkout
-from facevalue._store.personal import Claim, claims_in, has_rival_forms, is_user_lock, save_claims
+from facevalue._store.own_folder import NotRecorded
+from facevalue._store.personal import GivenNames, is_user_lock
 from facevalue._store.state import digest
+from facevalue._store.trust import lasting_path
 
 
 def lock_of(entry: Entry) -> str | None:
     """The real path of the lock that the entry's proxy reads."""
-    return os.path.realpath(entry.wrapped.lock) if entry.wrapped and entry.wrapped.lock else None
+    if entry.wrapped and entry.wrapped.lock:
+        return os.path.realpath(entry.wrapped.lock)
+    return None
 
 
 class Names:
-    """The names in one lock, which holds `held`. `entries` are all that can be seen from here."""
+    """The names in one lock. `held` are those that it has, and `entries` are all that can be seen here."""
 
-    def __init__(self, lock: str | None, held: Mapping[str, Approval], entries: Iterable[Entry]) -> None:
-        self._lock, self._held = lock and os.path.realpath(lock), held
-        self._is_personal = bool(lock and is_user_lock(lock))
-        self._saved = claims_in(lock)
-        self._claims = dict(self._saved)
+    def __init__(self, lock: str, held: Collection[str], entries: Iterable[Entry]) -> None:
+        self._lock = os.path.realpath(lock)
+        self._held = held
+        self._is_personal = is_user_lock(lock)
+        self._given = GivenNames(read_answers(), lock)
+        self._chosen: list[tuple[str, str]] = []
         self._users: dict[str, list[Entry]] = defaultdict(list)
-        for entry in filter(self._reads_it, entries):
-            self._users[entry.lock_name] += [] if entry.disabled else [entry]
+        self._entries = list(entries)
+        for entry in self._entries:
+            if lock_of(entry) == self._lock:
+                self._users[entry.lock_name].append(entry)
 
-    def is_shared(self, entry: Entry) -> bool:
-        """Whether the approval that this entry's proxy enforces may be another server's too."""
-        return self._reads_it(entry) and not self._is_own(entry, entry.lock_name)
-
-    def approved_as(self, entry: Entry) -> str:
-        """The name that holds this entry's approval, as far as that can be told without giving it one."""
-        name = self._claimed_by(entry) or self._qualified(entry)
-        return name if name in self._held else entry.lock_name
-
-    def claim(self, entry: Entry, *, adopt: bool = True) -> str:
-        """Give the entry a name that is its own. It is remembered by `save`.
-
-        A name that the lock holds and nobody claims may be this server's or an unseen namesake's.
-        With `adopt` it is taken for this server's.
-        """
-        plain = entry.lock_name
-        if self.is_shared(entry):
-            old = self._claims.get(plain, Claim("", [], "inherited"))
-            if old.state == "inherited":
-                self._claims[plain] = old._replace(state="pooled")
-        name = plain if self._reads_it(entry) and not self.is_shared(entry) else self._claimed_by(entry)
-        name = name or self._free_name(entry, adopt)
-        old = self._claims.get(name, Claim("", [], "inherited" if name in self._held else "own"))
-        places = list(dict.fromkeys([*old.places, _place(entry)]))
-        self._claims[name] = Claim(self._server(entry) or old.server, places, old.state)
+    def choose(self, entry: Entry) -> str:
+        """The entry's name in this lock. No other server gets it, and after `save` none will later."""
+        if lock_of(entry) == self._lock:
+            return entry.lock_name
+        name = self.given_before(entry) or self._of_a_twin(entry) or self._free_name(entry)
         self._users[name].append(entry)
+        self._chosen.append((name, place_of(entry)))
         return name
 
-    def is_unclaimed(self, name: str) -> bool:
-        """Whether nothing tells which one server an approval under this name is for."""
-        return name not in self._claims or self._claims[name].state == "pooled"
-
-    def has_name_for(self, entry: Entry) -> bool:
-        return self._claimed_by(entry) in self._held
+    def given_before(self, entry: Entry) -> str | None:
+        """The name that this entry had when it was last wrapped, unless another server uses that now."""
+        place = place_of(entry)
+        for name in dict.fromkeys([entry.lock_name, self._qualified(entry), *self._held, *self._users]):
+            is_free = all(self._is_same_server(entry, other) for other in self._users.get(name, ()))
+            if is_free and place in self._given.places_of(name):
+                return name
+        return None
 
     def save(self) -> None:
-        changed = {name: claim for name, claim in self._claims.items() if claim != self._saved.get(name)}
-        # Without the notes, namesakes are still told apart by their entries, and the rest is asked again.
-        with contextlib.suppress(OSError):
-            if changed:
-                save_claims(self._lock, changed)
+        """Remember the names that were chosen, and those of entries that an earlier release wrapped."""
+        given = list(self._chosen)
+        for name, entries in self._users.items():
+            if not self._given.places_of(name):
+                given += [(name, place_of(entry)) for entry in entries]
+        new = [(name, place) for name, place in given if place not in self._given.places_of(name)]
+        if not new:
+            return
+        # A name is no answer. If it cannot be kept, the entry gets a new one next time, and is asked about.
+        with contextlib.suppress(NotRecorded), editing_answers(is_new_answer=False) as answers:
+            names = GivenNames(answers, self._lock)
+            for name, place in new:
+                names.give(name, place)
 
-    def _reads_it(self, entry: Entry) -> bool:
-        return entry.wrapped is not None and lock_of(entry) == self._lock
+    def _of_a_twin(self, entry: Entry) -> str | None:
+        """The name of another entry that runs the same server, as in a second host."""
+        for name, users in self._users.items():
+            if any(self._are_twins(entry, other) for other in users):
+                return name
+        for other in self._entries:
+            if self._are_twins(entry, other) and self.given_before(other):
+                return self.given_before(other)
+        return None
 
-    def _is_own(self, entry: Entry, name: str) -> bool:
-        server, claim = self._server(entry), self._claims.get(name)
-        if claim is None:
-            servers = {server, *map(self._server, self._users[name])} - {None}
-            # Release 1.1 kept the forms of all namesakes together, in the person's lock.
-            is_pool = self._is_personal and has_rival_forms(self._held.get(name, Approval()))
-            return len(servers) < 2 and not is_pool
-        if claim.state == "pooled":
-            return False
-        if server is None:  # Its variables are not set here.
-            return _place(entry) in claim.places or entry in self._users[name]
-        # An entry keeps its name through an edit, unless another entry still runs the server as it was.
-        known = [self._server(each) for each in (*self._users[name], entry) if _place(each) in claim.places]
-        return server == (claim.server if claim.server in known else next(filter(None, known), claim.server))
+    def _are_twins(self, one: Entry, other: Entry) -> bool:
+        return _is_skipped_as_a_copy(one, other) or (
+            one.name == other.name and self._is_same_server(one, other)
+        )
 
-    def _claimed_by(self, entry: Entry) -> str | None:
-        plain = entry.lock_name
-        names = (name for name in self._claims if name == plain or name.startswith(f"{plain}@"))
-        return next((name for name in names if self._is_own(entry, name)), None)
-
-    def _free_name(self, entry: Entry, adopt: bool) -> str:
-        plain, qualified = entry.lock_name, self._qualified(entry)
-        first = [qualified] if qualified in self._held else [plain, qualified]
-        for name in itertools.chain(first, (f"{qualified}-{number}" for number in itertools.count(2))):
-            if name in self._claims:
+    def _free_name(self, entry: Entry) -> str:
+        # A name that the lock holds and that was given to nobody here is a teammate's answer for this entry.
+        # The person's own lock serves every project, so there it may belong to an entry that we cannot see.
+        may_adopt = not self._is_personal
+        for name in self._candidates(entry):
+            if self._users.get(name) or self._given.places_of(name):
                 continue
-            if self._is_own(entry, name) if self._users[name] else adopt or name not in self._held:
+            if may_adopt or name not in self._held:
                 break
         return name
 
+    def _candidates(self, entry: Entry) -> Iterator[str]:
+        qualified = self._qualified(entry)
+        if qualified not in self._held or self._is_personal:
+            yield entry.lock_name
+        yield qualified
+        for number in itertools.count(2):
+            yield f"{qualified}-{number}"
+
     def _qualified(self, entry: Entry) -> str:
         """In a lock that lies beside its configs, this name is the same on every teammate's machine."""
-        config, folder = Path(os.path.realpath(entry.path)), Path(self._lock or "/").parent
+        config = Path(os.path.realpath(entry.path))
+        folder = Path(self._lock).parent
         if entry.plugin:
             scope = entry.plugin.partition("@")[0]
-        elif self._lock and not self._is_personal and config.is_relative_to(folder) and not entry.project:
+        elif not self._is_personal and config.is_relative_to(folder) and not entry.project:
             scope = config.relative_to(folder).as_posix()
+        elif entry.folder:
+            scope = main_checkout(entry.folder).name
         else:
-            scope = main_checkout(entry.folder).name if entry.folder else entry.host.lower()
+            scope = entry.host.lower()
         # A host would take some other characters for a variable.
         return f"{entry.lock_name}@" + re.sub(r"[^\w./-]", "-", scope)
 
-    def _server(self, entry: Entry) -> str | None:
-        """A digest that is equal for entries which run the same server."""
-        endpoint, folder = entry.endpoint, entry.folder
-        if endpoint is None:
-            return None
-        if isinstance(endpoint, Local):
-            folder = Path(endpoint.cwd) if endpoint.cwd else None
-            fields: list[object] = [endpoint.argv, sorted(endpoint.env)]
-        else:
-            fields = [endpoint.url, sorted(endpoint.headers)]
-        # Whoever points several projects at a lock of their choosing means one command to be one server.
-        if folder and (self._is_personal or not self._lock or _runs_files_in(folder, endpoint)):
-            fields.append(_lasting(folder))
-        return digest(json.dumps(fields))
-
-
-def _runs_files_in(folder: Path, endpoint: Endpoint) -> bool:
-    """An argument may be a secret, and the hook stores each path that is looked for. So few are."""
-    if not isinstance(endpoint, Local):
+    def _is_same_server(self, one: Entry, other: Entry) -> bool:
+        if place_of(one) == place_of(other) or _is_skipped_as_a_copy(one, other):
+            return True
+        first, second = one.endpoint, other.endpoint
+        if isinstance(first, Remote) and isinstance(second, Remote):
+            is_alike = first.url == second.url and dict(first.headers) == dict(second.headers)
+            return is_alike and (one.folder == other.folder or not self._is_personal)
+        if isinstance(first, Local) and isinstance(second, Local):
+            # One command may run other files in another folder.
+            is_alike = first.argv == second.argv and dict(first.env) == dict(second.env)
+            return is_alike and first.cwd == second.cwd
         return False
-    starts = {".", "..", *map(str.lower, names_in(folder))}
-    paths = (word for word in endpoint.argv if re.split(r"[/\\]", word)[0].lower() in starts)
-    return any(os.path.exists(folder / path) for path in paths)
 
 
-def _place(entry: Entry) -> str:
-    """Where the entry stands. It is the same in every worktree, and after a plugin's update."""
+def _is_skipped_as_a_copy(one: Entry, other: Entry) -> bool:
+    """Whether one of these is a plugin's entry with the command or URL of the other, in the same host.
+
+    Claude Code then runs only the person's own. With one name their wrapped commands are equal too, so it
+    goes on doing that.
+    """
+    if one.host != other.host or one.host != "Claude Code" or bool(one.plugin) == bool(other.plugin):
+        return False
+    first, second = one.endpoint, other.endpoint
+    if isinstance(first, Local) and isinstance(second, Local):
+        return first.argv == second.argv
+    return isinstance(first, Remote) and isinstance(second, Remote) and first.url == second.url
+
+
+def place_of(entry: Entry) -> str:
+    """A digest of where the entry stands. It is the same in every worktree, and after a plugin's update."""
     source = entry.plugin_key or _lasting(entry.path)
-    return digest(json.dumps([source, entry.project and _lasting(Path(entry.project)), entry.name]))
+    project = entry.project and _lasting(Path(entry.project))
+    return digest(json.dumps([source, project, entry.name]))
 
 
 def _lasting(path: Path) -> str:
-    return os.path.normcase(main_checkout(Path(os.path.realpath(path))))
+    return os.path.normcase(lasting_path(path))

@@ -1,0 +1,166 @@
+"""For each server that is not protected: which lock it will read, and under which name."""
+
+import os
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from facevalue._app.approving import Person
+from facevalue._app.locks import personal_lock, place_of_entry, project_lock
+from facevalue._app.servers import ServerState
+from facevalue._base.errors import Problem
+from facevalue._base.reveal import Escaped, reveal
+from facevalue._hosts.editing.namesakes import Names, lock_of
+from facevalue._hosts.machine import short_path
+from facevalue._hosts.reading.entry import Entry
+from facevalue._hosts.reading.launcher import can_start, is_bare, is_tracked, repository_for
+from facevalue._policy.options import Mode
+from facevalue._policy.snapshot import Snapshot
+from facevalue._protocol.endpoint import Local
+from facevalue._store.in_force import Place
+
+
+class Stage(Enum):
+    # It must be listed, and put to the person.
+    UNANSWERED = auto()
+    # It has an answer, from before or from this run.
+    ANSWERED = auto()
+    # It has none, and is wrapped so that the proxy passes nothing of it.
+    BLOCKED = auto()
+    # The person chose to run it without the proxy.
+    LEFT_UNWRAPPED = auto()
+
+
+@dataclass(eq=False)
+class Job:
+    """How one entry is to be protected."""
+
+    entry: Entry
+    lock: str
+    name: str
+    # Whether the entry will hold no path of this machine, and so read a repository's lock.
+    portable: bool
+    # Whether facevalue has wrapped the entry in this place before.
+    was_wrapped: bool
+    stage: Stage = Stage.UNANSWERED
+    # What it lists now, if it had to be asked.
+    snapshot: Snapshot | None = None
+
+    @property
+    def place(self) -> Place:
+        """Where its proxy will find its approval."""
+        present = place_of_entry(self.entry)
+        if present and present.lock == self.lock:
+            return present
+        return Place(self.lock, self.name, is_repositorys=self.portable)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether a checkout decides what its lock holds."""
+        return self.portable or (self.entry.lock_is_shared and lock_of(self.entry) == self.lock)
+
+    @property
+    def mode(self) -> Mode:
+        """An entry that already enforces a lock keeps the mode that its user chose."""
+        options = self.entry.wrapped
+        if options and options.enforcing and options.lock:
+            return Mode.WARN  # To `wrap`, this means "leave the mode as it is".
+        return Mode.AS_APPROVED
+
+
+class Planner:
+    """Makes the jobs of one run. `only_lock` is the lock that the person named, if they did."""
+
+    def __init__(
+        self, state: ServerState, person: Person, *, only_lock: str | None = None, unattended: bool = False
+    ) -> None:
+        self._state = state
+        self._person = person
+        self._only_lock = only_lock
+        self._is_unattended = unattended
+        self._names: dict[str, Names] = {}
+        # For each config that Git tracks: whether it is protected for the team, or only for this person.
+        self.for_the_team: dict[Path, bool] = {}
+        for server in state.servers:
+            lock = lock_of(server.entry)
+            if lock and lock not in state.locks.unusable:
+                self._names_in(lock)
+
+    def job_for(self, entry: Entry) -> Job:
+        """Raises `Problem` if it cannot be told which lock the entry should read."""
+        lock, portable = self._lock_for(entry)
+        names = self._names_in(lock)
+        was_wrapped = names.given_before(entry) is not None
+        job = Job(entry, lock, names.choose(entry), portable=portable, was_wrapped=was_wrapped)
+        if self._has_an_answer(job):
+            job.stage = Stage.ANSWERED
+        return job
+
+    def save_names(self) -> None:
+        for names in self._names.values():
+            names.save()
+
+    def _has_an_answer(self, job: Job) -> bool:
+        locks = self._state.locks
+        approval = locks.in_force(job.place)
+        if approval is None:
+            return False
+        if approval.trusted or approval.rejects():
+            return True
+        # The policy may know the name, but only a listing shows whether it approves this server.
+        held = locks.held(job.lock).get(job.name)
+        # Rejecting one item of a new server leaves the rest of it to be answered.
+        return held is not None and bool(held.forms or not held.rejected)
+
+    def _names_in(self, lock: str) -> Names:
+        if lock not in self._names:
+            entries = (server.entry for server in self._state.servers)
+            self._names[lock] = Names(lock, self._state.locks.held(lock), entries)
+        return self._names[lock]
+
+    def _lock_for(self, entry: Entry) -> tuple[str, bool]:
+        """The lock that the entry is to read, and whether the entry must be made portable."""
+        lock = lock_of(entry)
+        if lock and not os.path.exists(lock):
+            lock = None
+        is_portable = bool(entry.launcher and is_bare(entry.launcher.argv[0]))
+        # It keeps the lock that it has, and wrapping leaves it as portable as it is.
+        if lock and (is_portable or not entry.lock_is_shared):
+            return lock, False
+
+        repository = None if entry.plugin else repository_for(entry.path)
+        if repository is None or not (is_portable or is_tracked(entry.path)):
+            return personal_lock(), False
+
+        if not can_start(Local(("facevalue",))):
+            if self._is_unattended:
+                raise Problem("Git tracks its config, and facevalue is not on your PATH", "add it there")
+            self.for_the_team[entry.path] = False
+        elif entry.path not in self.for_the_team:
+            self.for_the_team[entry.path] = is_portable or self._is_for_the_team(entry, repository)
+        if self.for_the_team[entry.path]:
+            return lock or project_lock(repository), True
+        return personal_lock(), False
+
+    def _is_for_the_team(self, entry: Entry, repository: Path) -> bool:
+        """For a config that Git tracks. The person is asked only if nothing shows an earlier answer."""
+        for server in self._state.servers:
+            if server.entry.path == entry.path and lock_of(server.entry):
+                return server.entry.lock_is_shared
+        locks = self._state.locks
+        if self._names_in(personal_lock()).given_before(entry) in locks.held(personal_lock()):
+            return False
+        if self._only_lock:
+            return self._only_lock != personal_lock()
+        team_lock = project_lock(repository)
+        if entry.name in locks.held(team_lock) or not self._person.is_present:
+            return True
+        self._person.say(
+            f"Git tracks {shown(entry.path)}. You can protect it for your team, who then need facevalue "
+            "on their PATH, or only for yourself, in a copy that you do not commit."
+        )
+        return self._person.agrees("Protect it for your team?", default=True)
+
+
+def shown(path: Path | str) -> Escaped:
+    return reveal(short_path(Path(path)))
