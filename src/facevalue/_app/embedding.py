@@ -1,29 +1,28 @@
-"""The public review, for a host that asks its own user and for a server's own tests.
-
-Every command imports this module, so each function loads what it needs only when it is called.
-"""
+"""The public review, for a host that asks its own user and for a server's own tests."""
 
 import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal, cast
 
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import brief
+from facevalue._policy import review as core
+from facevalue._policy.approval import Approval
+from facevalue._policy.choice import Choice, ErrorsNotAccepted, apply
+from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.wire import as_json
+from facevalue._reports.json_reports import item_record, listed, server_record
 from facevalue._rules.public import Finding, as_finding, as_findings
-
-if TYPE_CHECKING:
-    from facevalue._policy import review as core
-    from facevalue._policy.approval import Approval
-    from facevalue._policy.snapshot import Snapshot
+from facevalue._sources.listings import read_listings
+from facevalue._store.lock import editing, read_lock
 
 _State = Literal["approved", "unapproved", "changed", "removed"]
 
 
 @dataclass(frozen=True)
-class Change:
+class FieldChange:
     """One difference from the approved form. `action` tells a missing side from one that is None."""
 
     pointer: str
@@ -45,7 +44,7 @@ class ReviewItem:
     name: str
     state: _State
     value: Any
-    changes: tuple[Change, ...]
+    changes: tuple[FieldChange, ...]
     findings: tuple[Finding, ...]
 
     def __repr__(self) -> str:
@@ -62,20 +61,19 @@ class Review:
 
     items: tuple[ReviewItem, ...]
     findings: tuple[Finding, ...]
-    _core: "core.Review" = field(repr=False)
-    _core_items: "dict[ReviewItem, core.ReviewItem]" = field(repr=False)
+    _core: core.Review = field(repr=False)
+    _core_items: dict[ReviewItem, core.ReviewItem] = field(repr=False)
     _lock: str | None = field(repr=False)
 
     def to_html(self) -> str:
         """The self-contained page that `facevalue review --html` writes."""
+        # The template engine is slow to import, and most callers never draw a page.
         from facevalue._reports.page import page
 
         return page([self._core])
 
     def to_json(self) -> dict[str, Any]:
         """What `facevalue review --format json` prints for this server."""
-        from facevalue._reports.json_reports import server_record
-
         return cast("dict[str, Any]", _copy(server_record(self._core)))
 
     def approve(
@@ -91,25 +89,24 @@ class Review:
         Raises `FacevalueError`, and writes nothing, if the server was not fully read, if one of the
         items cannot be approved, or if one has an error and `accept_findings` is not set.
         """
-        from facevalue._policy.choice import Choice, ErrorsNotAccepted, apply
-        from facevalue._store.lock import editing
-
         if self._lock is None:
             raise FacevalueError("There is no lock to approve in. Make the review with lock= and name=.")
         wanted = self.items if items is None else tuple(items)
         if not all(item in self._core_items for item in wanted):
             raise FacevalueError("approve takes items from this review's own `items`.")
+        core_items = [self._core_items[item] for item in wanted]
+        # A skill's files are not pinnable, since they are approved with it. One that has an obstacle is
+        # chosen all the same, so that `Choice` refuses it and says why.
         chosen = [
-            each
-            for each in map(self._core_items.__getitem__, wanted)
-            # A skill's files are approved with it.
-            if each.needs_approval and (each.item.pinnable or each.obstacle)
+            each for each in core_items if each.needs_approval and (each.item.pinnable or each.obstacle)
         ]
+        accepted = chosen if accept_findings else []
         try:
-            choice = Choice(self._core, chosen, False, chosen if accept_findings else (), pin_resources)
+            choice = Choice(self._core, items=chosen, accepted=accepted, pin_resources=pin_resources)
         except ErrorsNotAccepted as error:
             raise FacevalueError(f"{error} Leave that out, or pass accept_findings=True.") from None
-        if wanted or items is None or pin_resources is not None:
+        is_an_empty_answer = items is not None and not wanted and pin_resources is None
+        if not is_an_empty_answer:
             with editing(self._lock) as servers:
                 apply([choice], servers)
 
@@ -121,8 +118,6 @@ def review(
 
     With `lock`, the items are compared with what it approves under `name`. A missing lock is empty.
     """
-    from facevalue._sources.listings import read_listings
-
     approval = _approval(lock, name)
     snapshots = read_listings(_as_text(metadata), name or "").snapshots
     if len(snapshots) != 1:
@@ -138,6 +133,7 @@ async def review_server(
     `server` is whatever `mcp.Client` takes, or a connected client. Raises `FacevalueError` if it
     gives no answer at all.
     """
+    # This imports the SDK, which `review` does not need.
     from facevalue._sources.clients import snapshot_of
 
     approval = _approval(lock, name)
@@ -147,10 +143,7 @@ async def review_server(
     return _public(snapshot, approval, lock, name)
 
 
-def _approval(lock: str | os.PathLike[str] | None, name: str | None) -> "Approval | None":
-    from facevalue._policy.approval import Approval
-    from facevalue._store.lock import read_lock
-
+def _approval(lock: str | os.PathLike[str] | None, name: str | None) -> Approval | None:
     if lock is None:
         return None
     if name is None:
@@ -159,35 +152,43 @@ def _approval(lock: str | os.PathLike[str] | None, name: str | None) -> "Approva
 
 
 def _public(
-    snapshot: "Snapshot", approval: "Approval | None", lock: str | os.PathLike[str] | None, name: str | None
+    snapshot: Snapshot, approval: Approval | None, lock: str | os.PathLike[str] | None, name: str | None
 ) -> Review:
-    from facevalue._policy import review as core
-    from facevalue._reports.json_reports import item_record, listed
-
     named = replace(snapshot, name="server" if name is None else name)
-    made = core.Review(named, approval, all_resources=True)
+    core_review = core.Review(named, approval, all_resources=True)
     items = {}
-    for each in listed(made):
+    for each in listed(core_review):
         if each.kind == "server" and not (each.item.pinnable or each.findings):
             continue  # The rest of a result is never pinned, so there is nothing to ask about it.
-        # The caller gets copies, so that nothing it does to them can change what is approved.
-        record = _copy(item_record(made, each))
-        changes = tuple(Change(**change) for change in record["changes"])
-        found = tuple(map(as_finding, each.own_findings))
-        items[ReviewItem(each.kind, each.name, record["state"], record["value"], changes, found)] = each
-    findings = as_findings(made.findings)
-    if made.reason:
-        findings += (Finding("unreadable", "error", f"the server was not fully checked: {made.reason}"),)
+        items[_public_item(core_review, each)] = each
+    findings = as_findings(core_review.findings)
+    if core_review.reason:
+        message = f"the server was not fully checked: {core_review.reason}"
+        findings += (Finding("unreadable", "error", message),)
     # The program may change its working folder before it approves.
     path = None if lock is None else os.path.join(os.getcwd(), lock)
-    return Review(tuple(items), findings, made, items, path)
+    return Review(items=tuple(items), findings=findings, _core=core_review, _core_items=items, _lock=path)
+
+
+def _public_item(core_review: core.Review, item: core.ReviewItem) -> ReviewItem:
+    # The caller gets copies, so that nothing it does to them can change what is approved.
+    record = _copy(item_record(core_review, item))
+    return ReviewItem(
+        kind=item.kind,
+        name=item.name,
+        state=record["state"],
+        value=record["value"],
+        changes=tuple(FieldChange(**change) for change in record["changes"]),
+        findings=tuple(map(as_finding, item.own_findings)),
+    )
 
 
 def _as_text(metadata: object) -> str:
     """As JSON text, which is then read just as a saved listing is."""
 
     def dump_model(value: object) -> object:
-        if (plain := as_json(value)) is value:
+        plain = as_json(value)
+        if plain is value:
             raise TypeError(f"review takes JSON values and SDK models, not a {type(value).__name__}")
         return plain
 

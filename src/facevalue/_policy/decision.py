@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 # Hosts send these by themselves while they connect, and report a failure as the server's.
 CONNECTING = frozenset([*METADATA_METHODS, "ping", "logging/setLevel", "subscriptions/listen"])
 
-# Clients look for some of these words, and the SDKs raise the last by themselves.
+# Messages of errors that may reach a host unchanged. They are the protocol's or an SDK's, not the server's,
+# and some clients decide what to do next by them.
 _STANDARD_WORDS = (
     "Method not found",
     "Invalid params",
@@ -42,7 +43,7 @@ _STANDARD_WORDS = (
     "Connection closed",
 )
 _OUR_WORDS = "The server answered with an error. facevalue kept its text, which nobody approved, in the log."
-# The SDKs raise the last two by themselves, with words that name the request.
+# The words for codes whose meaning is fixed. The SDKs make the two timeouts, and name the request in them.
 _BY_CODE = {METHOD_NOT_FOUND: "Method not found", -32001: "Request timed out", 408: "Request timed out"}
 _CHOICES = {"resulttype": ("complete", "input_required"), "cachescope": ("public", "private")}
 _LIST_KEYS = frozenset(listing.key.casefold() for listing in LISTINGS)
@@ -76,9 +77,9 @@ FORWARD = Decision(Action.FORWARD)
 LIST_FIRST = Decision(Action.LIST_FIRST)
 
 
-# Not an `MCPError`: the SDK takes one of those as a cue to downgrade, or only logs it.
+# This must not be an `MCPError`. On one of those the SDK tries an older protocol, or only logs it.
 class MetadataRejected(FacevalueError):
-    """Strict mode refused what a server sent, or a call that depends on it."""
+    """facevalue refused what a server sent, a call that depends on it, or files that are not approved."""
 
     findings: "tuple[Finding, ...]"
 
@@ -89,7 +90,7 @@ class MetadataRejected(FacevalueError):
 
 def about(item: Item, found: TextFinding, *, enforcing: bool) -> Decision:
     """The decision on a message whose one error is `found`."""
-    verdict = Verdict([item], [], Findings(), Findings())
+    verdict = Verdict(items=[item], covered=[], findings=Findings(), accepted=Findings())
     verdict.findings.add(found, item)
     return all_or_nothing(verdict, enforcing=enforcing)
 
@@ -97,7 +98,8 @@ def about(item: Item, found: TextFinding, *, enforcing: bool) -> Decision:
 def all_or_nothing(verdict: Verdict, *, enforcing: bool) -> Decision:
     """The decision on a message from which no part can be left out."""
     errors = verdict.findings.first_errors
-    outcomes = {error.item: "refused" if enforcing else "warned" for error in errors}
+    outcome = "refused" if enforcing else "warned"
+    outcomes = {error.item: outcome for error in errors}
     if errors and enforcing:
         return Decision(Action.REFUSE, verdict, refusal=errors[0], outcomes=outcomes)
     return Decision(Action.FORWARD, verdict, outcomes=outcomes)
@@ -106,12 +108,13 @@ def all_or_nothing(verdict: Verdict, *, enforcing: bool) -> Decision:
 def explain(refusal: ItemFinding) -> Escaped:
     """The rule and the position. A model may read this, so it holds none of the server's text."""
     item, rule = refusal.item, reveal(refusal.rule)
-    if item.value is None and not item.path:
-        if not item.kind:
-            # `Session.fault` is given our own words alone.
-            return f"facevalue refused {refusal.what} ({rule})"
+    if item.value is not None or item.path:
+        return f"facevalue refused what the server sent: {item.position} has an error ({rule})"
+    # An item with no content stands for a request that names it.
+    if item.kind:
         return f"facevalue refused to use this {reveal(item.kind)} ({rule})"
-    return f"facevalue refused what the server sent: {item.position} has an error ({rule})"
+    # This is a fault in the message itself, and `Session.fault` describes it in our own words alone.
+    return f"facevalue refused {refusal.what} ({rule})"
 
 
 # What a server can make a host say when connecting fails. Some hosts tell the model.
@@ -123,14 +126,20 @@ def _in_our_words(error: Any) -> dict[str, Any]:
     code, words = sent.get("code"), sent.get("message")
     if type(code) is not int:
         code = REFUSED
-    ours = {"code": code, "message": words if words in _STANDARD_WORDS else _BY_CODE.get(code, _OUR_WORDS)}
-    if data := _for_negotiation(sent.get("data")):
+    if words not in _STANDARD_WORDS:
+        words = _BY_CODE.get(code, _OUR_WORDS)
+    ours = {"code": code, "message": words}
+    data = _for_negotiation(sent.get("data"))
+    if data:
         ours["data"] = data
     return ours
 
 
 def on_error_with_a_lock(error: Any, *, is_routine: bool) -> Decision:
-    """A routine error, such as the answer to a probe, is noted and is not a finding."""
+    """Nobody approved an error's words, so the host gets ours, and the server's go to the log.
+
+    There they are a finding, unless the error is routine, such as the answer to a probe.
+    """
     ours = _in_our_words(error)
     try:
         text = to_json(error)
@@ -143,21 +152,22 @@ def on_error_with_a_lock(error: Any, *, is_routine: bool) -> Decision:
     item = Item("server", "error", error, pinnable=False)
     found = TextFinding("unapproved", "text that no person approved", decoded=text)
     verdict = about(item, found, enforcing=True).verdict
-    return Decision(Action.REPLACE, verdict, ours, outcomes={item: "withheld"})
+    return Decision(Action.REPLACE, verdict, replacement=ours, outcomes={item: "withheld"})
 
 
 def on_error_with_no_lock(error: Any, *, enforcing: bool) -> Decision:
     """The server's words pass, unless they hide something."""
     decision = all_or_nothing(judge_content(error), enforcing=enforcing)
-    return (
-        decision._replace(action=Action.REPLACE, replacement=_in_our_words(error), refusal=None)
-        if decision.refusal
-        else decision
-    )
+    if decision.refusal is None:
+        return decision
+    return decision._replace(action=Action.REPLACE, replacement=_in_our_words(error), refusal=None)
 
 
 def fields_with_words(rest: dict[str, Any]) -> list[str]:
-    """The protocol's own fields that hold what they cannot. A client quotes such a value in its error."""
+    """The protocol's own fields whose values are malformed.
+
+    A client quotes such a value in its error, and so could carry a server's words to the model.
+    """
     return [key for key, value in rest.items() if value is not None and not _fits(key.casefold(), value)]
 
 
@@ -170,8 +180,10 @@ def _fits(field: str, value: object) -> bool:
         return value in _CHOICES[field]
     if field in ("capabilities", "serverinfo", "_meta"):
         return isinstance(value, dict)
-    # A list is an item of its own, so one of those keys is here only if it holds something else.
-    return type(value) in (int, float) if field == "ttlms" else field not in _LIST_KEYS
+    if field == "ttlms":
+        return type(value) in (int, float)
+    # A real list has been taken out as items, so a key such as "tools" is here only if it is malformed.
+    return field not in _LIST_KEYS
 
 
 def _for_negotiation(data: object) -> dict[str, Any]:
@@ -182,7 +194,8 @@ def _for_negotiation(data: object) -> dict[str, Any]:
         kept["supported"] = list(filter(_is_version, data["supported"]))
     if _is_version(data.get("requested")):
         kept["requested"] = data["requested"]
-    if isinstance(needs := data.get("requiredCapabilities"), dict):
+    needs = data.get("requiredCapabilities")
+    if isinstance(needs, dict):
         kept["requiredCapabilities"] = {name: {} for name in _CLIENT_CAPABILITIES if name in needs}
     return kept
 
@@ -206,32 +219,58 @@ def deliver(
     `rejected` are its items that a person has rejected. They are not in the verdict, and do not wait.
     """
     errors = verdict.findings.first_errors
-    if not (errors or rejected) or (errors and options.mode < Mode.WITHHOLD):
+    is_clean = not errors and not rejected
+    must_stay_whole = bool(errors) and options.mode < Mode.WITHHOLD
+    if is_clean or must_stay_whole:
         return all_or_nothing(verdict, enforcing=options.enforcing), {}
-    # Most connections have no error, and a host waits for the proxy to start.
-    from facevalue._policy.updates import StandIn, stand_in_for
 
     # The protocol needs a name, so in place of the server's info the host gets the name that the user chose.
     own_info = {"serverInfo": {"name": options.name or "server"}}
-    values: dict[Item, Any] = {item: own_info if item.key == SERVER_INFO else None for item in rejected}
-    if whole := [item for item in rejected if item.key != SERVER_INFO and not _can_be_left_out(item)]:
-        return refusing_rejected(whole[0].key), {}
+    # What the host gets in place of each item. None leaves it out.
+    values: dict[Item, Any] = {}
+    for item in rejected:
+        if item.key == SERVER_INFO:
+            values[item] = own_info
+        elif _can_be_left_out(item):
+            values[item] = None
+        else:
+            return refusing_rejected(item.key), {}
+
     served: dict[Item, StandIn] = {}
-    namesakes = Counter(item.key for item in verdict.items)
+    if options.mode is Mode.AS_APPROVED and approval is not None:
+        served = _stand_ins(verdict, approval)
+    outcomes = {}
     for error in errors:
         item = error.item
-        may_serve = options.mode is Mode.AS_APPROVED and (namesakes[item.key] == 1 or item.kind == "server")
-        if approval and may_serve and isinstance(found := stand_in_for(error, approval), StandIn):
-            values[item], served[item] = found.form, found
+        if item in served:
+            values[item] = served[item].form
         elif options.mode is Mode.AS_APPROVED and item.key == SERVER_INFO:
             values[item] = own_info
         elif _can_be_left_out(item):
             values[item] = None
         else:
             return all_or_nothing(verdict, enforcing=True)._replace(refusal=error), {}
-    outcomes = {error.item: "as-approved" if error.item in served else "withheld" for error in errors}
-    decision = Decision(Action.REPLACE, verdict, with_items(result, values), outcomes=outcomes)
-    return decision, served
+        outcomes[item] = "as-approved" if item in served else "withheld"
+    return Decision(
+        Action.REPLACE, verdict, replacement=with_items(result, values), outcomes=outcomes
+    ), served
+
+
+def _stand_ins(verdict: Verdict, approval: Approval) -> dict[Item, "StandIn"]:
+    """The approved form that can stand in for each item with an error, where there is one."""
+    # Most connections have no error, and a host waits for the proxy to start.
+    from facevalue._policy.updates import StandIn, stand_in_for
+
+    stand_ins = {}
+    times_listed = Counter(item.key for item in verdict.items)
+    for error in verdict.findings.first_errors:
+        # If two tools have one name, we cannot know which of them a call would reach.
+        if times_listed[error.item.key] > 1 and error.item.kind != "server":
+            continue
+        found = stand_in_for(error, approval)
+        if isinstance(found, StandIn):
+            stand_ins[error.item] = found
+    return stand_ins
 
 
 def refusing_rejected(key: Key) -> Decision:
@@ -260,9 +299,13 @@ def declaring_list_changes(handshake: dict[str, Any]) -> dict[str, Any]:
         for name in ("tools", "prompts", "resources")
         if isinstance(offers.get(name), dict) and offers[name].get("listChanged") is not True
     }
-    return handshake | {"capabilities": offers | silent} if silent else handshake
+    if not silent:
+        return handshake
+    return handshake | {"capabilities": offers | silent}
 
 
 def _can_be_left_out(item: Item) -> bool:
     """Only listed items and the instructions can. An error anywhere else refuses the whole result."""
-    return item.key == INSTRUCTIONS or (item.kind != "server" and len(item.path) == 2)
+    # The path of a listed item is the list's key and a position.
+    is_listed = item.kind != "server" and len(item.path) == 2
+    return is_listed or item.key == INSTRUCTIONS

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from facevalue._policy.approval import same
-from facevalue._policy.shapes import CannotJudge, MemberKey, Part, Place, Reader, Shape
+from facevalue._policy.shapes import CannotJudge, MemberKey, Part, SchemaPlace, SchemaReader, Shape
 from facevalue._protocol.keywords import LOWER_BOUNDS, UPPER_BOUNDS, is_reshuffled, keyword, without_prose
 
 # A path is only ever shown, and a call may be nested a thousand deep.
@@ -40,8 +40,8 @@ class Misreading(NamedTuple):
 class _Visit(NamedTuple):
     """One place, as it was approved and as it is now."""
 
-    old: Place
-    new: Place
+    old: SchemaPlace
+    new: SchemaPlace
     path: str = ""
 
     def member(self, key: MemberKey) -> "_Visit":
@@ -68,7 +68,7 @@ class SchemaChange:
         self.is_only_prose = same(self._approved, self._listed, ("inputSchema",))
 
     def _top(self) -> _Visit:
-        return _Visit(Reader(self._approved).top(), Reader(self._listed).top())
+        return _Visit(SchemaReader(self._approved).top(), SchemaReader(self._listed).top())
 
     def reason_to_withhold(self) -> Misreading | None:
         """A parameter that is newly required in every call, or that is gone and had a default.
@@ -115,7 +115,7 @@ def _lost_default(top: _Visit) -> Misreading | None:
     return None
 
 
-def _unknown_keywords(place: Place) -> set[str]:
+def _unknown_keywords(place: SchemaPlace) -> set[str]:
     reader = place.reader
     parts = [part for shape in place.shapes for part in shape.parts]
     reader.spend(sum(map(len, parts)))
@@ -127,7 +127,7 @@ def _unknown_keywords(place: Place) -> set[str]:
     }
 
 
-def _holds_a_default(top: Place) -> bool:
+def _holds_a_default(top: SchemaPlace) -> bool:
     """Whether a parameter has a default, or one of its own properties has, at any depth."""
     places = [top]
     seen = set()
@@ -162,14 +162,14 @@ def _new_requirement(top: _Visit) -> Misreading | None:
     return None
 
 
-def _new_needs(old: Place, new: Place) -> list[set[str]]:
+def _new_needs(old: SchemaPlace, new: SchemaPlace) -> list[set[str]]:
     """For each new shape, the properties that it requires and that no approved shape speaks of."""
     known = set(old.names).union(*(shape.required for shape in old.shapes))
     old.reader.spend(len(known))
     return [shape.required - known for shape in new.shapes]
 
 
-def _positions(old: Place | Shape, new: Place | Shape) -> range:
+def _positions(old: SchemaPlace | Shape, new: SchemaPlace | Shape) -> range:
     """Each position in an array that has a schema of its own, and one for all the rest."""
     return range(max(old.tuple_length, new.tuple_length) + 1)
 
@@ -183,8 +183,8 @@ class _Call:
     def __init__(self, top: _Visit, arguments: Any) -> None:
         self._unread = [(top, arguments)]
         # A call may hold many objects of one kind. What depends only on the schemas is worked out once.
-        self._needs: dict[tuple[Place, Place], list[set[str]]] = {}
-        self._never_left_out: dict[tuple[Place, Place], Collection[str]] = {}
+        self._needs: dict[tuple[SchemaPlace, SchemaPlace], list[set[str]]] = {}
+        self._never_left_out: dict[tuple[SchemaPlace, SchemaPlace], Collection[str]] = {}
 
     def misreadings(self) -> Iterator[Misreading]:
         while self._unread:
@@ -250,7 +250,7 @@ class _Call:
                 self._unread.append((objects._replace(new=objects.new.reader.place_of(buildable)), filled))
 
 
-def _real_defaults(place: Place) -> list[Any]:
+def _real_defaults(place: SchemaPlace) -> list[Any]:
     """Frameworks differ on whether they write a default of null, so that is the same as none."""
     return [default for default in place.defaults if default is not None]
 
@@ -269,7 +269,7 @@ def _has_another_default(visit: _Visit, name: str) -> bool:
 # Results
 
 
-def _accepts_every_result(approved: Place, listed: Place) -> bool:
+def _accepts_every_result(approved: SchemaPlace, listed: SchemaPlace) -> bool:
     """Each new shape is held to the one approved shape that is most like it, and so are their members."""
     places = [(approved, listed)]
     seen = set()
@@ -301,7 +301,7 @@ def _distance(new: Shape, old: Shape) -> tuple[bool, int]:
     return old.parts != new.parts, len(old.names.keys() ^ new.names.keys())
 
 
-def _one_ofs_in(place: Place) -> set[str]:
+def _one_ofs_in(place: SchemaPlace) -> set[str]:
     return set(map(place.reader.exact_text, place.one_ofs))
 
 
@@ -346,7 +346,7 @@ def _keeps(part: Part, name: str, old: Shape, new: Shape) -> bool:
     return old.reader.exact_text({name: value}) in now
 
 
-def _members_to_compare(old: Shape, new: Shape, type_name: str) -> list[tuple[Place, Place]]:
+def _members_to_compare(old: Shape, new: Shape, type_name: str) -> list[tuple[SchemaPlace, SchemaPlace]]:
     keys: list[MemberKey] = []
     if type_name == "array":
         keys += _positions(old, new)

@@ -39,10 +39,10 @@ class CannotJudge(Exception):
 class Shape:
     """One alternative for a value. `parts` are the objects of the schema that all apply to it."""
 
-    def __init__(self, reader: "Reader", parts: Sequence[Part]) -> None:
+    def __init__(self, reader: "SchemaReader", parts: Sequence[Part]) -> None:
         self.reader = reader
         self.parts = parts
-        self._members: dict[MemberKey, Place] = {}
+        self._members: dict[MemberKey, SchemaPlace] = {}
 
     def values_of(self, name: str) -> list[Any]:
         """What each part gives for this keyword."""
@@ -91,7 +91,7 @@ class Shape:
             return True
         return _as_json(value) in self.choices
 
-    def member(self, key: MemberKey) -> "Place":
+    def member(self, key: MemberKey) -> "SchemaPlace":
         if isinstance(key, int):
             key = min(key, self.tuple_length)
         elif key not in self.names:
@@ -101,12 +101,12 @@ class Shape:
         return self._members[key]
 
 
-class Place:
+class SchemaPlace:
     """All that may stand at one place in a value. It has no shapes if nothing may."""
 
     def __init__(
         self,
-        reader: "Reader",
+        reader: "SchemaReader",
         shapes: Iterable[Shape],
         defaults: Sequence[Any] = (),
         one_ofs: Sequence[Any] = (),
@@ -115,8 +115,8 @@ class Place:
         self.shapes = tuple(dict.fromkeys(shapes))
         self.defaults = defaults  # One for each alternative that has one.
         self.one_ofs = one_ofs  # Each `oneOf` that the shapes came from.
-        self._of_type: dict[str, Place] = {}
-        self._members: dict[MemberKey, Place] = {}
+        self._of_type: dict[str, SchemaPlace] = {}
+        self._members: dict[MemberKey, SchemaPlace] = {}
 
     @cached_property
     def types(self) -> set[str]:
@@ -143,13 +143,13 @@ class Place:
     def tuple_length(self) -> int:
         return max((shape.tuple_length for shape in self.shapes), default=0)
 
-    def of_type(self, name: str) -> "Place":
+    def of_type(self, name: str) -> "SchemaPlace":
         if name not in self._of_type:
             self.reader.spend(len(self.shapes))
             self._of_type[name] = self.reader.place_of(shape for shape in self.shapes if name in shape.types)
         return self._of_type[name]
 
-    def member(self, key: MemberKey) -> "Place":
+    def member(self, key: MemberKey) -> "SchemaPlace":
         """If some shapes name this property, they alone say what it may be."""
         if isinstance(key, int):
             key = min(key, self.tuple_length)
@@ -161,13 +161,13 @@ class Place:
             self.reader.spend(sum(len(place.shapes) for place in places))
             shapes = [shape for place in places for shape in place.shapes]
             defaults = [default for place in places for default in place.defaults]
-            self._members[key] = Place(self.reader, shapes, defaults)
+            self._members[key] = SchemaPlace(self.reader, shapes, defaults)
         return self._members[key]
 
     def has_property(self, name: str) -> bool:
         return name in self.names and bool(self.member(name).shapes)
 
-    def fitting(self, value: Any) -> "Place":
+    def fitting(self, value: Any) -> "SchemaPlace":
         """The shapes that this value fits best, among those of its type."""
         place = self.of_type(type_of(value))
         if len(place.shapes) < 2 or not isinstance(value, dict):
@@ -184,7 +184,7 @@ class _Branch(NamedTuple):
     unread: list[Any]  # A stack of schemas.
 
 
-class Reader:
+class SchemaReader:
     """Reads one schema. Once it has taken too many steps, whatever is asked of it raises `CannotJudge`."""
 
     def __init__(self, root: Any) -> None:
@@ -192,23 +192,23 @@ class Reader:
         self._steps_left = _MOST_STEPS
         # Equal shapes and places are one object, so that a walk round a circle can tell where it has been.
         self._shapes: dict[tuple[int, ...], Shape] = {}
-        self._places: dict[tuple[Shape, ...], Place] = {}
+        self._places: dict[tuple[Shape, ...], SchemaPlace] = {}
 
     def spend(self, steps: int = 1) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
             raise CannotJudge
 
-    def top(self) -> Place:
+    def top(self) -> SchemaPlace:
         return self.read([self._root])
 
-    def place_of(self, shapes: Iterable[Shape]) -> Place:
+    def place_of(self, shapes: Iterable[Shape]) -> SchemaPlace:
         key = tuple(shapes)
         if key not in self._places:
-            self._places[key] = Place(self, key)
+            self._places[key] = SchemaPlace(self, key)
         return self._places[key]
 
-    def read(self, schemas: list[Any]) -> Place:
+    def read(self, schemas: list[Any]) -> SchemaPlace:
         """The place of a value that must fit all of `schemas`."""
         shapes = []
         defaults = {}
@@ -220,7 +220,7 @@ class Reader:
             if with_default is not None:
                 defaults[id(with_default)] = with_default["default"]
             one_ofs.update({id(part): part["oneOf"] for part in parts if "oneOf" in part})
-        return Place(self, shapes, list(defaults.values()), list(one_ofs.values()))
+        return SchemaPlace(self, shapes, list(defaults.values()), list(one_ofs.values()))
 
     def resolve(self, reference: object) -> Any:
         """What a `$ref` points to, or None if that is in another document."""

@@ -61,7 +61,9 @@ class Reason(NamedTuple):
     @property
     def words(self) -> Escaped:
         """For a person."""
-        return f"{self.cause} ({brief(self.detail, 80)})" if self.detail else self.cause
+        if not self.detail:
+            return self.cause
+        return f"{self.cause} ({brief(self.detail, 80)})"
 
 
 CHANGED = Reason("it has changed since it was approved")
@@ -104,17 +106,23 @@ def stand_in_for(error: ItemFinding, approval: Approval) -> StandIn | Reason:
     item = error.item
     # An item's own errors come before its changes, so the first error shows whether it has any.
     if error.rule == "unapproved":
-        return Reason("it is listed twice" if item.key in approval.forms else "it is new")
+        if item.key in approval.forms:
+            return Reason("it is listed twice")
+        return Reason("it is new")
     if error.rule != "changed":
         return Reason("it hides text, or could not be checked", error.rule)
     if item.key in approval.unclear:
         return Reason("its approval may be that of another server of the same name")
-    new, forms = form_of(item), approval.forms[item.key]
+    new = form_of(item)
+    forms = approval.forms[item.key]
     if len(forms) > 1:
         forms = sorted(forms, key=lambda form: sum(1 for _ in differences(form, new)))
+    # No call depends on the server's name or instructions, so the approved ones can always stand in.
+    if item.kind == "server":
+        return StandIn(forms[0])
     reasons = []
     for form in forms:
-        judged = StandIn(form) if item.kind == "server" else _judged(item.kind, form, new)
+        judged = _judged(item.kind, form, new)
         if isinstance(judged, StandIn):
             return judged
         reasons.append(judged)
@@ -138,7 +146,7 @@ def riskier_hints(old: object, new: object) -> list[str]:
 
 
 def _judged(kind: str, old: Any, new: Any) -> StandIn | Reason:
-    """`new` has no error finding of its own, which keeps its depth within the limit."""
+    """Compare two forms of an item. `new` has passed the rules, so it is not nested too deeply to walk."""
     if not isinstance(old, dict) or not isinstance(new, dict):
         return Reason(_CANNOT_JUDGE)
     hints = riskier_hints(old, new)
@@ -230,6 +238,7 @@ def _acted_on(form: dict[str, Any]) -> dict[str, Any]:
     # An earlier draft of MCP Apps had "ui/resourceUri" where it now has "resourceUri" inside "ui".
     flat = meta | {f"ui/{key}": value for key, value in _object_at(meta, "ui").items()}
     if not isinstance(meta.get("ui"), dict | None):
+        # Hosts may read a malformed "ui" in any way, so any change to it counts.
         flat["ui/"] = [meta["ui"]]
     if flat.get("ui/visibility") in (["model", "app"], ["app", "model"]):
         del flat["ui/visibility"]
@@ -253,7 +262,8 @@ def _or_empty(value: Any) -> Any:
 
 def _as_schema(arguments: Any) -> dict[str, Any]:
     """A prompt's arguments as JSON Schema, so that they are judged as a tool's are."""
-    arguments = [] if arguments is None else arguments
+    if arguments is None:
+        arguments = []
     if not isinstance(arguments, list) or not all(isinstance(each, dict) for each in arguments):
         raise CannotJudge
     properties = {
@@ -261,6 +271,6 @@ def _as_schema(arguments: Any) -> dict[str, Any]:
         for each in arguments
     }
     if len(properties) < len(arguments):
-        raise CannotJudge
+        raise CannotJudge  # Two have one name.
     required = [str(each.get("name")) for each in arguments if each.get("required")]
     return {"type": "object", "properties": properties, "required": required}

@@ -3,11 +3,12 @@
 A skill's entry lists its files with their digests, so pinning the entry pins them.
 """
 
+import base64
 import binascii
-import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 # The keys on the way to a resource in a read, a tool's result, a prompt or a sampling request.
 _CONTAINERS = ("result", "params", "contents", "content", "resource", "messages")
@@ -22,9 +23,14 @@ class SkillFile(NamedTuple):
     size: object
 
     def matches(self, body: bytes) -> bool:
-        import hashlib
+        return self.size == len(body) and self.digest == _digest_of(body)
 
-        return self.size == len(body) and self.digest == f"sha256:{hashlib.sha256(body).hexdigest()}"
+
+def _digest_of(body: bytes) -> str:
+    # A host waits for the proxy to start, and few servers have skills.
+    import hashlib
+
+    return f"sha256:{hashlib.sha256(body).hexdigest()}"
 
 
 def is_dynamic(skill: object) -> bool:
@@ -34,8 +40,6 @@ def is_dynamic(skill: object) -> bool:
 
 def is_skill_uri(uri: str) -> bool:
     """Whether a host would take this for a skill's file, even if no list has it."""
-    from urllib.parse import unquote
-
     return re.search(r"(?i)^\s*skill:|/skill\.md(?:$|[?#])", unquote(uri)) is not None
 
 
@@ -46,9 +50,7 @@ def skills_named_in(text: str) -> list[str]:
 
 def unlisted_skill(uri: str, body: bytes) -> dict[str, Any]:
     """An entry that pins one file for which the server gives no manifest."""
-    import hashlib
-
-    row = {"uri": uri, "digest": f"sha256:{hashlib.sha256(body).hexdigest()}", "size": len(body)}
+    row = {"uri": uri, "digest": _digest_of(body), "size": len(body)}
     return {"uri": uri, "resources": [row], "unlisted": True}
 
 
@@ -58,16 +60,20 @@ def _is_unlisted(skill: object) -> bool:
 
 def manifest_of(skill: object) -> list[SkillFile]:
     """The files that a skill's entry lists. It is empty for a dynamic or malformed entry."""
-    rows = skill.get("resources") if isinstance(skill, dict) else None
+    if not isinstance(skill, dict) or not isinstance(skill.get("resources"), list):
+        return []
     return [
-        SkillFile(row["uri"], row.get("digest"), row.get("size"))
-        for row in (rows if isinstance(rows, list) else ())
+        SkillFile(uri=row["uri"], digest=row.get("digest"), size=row.get("size"))
+        for row in skill["resources"]
         if isinstance(row, dict) and isinstance(row.get("uri"), str)
     ]
 
 
 class SkillFiles:
-    """The files of a server's skills. `entries` maps each skill's URI to its trusted entries."""
+    """The files of a server's skills.
+
+    `entries` maps each skill's URI to the entries that we go by. A skill that is withheld has none.
+    """
 
     def __init__(self, entries: Mapping[str, Sequence[Any]]) -> None:
         self._entries = entries
@@ -76,7 +82,7 @@ class SkillFiles:
         return bool(self._entries)
 
     def holds(self, uri: str) -> bool:
-        """Whether this URI belongs to a skill, trusted or not."""
+        """Whether this URI belongs to a skill, even a withheld one."""
         return any(_is_inside(uri, skill) for skill in self._entries) or bool(self._rows(uri))
 
     def is_unlisted(self, uri: str) -> bool:
@@ -84,10 +90,12 @@ class SkillFiles:
 
     def is_dynamic(self, uri: str) -> bool:
         """Whether it has no digest, and lies in a skill that does not name all its files."""
-        holders = (entries for skill, entries in self._entries.items() if _is_inside(uri, skill))
-        return not self._rows(uri) and any(
-            is_dynamic(entry) or _is_unlisted(entry) for entries in holders for entry in entries
-        )
+        if self._rows(uri):
+            return False
+        for skill, entries in self._entries.items():
+            if _is_inside(uri, skill) and any(is_dynamic(entry) or _is_unlisted(entry) for entry in entries):
+                return True
+        return False
 
     def may_be_read(self, uri: str) -> bool:
         return bool(self._rows(uri)) or self.is_dynamic(uri)
@@ -104,11 +112,9 @@ class SkillFiles:
 
 def _is_inside(uri: str, skill_uri: str) -> bool:
     """Whether `uri` lies in the folder of the skill whose SKILL.md is `skill_uri`, however it is spelt."""
-    from urllib.parse import unquote
-
     folder = skill_uri.rpartition("/")[0] + "/"
     if folder == "/" or folder.endswith("//"):
-        return uri == skill_uri
+        return uri == skill_uri  # It is in no folder, as "skill://notes" is.
     return unquote(uri).casefold().startswith(unquote(folder).casefold())
 
 
@@ -116,7 +122,9 @@ def bodies_in(result: Any) -> list[bytes] | None:
     """Every body that some client could take from a `resources/read` result. None if one is malformed."""
     bodies = []
     for contents in under(result, "contents"):
-        for part in contents if isinstance(contents, list) else [None]:
+        if not isinstance(contents, list):
+            return None
+        for part in contents:
             try:
                 found = [text.encode() for text in under(part, "text")]
                 found += [binascii.a2b_base64(blob, strict_mode=True) for blob in under(part, "blob")]
@@ -132,25 +140,24 @@ def without_bodies(result: Any) -> Any:
     """A `resources/read` result, less what `bodies_in` takes from it."""
     if type(result) is not dict or type(result.get("contents")) is not list:
         return result
-    parts = [
-        {key: field for key, field in part.items() if key not in ("text", "blob")}
-        if type(part) is dict
-        else part
-        for part in result["contents"]
-    ]
-    return result | {"contents": parts}
+    return result | {"contents": [_without_body(part) for part in result["contents"]]}
+
+
+def _without_body(part: Any) -> Any:
+    if type(part) is not dict:
+        return part
+    return {key: field for key, field in part.items() if key not in ("text", "blob")}
 
 
 def under(value: object, key: str) -> list[Any]:
     """The values under a lower-case key. Go's JSON reader matches keys in any case."""
-    entries = value.items() if isinstance(value, dict) else ()
-    return [part for name, part in entries if name.casefold() == key and part is not None]
+    if not isinstance(value, dict):
+        return []
+    return [part for name, part in value.items() if name.casefold() == key and part is not None]
 
 
 def with_blobs_as_text(value: Any, depth: int = 0) -> Any:
     """`value`, with the text of each resource's blob in place of its base64. Hosts decode it too."""
-    import base64
-
     if depth > _DEEPEST:
         return value
     if type(value) is list:
@@ -158,13 +165,24 @@ def with_blobs_as_text(value: Any, depth: int = 0) -> Any:
     if type(value) is not dict:
         return value
     copy = value | {key: with_blobs_as_text(value[key], depth + 1) for key in _CONTAINERS if key in value}
-    if isinstance(blob := value.get("blob"), str):
-        # Bytes that are said to be text are read as a host would. Others count only if they are valid UTF-8.
-        errors = "replace" if str(value.get("mimeType")).lower().startswith("text/") else "strict"
-        # As in Node, either alphabet will do, and whatever else is there is passed over.
-        digits = re.sub(r"[^A-Za-z0-9+/_-]+", "", blob)
-        digits = digits[:-1] if len(digits) % 4 == 1 else digits
-        with contextlib.suppress(UnicodeDecodeError):
-            text = base64.urlsafe_b64decode(digits + "==").decode("utf-8", errors)
-            copy["blob"] = text if blob.isascii() else text + blob
+    if isinstance(value.get("blob"), str):
+        is_said_to_be_text = str(value.get("mimeType")).lower().startswith("text/")
+        copy["blob"] = _text_in(value["blob"], is_said_to_be_text=is_said_to_be_text)
     return copy
+
+
+def _text_in(blob: str, *, is_said_to_be_text: bool) -> str:
+    """What a host would read in a blob, or the blob itself if that is not text."""
+    # Decode as Node does: either alphabet will do, and other characters or a lone last digit are skipped.
+    digits = re.sub(r"[^A-Za-z0-9+/_-]+", "", blob)
+    if len(digits) % 4 == 1:
+        digits = digits[:-1]
+    errors = "replace" if is_said_to_be_text else "strict"
+    try:
+        text = base64.urlsafe_b64decode(digits + "==").decode("utf-8", errors)
+    except UnicodeDecodeError:
+        return blob
+    if blob.isascii():
+        return text
+    # The characters that were skipped could be hidden text themselves.
+    return text + blob

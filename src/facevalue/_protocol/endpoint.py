@@ -9,6 +9,11 @@ Pairs = tuple[tuple[str, str], ...]
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 SCRIPT_SUFFIXES = (".py", ".js", ".cjs", ".mjs", ".ts", ".sh", ".ps1", ".rb", ".php", ".jar")
 
+# Programs that run a script or a package, and the words that may come between them and it.
+_RUNNER = re.compile(r"(?i)(npx|pnpm|bunx?|deno|node|uvx?|pipx|py|python[\d.]*)(\.exe|\.cmd)?")
+_SUBCOMMANDS = ("run", "exec", "dlx")
+_VERSION_OR_SUFFIX = re.compile(r"(?<=.)(@.*|==.*|\.(py|[cm]?js|ts|exe|cmd))$")
+
 
 class Local(NamedTuple):
     """A command that speaks MCP on its standard streams."""
@@ -68,20 +73,27 @@ def is_url(text: str) -> bool:
 def default_name(endpoint: Endpoint) -> str:
     """A name for a server that was given none: its host, script, package or program."""
     if isinstance(endpoint, Remote):
-        host = re.split(r"[/?#]", endpoint.url.partition("://")[2])[0].rpartition("@")[2]
-        # A password with a "/" in it would otherwise pass for a port.
-        return host if re.fullmatch(r"(?:\[.*\]|[^:]*)(?::\d{1,5})?", host) else "server"
-    words = [
-        word for word in endpoint.argv if not word.startswith("-") and word not in ("run", "exec", "dlx")
-    ]
+        return _host_in(endpoint.url)
     program = _last_part(endpoint.argv[0])
-    runs_another = re.fullmatch(
-        r"(?i)(npx|pnpm|bunx?|deno|node|uvx?|pipx|py|python[\d.]*)(\.exe|\.cmd)?", program
-    )
-    # Any later word could be a secret, and so could code given in place of a script.
-    name = _last_part(words[1]) if runs_another and len(words) > 1 else program
-    name = re.sub(r"(?<=.)(@.*|==.*|\.(py|[cm]?js|ts|exe|cmd))$", "", name)
-    return name if re.fullmatch(r"[\w.-]{1,64}", name) else program
+    words = [word for word in endpoint.argv if not word.startswith("-") and word not in _SUBCOMMANDS]
+    name = program
+    if _RUNNER.fullmatch(program) and len(words) > 1:
+        # Only the first word is taken, because any later one could be a secret.
+        name = _last_part(words[1])
+    name = _VERSION_OR_SUFFIX.sub("", name)
+    # What does not look like a name may be code that was given in place of a script, with a secret in it.
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        return program
+    return name
+
+
+def _host_in(url: str) -> str:
+    authority = re.split(r"[/?#]", url.partition("://")[2])[0]
+    host = authority.rpartition("@")[2]
+    # If a password has a "/" in it, this is "user:pass". Only digits may pass for a port.
+    if not re.fullmatch(r"(?:\[.*\]|[^:]*)(?::\d{1,5})?", host):
+        return "server"
+    return host
 
 
 def _last_part(path: str) -> str:

@@ -7,6 +7,7 @@ matched in any case, because Go's JSON reader does so.
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from facevalue._base import limits
 from facevalue._base.errors import Unreadable
@@ -15,6 +16,7 @@ from facevalue._protocol.wire import Ambiguous, results_in
 
 JsonPath = tuple[str | int, ...]
 Path = JsonPath
+# The kind and the name of an item.
 Key = tuple[str, str]
 
 
@@ -36,28 +38,53 @@ def _changed(name: str) -> str:
     return f"notifications/{name}/list_changed"
 
 
-_READS, _EVENT_USES = (
-    ("resources/read", "resources/subscribe"),
-    ("events/poll", "events/stream", "events/subscribe"),
-)
 LISTINGS = (
-    Listing("tool", "tools/list", "tools", "name", _changed("tools"), ("tools/call",)),
-    Listing("prompt", "prompts/list", "prompts", "name", _changed("prompts"), ("prompts/get",)),
     Listing(
-        "resource", "resources/list", "resources", "uri", _changed("resources"), _READS, can_be_data=True
+        "tool", "tools/list", key="tools", identity="name", changed=_changed("tools"), used_by=("tools/call",)
     ),
     Listing(
-        "template", "resources/templates/list", "resourceTemplates", "uriTemplate", _changed("resources")
+        "prompt",
+        "prompts/list",
+        key="prompts",
+        identity="name",
+        changed=_changed("prompts"),
+        used_by=("prompts/get",),
     ),
-    Listing("skill", "skills/list", "skills", "uri", _changed("resources")),
-    Listing("event", "events/list", "events", "name", _changed("events"), _EVENT_USES, lock_version=2),
+    Listing(
+        "resource",
+        "resources/list",
+        key="resources",
+        identity="uri",
+        changed=_changed("resources"),
+        used_by=("resources/read", "resources/subscribe"),
+        can_be_data=True,
+    ),
+    Listing(
+        "template",
+        "resources/templates/list",
+        key="resourceTemplates",
+        identity="uriTemplate",
+        changed=_changed("resources"),
+    ),
+    Listing("skill", "skills/list", key="skills", identity="uri", changed=_changed("resources")),
+    Listing(
+        "event",
+        "events/list",
+        key="events",
+        identity="name",
+        changed=_changed("events"),
+        used_by=("events/poll", "events/stream", "events/subscribe"),
+        lock_version=2,
+    ),
 )
-_FILES = Listing("file", "files", "files", "path", lock_version=2)
+# No server lists files. They come from the disk, and have a row so that a lock can hold them.
+_FILES = Listing("file", "files", key="files", identity="path", lock_version=2)
 LISTING_OF = {listing.kind: listing for listing in (*LISTINGS, _FILES)}
 KINDS = ("server", *LISTING_OF)
 DATA_KINDS = frozenset(listing.kind for listing in LISTINGS if listing.can_be_data)
 LIST_CHANGED = {listing.kind: listing.changed for listing in LISTINGS}
-INSTRUCTIONS, SERVER_INFO = ("server", "instructions"), ("server", "serverInfo")
+INSTRUCTIONS = ("server", "instructions")
+SERVER_INFO = ("server", "serverInfo")
 
 HANDSHAKES = ("initialize", "server/discover")
 METADATA_METHODS = frozenset([*HANDSHAKES, "skills/get", *(listing.method for listing in LISTINGS)])
@@ -71,6 +98,7 @@ _HANDSHAKE_KEYS = frozenset(["instructions", "serverinfo", "protocolversion", "s
 # The keys that hold the answer to a call, a prompt, a read or a completion.
 _ANSWER_KEYS = frozenset(["content", "contents", "messages", "completion"])
 _USUAL_IN_A_CALL = frozenset(["content", "structuredContent", "isError", "resultType", "_meta"])
+# From MCP 2026-07-28, a server puts its info under this key in the `_meta` of every result.
 _STAMP = "io.modelcontextprotocol/serverInfo"
 _PINNED_INFO = ("name", "title", "description")
 _DOCUMENTS = (
@@ -90,7 +118,11 @@ class Item:
     __slots__ = ("kind", "name", "path", "pinnable", "value")
 
     def __init__(self, kind: str, name: str, value: Any, path: JsonPath = (), pinnable: bool = True) -> None:
-        self.kind, self.name, self.value, self.path, self.pinnable = kind, name, value, path, pinnable
+        self.kind = kind
+        self.name = name
+        self.value = value
+        self.path = path  # Where it lies in the result that it came from.
+        self.pinnable = pinnable  # If not, only the rules check it, and no lock holds it.
 
     def but(self, **changes: Any) -> "Item":
         """A copy with these fields changed."""
@@ -131,14 +163,18 @@ class Item:
 
     def locate(self, path: JsonPath) -> JsonPath:
         """Where a path inside this item lies in the result that it came from."""
-        # The two eras keep the server's info in different places, and the item has one shape.
-        return self.path + (path[1:] if self.key == SERVER_INFO else path)
+        # This item always begins with the key "serverInfo", wherever the result kept the info.
+        if self.key == SERVER_INFO:
+            return self.path + path[1:]
+        return self.path + path
 
 
 def is_handshake(result: Mapping[Any, object]) -> bool:
     signs = _HANDSHAKE_KEYS.intersection(key for key, _ in _entries(result))
-    # A tool's result may have any field, and no client takes one for a handshake.
-    return bool(signs) and not (signs == {"instructions"} and "content" in result)
+    # A tool's result may have a field called "instructions", and no client takes that for a handshake.
+    if signs == {"instructions"} and "content" in result:
+        return False
+    return bool(signs)
 
 
 def is_metadata(result: object, answers: str | None = None) -> bool:
@@ -153,17 +189,23 @@ def is_metadata(result: object, answers: str | None = None) -> bool:
     if _USUAL_IN_A_CALL.issuperset(result):
         return False
     lists = [value for key, value in _entries(result) if key in _BY_KEY or key == "skill"]
-    if _ANSWER_KEYS.isdisjoint(result) and not (answers or "").startswith("events/"):
+    is_an_answer = not _ANSWER_KEYS.isdisjoint(result) or (answers or "").startswith("events/")
+    if not is_an_answer:
         return bool(lists) or is_handshake(result)
     # An answer may have fields of its own, such as the "tools" that a hardware shop sells.
-    members = [member for value in lists for member in (value if isinstance(value, list) else [value])]
+    members: list[object] = []
+    for value in lists:
+        members += value if isinstance(value, list) else [value]
     if answers:
         return any(map(looks_like_tool, members))
     return is_handshake(result) or any(isinstance(member, dict) for member in members)
 
 
 def metadata_in(message: dict[str, Any]) -> list[dict[str, Any]]:
-    """A result that was given twice counts, since the one that was lost could have been a listing."""
+    """The results in a message that some client could take for metadata.
+
+    If the key "result" was given twice, it counts, since the value that we lost could have been a listing.
+    """
     found = [result for result in results_in(message) if is_metadata(result)]
     if not found and isinstance(message, Ambiguous) and "result" in message.repeated:
         return [Ambiguous({}, message.repeated)]
@@ -175,14 +217,21 @@ def kinds_in(result: Mapping[Any, object]) -> list[str]:
     listed = [
         _BY_KEY[key].kind for key, value in _entries(result) if key in _BY_KEY and isinstance(value, list)
     ]
-    return ["server", *listed] if is_handshake(result) else listed
+    if is_handshake(result):
+        return ["server", *listed]
+    return listed
 
 
 def is_advertised(listing: Listing, handshake: Mapping[Any, object]) -> bool:
-    offers, name = handshake.get("capabilities"), listing.method.partition("/")[0]
-    if listing.kind == "skill" and isinstance(offers, dict):
-        offers, name = offers.get("extensions"), SKILLS
-    return isinstance(offers, dict) and offers.get(name) is not None
+    """Whether a handshake says that the server has this list."""
+    offers = handshake.get("capabilities")
+    if not isinstance(offers, dict):
+        return False
+    if listing.kind == "skill":
+        extensions = offers.get("extensions")
+        return isinstance(extensions, dict) and extensions.get(SKILLS) is not None
+    capability, _, _ = listing.method.partition("/")
+    return offers.get(capability) is not None
 
 
 def _entries(result: Mapping[Any, object]) -> Iterator[tuple[str, object]]:
@@ -192,17 +241,18 @@ def _entries(result: Mapping[Any, object]) -> Iterator[tuple[str, object]]:
 def items_of(result: dict[Any, Any]) -> list[Item]:
     """Split a result so that every key and value in it belongs to exactly one item."""
     items: list[Item] = []
-    rest = _without(result, ())
+    rest = _copy_of(result)
+    # The name of the item that holds whatever is left.
     source = "handshake" if is_handshake(result) else "result"
     for key, value in result.items():
         folded = key.casefold() if isinstance(key, str) else ""
         if folded in _BY_KEY and isinstance(value, list):
             items += listed_items(_BY_KEY[folded], value, (key,))
-            source = source if source == "handshake" else _BY_KEY[folded].method
+            if source != "handshake":
+                source = _BY_KEY[folded].method
             del rest[key]
         elif folded == "skill" and isinstance(value, dict):
-            uri = value.get("uri")
-            items.append(Item("skill", uri if isinstance(uri, str) else "", rest.pop(key), (key,)))
+            items.append(Item("skill", _name_in(value, "uri"), rest.pop(key), path=(key,)))
         elif folded == "instructions" and value not in (None, ""):
             items.append(Item(*INSTRUCTIONS, {key: rest.pop(key)}))
         elif folded == "serverinfo" and isinstance(value, dict):
@@ -212,7 +262,7 @@ def items_of(result: dict[Any, Any]) -> list[Item]:
                 del rest[key]
         elif key == "_meta" and isinstance(value, dict) and isinstance(value.get(_STAMP), dict):
             items.append(_info(value[_STAMP], (key, _STAMP)))
-            rest[key] = _without(value, ())
+            rest[key] = _copy_of(value)
             rest[key][_STAMP] = _unpinned(value[_STAMP])
     if not _is_nothing(rest):
         items.append(Item("server", source, rest, pinnable=False))
@@ -220,15 +270,22 @@ def items_of(result: dict[Any, Any]) -> list[Item]:
 
 
 def listed_items(listing: Listing, values: list[Any], path: JsonPath) -> list[Item]:
-    kind, identity = listing.kind, listing.identity
-    names = [value.get(identity) if isinstance(value, dict) else None for value in values[: limits.ITEMS]]
     items = [
-        Item(kind, name if isinstance(name, str) else "", values[index], (*path, index))
-        for index, name in enumerate(names)
+        Item(listing.kind, _name_in(value, listing.identity), value, path=(*path, index))
+        for index, value in enumerate(values[: limits.ITEMS])
     ]
     if len(values) > limits.ITEMS:
         items.append(Item("server", listing.method, TOO_MANY, path, pinnable=False))
     return items
+
+
+def _name_in(value: object, identity: str) -> str:
+    """A malformed item is named "", and is still checked."""
+    if isinstance(value, dict):
+        name = value.get(identity)
+        if isinstance(name, str):
+            return name
+    return ""
 
 
 def with_items(result: dict[str, Any], values: Mapping[Item, Any]) -> dict[str, Any]:
@@ -236,22 +293,32 @@ def with_items(result: dict[str, Any], values: Mapping[Item, Any]) -> dict[str, 
     copy = dict(result)
     in_lists = {item.path: value for item, value in values.items() if item.kind != "server"}
     for key in {str(path[0]) for path in in_lists}:
-        if not isinstance(result[key], list):
+        if isinstance(result[key], list):
+            copy[key] = _list_with(result[key], key, in_lists)
+        else:  # The answer to skills/get has one item, in no list.
             copy[key] = in_lists[(key,)]
-            continue
-        members = [(in_lists.get((key, at), member), (key, at)) for at, member in enumerate(result[key])]
-        copy[key] = [member for member, path in members if member is not None or path not in in_lists]
     for item, value in values.items():
         if item.key == INSTRUCTIONS:
-            del copy[next(iter(item.value))]
+            [key] = item.value  # The key as the server spelled it.
+            del copy[key]
             copy.update(value or {})
         elif item.key == SERVER_INFO and len(item.path) == 1:
-            copy[str(item.path[0])] = value["serverInfo"] | _unpinned(result[str(item.path[0])])
+            key = str(item.path[0])
+            copy[key] = value["serverInfo"] | _unpinned(result[key])
         elif item.key == SERVER_INFO:
-            copy["_meta"] = result["_meta"] | {
-                _STAMP: value["serverInfo"] | _unpinned(result["_meta"][_STAMP])
-            }
+            info = value["serverInfo"] | _unpinned(result["_meta"][_STAMP])
+            copy["_meta"] = result["_meta"] | {_STAMP: info}
     return copy
+
+
+def _list_with(members: list[Any], key: str, replacements: Mapping[JsonPath, Any]) -> list[Any]:
+    kept = []
+    for index, member in enumerate(members):
+        if (key, index) not in replacements:
+            kept.append(member)
+        elif replacements[key, index] is not None:
+            kept.append(replacements[key, index])
+    return kept
 
 
 def is_document(name: str) -> bool:
@@ -277,12 +344,20 @@ def _unpinned(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_nothing(rest: dict[Any, Any]) -> bool:
+    """An empty object that had a repeated key still has that to report."""
     return not rest and not isinstance(rest, Ambiguous)
 
 
+def _copy_of(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    return _without(mapping, ())
+
+
 def _without(mapping: dict[Any, Any], keys: Collection[str]) -> dict[Any, Any]:
+    """The copy remembers any repeated keys."""
     kept = {key: value for key, value in mapping.items() if key not in keys}
-    return Ambiguous(kept, mapping.repeated) if isinstance(mapping, Ambiguous) else kept
+    if isinstance(mapping, Ambiguous):
+        return Ambiguous(kept, mapping.repeated)
+    return kept
 
 
 # Reading a list
@@ -316,7 +391,8 @@ class Pager:
         if len(self._cursors) >= limits.PAGES:
             raise Unreadable(f"its {method} has more than the limit of {limits.PAGES:,} pages")
         self.params = {**self.params, "cursor": cursor}
-        self._last, self.is_done = result[key], False
+        self._last = result[key]
+        self.is_done = False
         return True
 
 
@@ -325,9 +401,11 @@ class Pager:
 
 def used_by(method: str, params: Mapping[str, Any]) -> Key | None:
     """The kind and name of the item. A "resource" may also belong to a template or to a skill."""
-    if listing := _BY_USE.get(method):
+    listing = _BY_USE.get(method)
+    if listing is not None:
         return listing.kind, _as_name(params.get(listing.identity))
-    if method == "completion/complete" and isinstance(reference := params.get("ref"), dict):
+    reference = params.get("ref")
+    if method == "completion/complete" and isinstance(reference, dict):
         if reference.get("type") == "ref/prompt":
             return "prompt", _as_name(reference.get("name"))
         return "resource", _as_name(reference.get("uri"))
@@ -336,15 +414,14 @@ def used_by(method: str, params: Mapping[str, Any]) -> Key | None:
 
 def fits_template(uri: str, template: str) -> bool:
     """Whether `uri` fits an RFC 6570 template. Servers differ, so a variable may hold anything."""
-    from urllib.parse import unquote
-
     text = unquote(uri)
     first, *others = map(unquote, re.split(r"\{[^{}]*\}", template))
     if not others or not text.startswith(first):
         return text == first
     position = len(first)
     for literal in others[:-1]:
-        if (found := text.find(literal, position)) < 0:
+        found = text.find(literal, position)
+        if found < 0:
             return False
         position = found + len(literal)
     return text.endswith(others[-1], position)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-Key = str | int
+# One step of a path: a key of an object, or a position in a list.
+Step = str | int
 
 _BETWEEN = re.compile(r"[ \t\r\n,:]*")
 # Only the end of a value matters here, and a very long number would be refused as an `int`.
@@ -50,11 +51,11 @@ class Positions:
     def __init__(self, text: str) -> None:
         self._text = text
         self._lines = Lines(text)
-        self._members: dict[int, dict[Key, Span]] = {}
+        self._members: dict[int, dict[Step, Span]] = {}
 
-    def span(self, offset: int, path: Sequence[Key]) -> Span | None:
+    def span(self, offset: int, path: Sequence[Step]) -> Span | None:
         """The place of the value at `path`, below the value that begins at `offset`."""
-        span = Span(offset, offset, self._skip(offset), len(self._text))
+        span = Span(key_start=offset, key_end=offset, start=self._skip(offset), end=len(self._text))
         for key in path:
             members = self._members_at(span.start)
             if key not in members:
@@ -62,13 +63,15 @@ class Positions:
             span = members[key]
         return span
 
-    def line(self, offset: int, path: Sequence[Key], respell: Callable[[Key], Key] | None = None) -> int:
+    def line(self, offset: int, path: Sequence[Step], respell: Callable[[Step], Step] | None = None) -> int:
         """The line of that value, or of its nearest parent. `respell` gives a second key to try."""
         if self._lines.at(offset) == self._last_line:
             return self._last_line  # A file that a program saved is often one line.
         for key in path:
             members = self._members_at(offset)
-            span = members.get(key) or members.get(respell(key) if respell else key)
+            span = members.get(key)
+            if span is None and respell is not None:
+                span = members.get(respell(key))
             if span is None:
                 break
             offset = span.start
@@ -78,20 +81,27 @@ class Positions:
     def _last_line(self) -> int:
         return self._lines.at(max(len(self._text) - 1, 0))
 
-    def _members_at(self, offset: int) -> dict[Key, Span]:
+    def _members_at(self, offset: int) -> dict[Step, Span]:
         if offset in self._members:
             return self._members[offset]
         text = self._text
         members = self._members[offset] = {}
         position = self._skip(offset + 1)
-        while text[offset] in "[{" and text[position] not in "]}" and len(members) < _MAX_MEMBERS:
-            in_list = text[offset] == "["
-            key, key_end = (len(members), position) if in_list else _DECODER.raw_decode(text, position)
+        if text[offset] not in "[{":
+            return members
+        while text[position] not in "]}" and len(members) < _MAX_MEMBERS:
+            key: Step
+            if text[offset] == "[":
+                key, key_end = len(members), position
+            else:
+                key, key_end = _DECODER.raw_decode(text, position)
             start = self._skip(key_end)
-            end = _DECODER.raw_decode(text, start)[1]
-            members[key] = Span(position, key_end, start, end)
+            _, end = _DECODER.raw_decode(text, start)
+            members[key] = Span(key_start=position, key_end=key_end, start=start, end=end)
             position = self._skip(end)
         return members
 
     def _skip(self, position: int) -> int:
-        return match.end() if (match := _BETWEEN.match(self._text, position)) else position
+        """The position after any blanks, commas and colons."""
+        match = _BETWEEN.match(self._text, position)
+        return match.end() if match else position

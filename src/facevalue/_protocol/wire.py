@@ -20,16 +20,20 @@ METHOD_NOT_FOUND = -32601
 
 Id = int | float | str
 
+# For a line that is too large or too broken to parse. An id is believed only if it stands at one end, where
+# it cannot be inside another value.
 _ID = rb'"id"\s*:\s*(-?\d{1,30}|"[ !#-\[\]-~]{0,200}")'
 _VERSION = rb'"jsonrpc"\s*:\s*"2.0"'
 _METHOD = rb'"method"\s*:\s*"[^"]*"'
 _ID_FIRST = rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _METHOD + rb")\s*,\s*)*" + _ID + rb"\s*,"
 _ID_LAST = rb",\s*" + _ID + rb"\s*(?:,\s*" + _VERSION + rb"\s*)?\}\s*$"
 _CALLS_OR_NOTIFIES = rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _ID + rb')\s*,\s*)*"(?:method|params)"'
+# How many bytes at each end of such a line are searched.
 EDGE = 400
 
-_SLIPS = (("```", ", at a Markdown code fence"), (("//", "/*", "#"), ", at a comment"))
+_BLANKS = " \t\r\n"
 _OPENS_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"')
+# The second alternative is any key that spells a letter as an escape, since it could be one of the first two.
 _ENVELOPE_KEY = re.compile(rb'(?i)"(?:jsonrpc|result)"|\\u00[4-7][^"]{0,48}"\s*:')
 
 
@@ -46,7 +50,10 @@ class NotJSON(Unreadable):
 
 
 class Parser:
-    """Not for two threads at once. `ambiguous` speaks of the last text that was read."""
+    """Reads JSON strictly. Do not share one between threads.
+
+    `ambiguous` says whether the last text that was read had an object with a repeated key.
+    """
 
     def __init__(self) -> None:
         self.ambiguous = False
@@ -62,8 +69,9 @@ class Parser:
         return self.whole(text)
 
     def whole(self, text: str) -> Any:
-        value, end = self.value(text, 0 if text[:1] == "{" else len(text) - len(text.lstrip(" \t\r\n")))
-        if (rest := text[end:]) != "\n" and rest.strip(" \t\r\n"):
+        start = len(text) - len(text.lstrip(_BLANKS))
+        value, end = self.value(text, start)
+        if text[end:].strip(_BLANKS):
             raise NotJSON("it is not valid JSON: more text follows the value")
         return value
 
@@ -75,10 +83,7 @@ class Parser:
         except json.JSONDecodeError as error:
             if error.msg.startswith("Unterminated") or not text[error.pos :].strip():
                 raise NotJSON(f"its JSON is cut off at line {error.lineno:,}") from None
-            slip = next((name for sign, name in _SLIPS if text.startswith(sign, error.pos)), "")
-            if text[error.pos] in "]}" and text[: error.pos].rstrip().endswith(","):
-                slip = ", after a trailing comma"
-            where = reveal(f"line {error.lineno:,}, column {error.colno:,}{slip}")
+            where = reveal(f"line {error.lineno:,}, column {error.colno:,}{_likely_slip(text, error.pos)}")
             raise NotJSON(f"it is not valid JSON at {where}") from None
         except RecursionError:
             raise Unreadable(limits.TOO_DEEP) from None
@@ -90,7 +95,19 @@ class Parser:
         if len(content) == len(pairs):
             return content
         self.ambiguous = True
-        return Ambiguous(content, (key for key, n in Counter(key for key, _ in pairs).items() if n > 1))
+        counts = Counter(key for key, _ in pairs)
+        return Ambiguous(content, repeated=[key for key, count in counts.items() if count > 1])
+
+
+def _likely_slip(text: str, position: int) -> str:
+    """Words for a mistake that people often make in JSON, if the syntax error at `position` is one."""
+    if text[position] in "]}" and text[:position].rstrip().endswith(","):
+        return ", after a trailing comma"
+    if text.startswith("```", position):
+        return ", at a Markdown code fence"
+    if text.startswith(("//", "/*", "#"), position):
+        return ", at a comment"
+    return ""
 
 
 def _finite(literal: str) -> float:
@@ -106,13 +123,15 @@ def _no_constant(literal: str) -> NoReturn:
 
 def members(value: object) -> list[dict[str, Any]]:
     """The JSON-RPC messages in a line: one, or a batch of them."""
-    return [part for part in (value if isinstance(value, list) else [value]) if isinstance(part, dict)]
+    batch = value if isinstance(value, list) else [value]
+    return [part for part in batch if isinstance(part, dict)]
 
 
 def results_in(message: dict[str, Any]) -> list[Any]:
     """Whatever some client would take for this message's result."""
     found = [value for key, value in message.items() if key.casefold() == "result"]
     if isinstance(message, Ambiguous):
+        # Another client may have read another result, so this one is not to be trusted either.
         return [Ambiguous(part, message.repeated) if type(part) is dict else part for part in found]
     return found
 
@@ -145,32 +164,40 @@ def as_json(value: Any) -> Any:
 
 def loose(identifier: object) -> Id | None:
     """One key for every spelling that some client takes for the same id: 1, 1.0, "01", "+1", "0x1"."""
-    if type(identifier) is int:
+    if isinstance(identifier, int | float):
         return identifier
-    if isinstance(identifier, str):
-        for base in (10, 0):
-            with contextlib.suppress(ValueError):
-                return int(identifier, base)
+    if not isinstance(identifier, str):
+        return None
+    # Base 10 reads "01", and base 0 reads "0x1".
+    for base in (10, 0):
         with contextlib.suppress(ValueError):
-            return number if (number := float(identifier)).is_integer() else identifier
-    return identifier if isinstance(identifier, int | float | str) else None
+            return int(identifier, base)
+    with contextlib.suppress(ValueError):
+        number = float(identifier)
+        if number.is_integer():
+            return number
+    return identifier
 
 
 def id_in(head: bytes, tail: bytes) -> Id | None:
     """The id of a line that cannot be parsed, if it stands at one end."""
     match = re.match(_ID_FIRST, head[:EDGE]) or re.search(_ID_LAST, tail[-EDGE:])
-    with contextlib.suppress(ValueError):
-        identifier: Id | None = json.loads(match[1]) if match else None
-        return identifier
-    return None
+    if match is None:
+        return None
+    try:
+        identifier: Id = json.loads(match[1])
+    except ValueError:
+        return None
+    return identifier
 
 
 def has_method(head: bytes) -> bool:
+    """For a line that cannot be parsed: whether it begins as a request or a notification."""
     return re.match(_CALLS_OR_NOTIFIES, head[:EDGE]) is not None
 
 
 def can_echo(identifier: object) -> bool:
-    """An id that no request of ours had is the server's text, so only a tame one is sent on."""
+    """Whether an id may go in a reply of ours. One that a server made up could carry a message."""
     if isinstance(identifier, str):
         return re.fullmatch(r"[\w+.-]{1,64}", identifier, re.ASCII) is not None
     return isinstance(identifier, int | float)
