@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from facevalue._app.targets import Target, by_endpoint
 from facevalue._base import limits
@@ -15,7 +16,7 @@ from facevalue._base.reveal import Escaped, brief, reveal
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.endpoint import SCRIPT_SUFFIXES, Endpoint, Local, Owner, Remote
 from facevalue._secrets.secrets import show
-from facevalue._sources.live import Request, take_snapshot
+from facevalue._sources.live import SnapshotRequest, take_snapshot
 from facevalue._store.files import private_folder
 from facevalue._store.shell import command_line, find_program
 
@@ -31,41 +32,61 @@ class Launch:
     folder: Escaped | None  # Where a command runs, if that is not the working folder.
 
 
-Ask = Callable[[Sequence[Launch]], Iterable[Launch]]
+# Shows a person these launches, and gives those that they agree to.
+AskConsent = Callable[[Sequence[Launch]], Iterable[Launch]]
 
 
-def with_consent(targets: list[Target], ask: Ask | None) -> list[Target]:
+class _ConsentQuestion(NamedTuple):
+    launch: Launch
+    digest: str  # What is remembered if the person agrees.
+    targets: list[Target]
+
+
+def with_consent(targets: list[Target], ask: AskConsent | None) -> list[Target]:
     """Ask once about every server that was not agreed to before. `ask` is `None` if nobody can be asked.
 
     Each target that is not agreed to gets a reason, which keeps it from being listed.
     """
-    waiting: dict[Launch, tuple[str, list[Target]]] = {}
+    questions = []
     for endpoint, group in by_endpoint(targets).items():
-        if all(target.from_config for target in group) and not _is_remembered(digest := _digest(endpoint)):
-            waiting[_launch(endpoint, group)] = digest, group
-    agreed = set(ask(list(waiting))) if ask and waiting else set()
-    for launch, (digest, group) in waiting.items():
+        if not all(target.from_config for target in group):
+            continue  # The person typed this command or URL themselves.
+        digest = _digest(endpoint)
+        if not _is_remembered(digest):
+            questions.append(_ConsentQuestion(_launch(endpoint, group), digest, group))
+
+    agreed: set[Launch] = set()
+    if ask and questions:
+        agreed = set(ask([question.launch for question in questions]))
+
+    for launch, digest, group in questions:
         if launch in agreed:
             _remember(digest)
             continue
+        if ask:
+            reason = f"you chose not to {launch.verb} it"
+        else:
+            reason = f"there is no terminal to ask on; add --yes to {launch.verb} {launch.shown}"
         for target in group:
-            target.update(
-                reason=f"you chose not to {launch.verb} it"
-                if ask
-                else f"there is no terminal to ask on; add --yes to {launch.verb} {launch.shown}"
-            )
+            target.update(reason=reason)
     return targets
 
 
 def _launch(endpoint: Endpoint, group: list[Target]) -> Launch:
     first = group[0].snapshot
     secrets = [secret for target in group for secret in target.also_secret]
-    folder = endpoint.cwd if isinstance(endpoint, Local) and endpoint.cwd != os.getcwd() else None
-    verb = Escaped("run" if isinstance(endpoint, Local) else "contact")
     shown = show(endpoint, secrets)
-    if sent := dict.fromkeys(name for target in group if target.entry for name in target.entry.sends):
+    sent = dict.fromkeys(name for target in group if target.entry for name in target.entry.sends)
+    if sent:
         shown = Escaped(f"{shown} (sends it {', '.join(map(reveal, sent))})")
-    return Launch(brief(first.name, 80), first.origin, verb, shown, reveal(folder) if folder else None)
+
+    verb = Escaped("contact")
+    folder = None
+    if isinstance(endpoint, Local):
+        verb = Escaped("run")
+        if endpoint.cwd and endpoint.cwd != os.getcwd():
+            folder = reveal(endpoint.cwd)
+    return Launch(name=brief(first.name, 80), origin=first.origin, verb=verb, shown=shown, folder=folder)
 
 
 def _digest(endpoint: Endpoint) -> str:
@@ -77,7 +98,10 @@ def _digest(endpoint: Endpoint) -> str:
 
 
 def _code_of(local: Local) -> Iterator[str | None]:
-    """`python server.py` is another command once a pull has changed the script, or PATH the program."""
+    """The path of the command's program, and a digest of each script that it names.
+
+    So consent to `python server.py` ends when the script changes, or when PATH finds another Python.
+    """
     program, *arguments = local.argv
     scripts = [word for word in arguments if word.lower().endswith(SCRIPT_SUFFIXES)]
     if os.path.dirname(program):
@@ -126,18 +150,21 @@ async def list_servers(
     `thorough` also lists as a client with no capabilities, and `login` logs in wherever that is offered.
     `on_progress` gets the names still awaited, which end as none, and how many servers there are in all.
     """
-    groups = by_endpoint(targets)
-    requests = {
-        Request(endpoint, tuple(s for t in group for s in t.also_secret), seconds, max_size, thorough): group
-        for endpoint, group in groups.items()
-    }
-    taken: dict[Request, Snapshot] = {}
+    requests: dict[SnapshotRequest, list[Target]] = {}
+    for endpoint, group in by_endpoint(targets).items():
+        secrets = tuple(secret for target in group for secret in target.also_secret)
+        request = SnapshotRequest(
+            endpoint, also_secret=secrets, seconds=seconds, message_limit=max_size, thorough=thorough
+        )
+        requests[request] = group
+    taken: dict[SnapshotRequest, Snapshot] = {}
     slots = asyncio.Semaphore(_AT_ONCE)
 
     def report() -> None:
-        on_progress([g[0].snapshot.name for r, g in requests.items() if r not in taken], len(requests))
+        awaited = [group[0].snapshot.name for request, group in requests.items() if request not in taken]
+        on_progress(awaited, len(requests))
 
-    async def take(request: Request) -> None:
+    async def take(request: SnapshotRequest) -> None:
         async with slots:
             taken[request] = await take_snapshot(request)
         report()
@@ -149,9 +176,12 @@ async def list_servers(
     # One at a time, since each login opens the browser.
     for request, group in requests.items():
         result = taken[request]
-        # A server may offer a login that it did not demand.
-        is_offered = login and not result.reason
-        if is_offered or (result.needs_login and (login or may_log_in(group[0].snapshot.name))):
+        if result.needs_login:
+            logs_in = login or may_log_in(group[0].snapshot.name)
+        else:
+            # A server that answered without a login may still offer one.
+            logs_in = login and not result.reason
+        if logs_in:
             result = await take_snapshot(request._replace(login=True, seconds=max(seconds, _LOGIN_SECONDS)))
         for target in group:
             _fill(target, result)

@@ -1,7 +1,7 @@
 """A snapshot of whatever a program would give `mcp.Client`, or of a client that it has connected.
 
-Both majors of the SDK are served. Requests go beneath any guard, which would hold back the very items
-that need a review, and beneath the SDK's models, which drop fields.
+This works with versions 1 and 2 of the SDK. Its requests bypass our guard, which would withhold the very
+items that need a review. They also bypass the SDK's models, which drop unknown fields.
 """
 
 import contextlib
@@ -11,6 +11,7 @@ from typing import Any
 
 import anyio
 import mcp
+from mcp.shared.memory import create_client_server_memory_streams
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from pydantic import BaseModel, TypeAdapter
 
@@ -21,23 +22,26 @@ from facevalue._protocol.kinds import METADATA_METHODS
 from facevalue._protocol.wire import as_json, encode
 from facevalue._secrets.secrets import Secrets
 from facevalue._sources.connection import Connection, ServerError
-from facevalue._sources.live import Request, Visit, take_snapshot
+from facevalue._sources.live import SnapshotRequest, Visit, take_snapshot
 from facevalue._transport.message import Message, routing_headers
 
+# Version 2 of the SDK renamed this class.
 _SdkError: Any = getattr(mcp, "MCPError", None) or vars(mcp)["McpError"]
 
 
 async def snapshot_of(server: Any) -> Snapshot:
     """A failure of the server's is a snapshot with a reason. Raises `TypeError` for what is no server."""
     if isinstance(server, str) and is_url(server):
-        return await take_snapshot(Request(Remote(server), thorough=True))
+        return await take_snapshot(SnapshotRequest(Remote(server), thorough=True))
     if isinstance(server, mcp.StdioServerParameters):
         folder = None if server.cwd is None else str(server.cwd)
-        local = Local((server.command, *server.args), tuple((server.env or {}).items()), folder)
-        return await take_snapshot(Request(local, thorough=True))
+        variables = tuple((server.env or {}).items())
+        local = Local(argv=(server.command, *server.args), env=variables, cwd=folder)
+        return await take_snapshot(SnapshotRequest(local, thorough=True))
     session = server
     with contextlib.suppress(AttributeError, RuntimeError):  # A client has a session once it is connected.
         session = server.session
+    # A high-level server keeps the low-level one under a name that depends on the SDK's version.
     core = getattr(server, "_lowlevel_server", None) or getattr(server, "_mcp_server", server)
     visit = Visit(limits.SECONDS, limits.MESSAGE_BYTES)
     if isinstance(session, mcp.ClientSession):
@@ -56,8 +60,6 @@ async def snapshot_of(server: Any) -> Snapshot:
 
 @contextlib.asynccontextmanager
 async def _in_process(server: Any) -> AsyncIterator[Any]:
-    from mcp.shared.memory import create_client_server_memory_streams
-
     async with create_client_server_memory_streams() as (ours, theirs), anyio.create_task_group() as tasks:
         tasks.start_soon(server.run, *theirs, server.create_initialization_options())
         yield ours
@@ -73,10 +75,10 @@ async def _over_streams(transport: Any, connection: Connection) -> AsyncIterator
     async def send(message: Message) -> None:
         metadata = ClientMessageMetadata()
         vars(metadata)["headers"] = routing_headers(message)  # Only 2.x has this field.
-        await streams[1].send(SessionMessage(messages.validate_python(message.value), metadata))
+        await outgoing.send(SessionMessage(messages.validate_python(message.value), metadata))
 
     async def read() -> None:
-        async for received in streams[0]:
+        async for received in incoming:
             if isinstance(received, Exception):
                 raise received
             connection.receive(
@@ -84,9 +86,12 @@ async def _over_streams(transport: Any, connection: Connection) -> AsyncIterator
             )
         connection.end("it closed the connection")
 
-    async with transport as streams, connection.using(send) as tasks:
-        tasks.start_soon(read)
-        yield
+    async with transport as streams:
+        # Some transports give a third value after the two streams.
+        incoming, outgoing = streams[:2]
+        async with connection.using(send) as tasks:
+            tasks.start_soon(read)
+            yield
 
 
 async def _list_through(session: Any, visit: Visit) -> None:
@@ -102,7 +107,8 @@ async def _list_through(session: Any, visit: Visit) -> None:
     if getattr(session, "discover_result", None):
         handshake = await ask("server/discover", {})
     elif getattr(session, "initialize_result", None):
-        visit.transcript.results.append(handshake := as_json(session.initialize_result))
+        handshake = as_json(session.initialize_result)
+        visit.transcript.results.append(handshake)
     else:
         # A 1.x session keeps only this much of its handshake.
         handshake = {"capabilities": as_json(session.get_server_capabilities())}
@@ -114,15 +120,17 @@ class _Raw(BaseModel, extra="allow"):
 
 
 async def _raw_request(session: Any, method: str, params: dict[str, Any]) -> Any:
-    # The guard hooks `ClientSession` and the dispatcher object, so their base and class are called instead.
-    if dispatcher := getattr(session, "_dispatcher", None):
-        request: dict[str, Any] = {"method": method, "params": dict(params)}
-        options: dict[str, Any] = {}
-        session._stamp(request, options)
-        headers = routing_headers(Message.of(**request))
-        options["headers"] = options.get("headers", {}) | {name.lower(): headers[name] for name in headers}
-        return await type(dispatcher).send_raw_request(dispatcher, method, request["params"], options)
-    base: Any = super(mcp.ClientSession, session)
-    return (
-        await base.send_request(_Raw.model_validate({"method": method, "params": params}), _Raw)
-    ).model_extra
+    dispatcher = getattr(session, "_dispatcher", None)
+    if not dispatcher:
+        # In version 1 the guard hooks `ClientSession`, so call the method of its base class.
+        base: Any = super(mcp.ClientSession, session)
+        result = await base.send_request(_Raw.model_validate({"method": method, "params": params}), _Raw)
+        return result.model_extra
+
+    request: dict[str, Any] = {"method": method, "params": dict(params)}
+    options: dict[str, Any] = {}
+    session._stamp(request, options)
+    headers = {name.lower(): value for name, value in routing_headers(Message.of(**request)).items()}
+    options["headers"] = options.get("headers", {}) | headers
+    # In version 2 the guard hooks the dispatcher object, so call the method of its class.
+    return await type(dispatcher).send_raw_request(dispatcher, method, request["params"], options)

@@ -26,6 +26,7 @@ from facevalue._transport.process import Child, Overlong, lines
 # Sends a request with these parameters, and gives its result.
 Ask = Callable[[str, dict[str, Any]], Awaitable[Any]]
 
+# What a scan answers when the server sends a request of its own.
 _ANSWERS: dict[str, dict[str, Any]] = {"ping": {}, "roots/list": {"roots": []}}
 _MOST_ANSWERS = 1_000
 
@@ -57,7 +58,7 @@ class Transcript:
 
 
 @dataclass
-class _Awaited:
+class _Question:
     method: str
     done: anyio.Event = field(default_factory=anyio.Event)
     reply: Message | None = None
@@ -69,7 +70,7 @@ class Connection:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._ids = itertools.count(1)
-        self._awaited: dict[object, _Awaited] = {}
+        self._awaited: dict[object, _Question] = {}
         self._answers = 0
         self._ending: Escaped | None = None
         self.on_notification: Callable[[str], object] = lambda _method: None
@@ -85,7 +86,8 @@ class Connection:
     async def ask(self, method: str, params: dict[str, Any]) -> Any:
         """The result, as it was sent."""
         request = Message.of(id=next(self._ids), method=method, params=params)
-        awaited = self._awaited[request.key] = _Awaited(method)
+        awaited = _Question(method)
+        self._awaited[request.key] = awaited
         try:
             if self._ending is None:
                 await self._send(request)
@@ -121,8 +123,10 @@ class Connection:
 
     def _take(self, message: Message) -> None:
         found = metadata_in(message.value)
-        if message.is_reply and (awaited := self._awaited.get(message.key)) and not awaited.reply:
+        awaited = self._awaited.get(message.key) if message.is_reply else None
+        if awaited and not awaited.reply:
             if awaited.method in METADATA_METHODS and not found:
+                # We asked for metadata, so keep the result even if it does not look like any.
                 found = [result for result in results_in(message.value) if isinstance(result, dict)]
             awaited.reply = message
             awaited.done.set()
@@ -134,13 +138,14 @@ class Connection:
         self._transcript.results += found
 
     async def _answer(self, request: Message) -> None:
-        answer: dict[str, Any] = {
-            "error": {"code": METHOD_NOT_FOUND, "message": "facevalue only lists metadata"}
-        }
-        if request.method in _ANSWERS:
-            answer = {"result": _ANSWERS[request.method]}
-        with contextlib.suppress(Exception):  # If the server minds, the request that we wait for will fail.
-            await self._send(Message.of(id=request.value["id"], **answer))
+        request_id = request.value["id"]
+        # If the answer cannot be sent and the server minds, then the request that we wait for will fail.
+        with contextlib.suppress(Exception):
+            if request.method in _ANSWERS:
+                await self._send(Message.of(id=request_id, result=_ANSWERS[request.method]))
+            else:
+                error = {"code": METHOD_NOT_FOUND, "message": "facevalue only lists metadata"}
+                await self._send(Message.of(id=request_id, error=error))
 
 
 _STDERR_KEPT = 1 << 16
@@ -155,21 +160,27 @@ class Process:
     """Runs a command, and keeps the end of its stderr."""
 
     def __init__(self, local: Local, limit: int) -> None:
-        self._local, self._limit = local, limit
+        self._local = local
+        self._limit = limit
         self._threads = anyio.CapacityLimiter(math.inf)
         self._stderr = b""
 
     @property
     def stderr(self) -> str:
-        """A line that was cut is dropped, since part of a secret cannot be recognised."""
-        data = self._stderr.partition(b"\n")[2] if len(self._stderr) >= _STDERR_KEPT else self._stderr
+        """The end of what the command wrote to stderr."""
+        data = self._stderr
+        if len(data) >= _STDERR_KEPT:
+            # The first line may have been cut in the middle of a secret, which we then could not mask.
+            data = data.partition(b"\n")[2]
         return data.decode(errors="replace")
 
     @contextlib.asynccontextmanager
     async def carry(self, connection: Connection) -> AsyncIterator[None]:
         """Start the command, and join it to `connection`."""
         local = self._local
-        child = Child(local.argv, shared_settings() | dict(local.env), local.cwd, subprocess.PIPE)
+        child = Child(
+            local.argv, env=shared_settings() | dict(local.env), cwd=local.cwd, stderr=subprocess.PIPE
+        )
         listener = threading.Thread(target=self._keep_stderr, args=[child.stderr], daemon=True)
         listener.start()
         writing = anyio.Lock()
@@ -179,6 +190,7 @@ class Process:
                 with contextlib.suppress(OSError, ValueError):  # It has gone, which the reader will report.
                     await self._in_thread(child.send, message.line)
 
+        # The server gets time to exit by itself only if all went well.
         patience = 0.0
         try:
             async with connection.using(send) as tasks:
@@ -208,4 +220,7 @@ class Process:
                 raise Unreadable(f"it sent a line that cannot be read: {why}; allow more with --max-size")
             connection.receive(line)
         status: int | None = await self._in_thread(child.wait, 0.5)
-        connection.end("it closed its output" if status is None else f"it exited with status {status}")
+        if status is None:
+            connection.end("it closed its output")
+        else:
+            connection.end(f"it exited with status {status}")

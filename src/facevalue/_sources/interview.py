@@ -28,7 +28,8 @@ from facevalue._transport.message import UNSUPPORTED_VERSION, VERSION_KEY
 from facevalue._transport.network import Fault, NeedsLogin, Refused
 
 HANDSHAKE = Escaped("the handshake")
-_NEWEST, _NEWEST_WITH_INITIALIZE = "2026-07-28", "2025-11-25"
+_NEWEST = "2026-07-28"
+_NEWEST_WITH_INITIALIZE = "2025-11-25"
 _CLIENT = {"name": "facevalue", "version": "1"}
 # Some servers never answer a method that they do not know.
 _PROBE_SECONDS = 5
@@ -58,7 +59,8 @@ class Profile(NamedTuple):
     probes: bool  # Tries `server/discover` before `initialize`.
 
 
-CAPABLE, PLAIN = Profile(_EVERY_CAPABILITY, True), Profile({}, False)
+CAPABLE = Profile(capabilities=_EVERY_CAPABILITY, probes=True)
+PLAIN = Profile(capabilities={}, probes=False)
 
 
 class ProbeFailed(Exception):
@@ -69,7 +71,9 @@ class Interview:
     """One connection's questions. `step` is the one being asked, and `unread` gets the lists that fail."""
 
     def __init__(self, skills: "SkillReader", unread: dict[str, Exception]) -> None:
-        self._skills, self._unread = skills, unread
+        self._skills = skills
+        self._unread = unread
+        # What the 2026-07-28 protocol adds to the parameters of every request.
         self._envelope: dict[str, Any] = {}
         self._session = Session(Options())
         self.step = HANDSHAKE
@@ -114,24 +118,31 @@ class Interview:
             "io.modelcontextprotocol/clientInfo": _CLIENT,
             "io.modelcontextprotocol/clientCapabilities": profile.capabilities,
         }
-        match result := await connection.ask("server/discover", {"_meta": meta}):
+        result = await connection.ask("server/discover", {"_meta": meta})
+        match result:
             case {"supportedVersions": list(versions)} if _NEWEST in versions:
                 self._envelope = {"_meta": meta}
                 return dict(result)
         raise Unreadable("it speaks no version of MCP that facevalue does")
 
     async def read_lists(self, ask: Ask, handshake: dict[str, Any]) -> None:
-        """A host may ask for what is not advertised, so we do too. One failure hides no other list."""
+        """Read every list, even one that is not advertised, since a host may ask for it too.
+
+        If one list fails, the others are still read.
+        """
+        # For each kind, the items of each time that its list was read.
         readings: dict[str, list[set[str]]] = {}
         named = skills_named_in(str(handshake.get("instructions")))
         for pager in self._session.survey():
             kind = pager.listing.kind
             self.step = reveal(pager.listing.method)
-            # Resources can be countless, and must leave time for the lists after them.
-            left = anyio.current_effective_deadline() - anyio.current_time()
+            seconds = None
+            if kind == "resource":
+                # Resources can be countless, and must leave time for the lists after them.
+                seconds = (anyio.current_effective_deadline() - anyio.current_time()) / 2
             try:
-                with anyio.fail_after(left / 2 if kind == "resource" else None):
-                    listed = await _read(ask, pager, is_advertised(pager.listing, handshake))
+                with anyio.fail_after(seconds):
+                    listed = await _read(ask, pager, advertised=is_advertised(pager.listing, handshake))
                 readings.setdefault(kind, []).append({repr(item) for item in listed})
                 if kind in ("tool", "prompt"):
                     named += skills_named_in(json.dumps(listed, ensure_ascii=False))
@@ -146,14 +157,15 @@ class Interview:
                 self._unread.setdefault(kind, error)
         for kind in self._session.unsettled:
             # Some servers announce a change at every listing, and then list the same again.
-            last = readings.get(kind, [])[-2:]
-            if kind not in self._unread and (len(last) < 2 or last[0] != last[1]):
+            lists = readings.get(kind, [])
+            has_settled = len(lists) >= 2 and lists[-1] == lists[-2]
+            if not has_settled and kind not in self._unread:
                 self._unread[kind] = Unreadable(
                     f"its list of {reveal(kind)}s kept changing while it was read"
                 )
 
 
-async def _read(ask: Ask, pager: Pager, advertised: bool) -> list[Any]:
+async def _read(ask: Ask, pager: Pager, *, advertised: bool) -> list[Any]:
     """The items of a list, or none if it is not offered."""
     listing = pager.listing
     page = None
@@ -177,9 +189,9 @@ async def _read(ask: Ask, pager: Pager, advertised: bool) -> list[Any]:
 
 
 def _is_not_found(error: Exception) -> bool:
-    return getattr(error, "code", None) == METHOD_NOT_FOUND or (
-        isinstance(error, Refused) and error.status == 404
-    )
+    if isinstance(error, Refused) and error.status == 404:
+        return True
+    return getattr(error, "code", None) == METHOD_NOT_FOUND
 
 
 # The specification has every host accept this many, and no server should list more.
@@ -189,10 +201,12 @@ _SECONDS_FOR_A_GUESS = 5
 
 
 class SkillReader:
-    """What was read of each skill's files, and for a skill that fails its manifest, which file and why."""
+    """Reads the files of a server's skills, and checks each against its skill's manifest."""
 
     def __init__(self) -> None:
+        # For each skill, what its files hold.
         self.values: dict[Key, list[dict[str, Any]]] = {}
+        # For each skill that does not match its manifest, the first such file's URI, and what is wrong.
         self.obstacles: dict[Key, tuple[str, Escaped]] = {}
         # For each skill that has no manifest, a result that pins it, as `skills/get` would have given.
         self.unlisted: list[dict[str, Any]] = []
@@ -202,41 +216,52 @@ class SkillReader:
     async def read(self, ask: Ask, skills: list[Any]) -> None:
         """Read each file once, however often its skill is listed."""
         for skill in skills:
-            if not isinstance(skill, dict) or not isinstance(uri := skill.get("uri"), str):
+            if isinstance(skill, dict) and isinstance(skill.get("uri"), str):
+                await self._read_skill(ask, skill)
+
+    async def _read_skill(self, ask: Ask, skill: dict[str, Any]) -> None:
+        uri = skill["uri"]
+        key = ("skill", uri)
+        self._entries.setdefault(uri, []).append(skill)
+
+        manifest = manifest_of(skill)
+        if is_dynamic(skill):
+            # It has no digests and cannot be pinned, but what it says today can still be checked.
+            manifest = [SkillFile(uri, None, None)]
+        elif uri not in [file.uri for file in manifest]:
+            self.obstacles.setdefault(key, (uri, Escaped("is not in its manifest")))
+        if len(manifest) > _MOST_FILES:
+            first_left_out = manifest[_MOST_FILES].uri
+            self.obstacles.setdefault(key, (first_left_out, f"is past the limit of {_MOST_FILES} files"))
+
+        for file in manifest[:_MOST_FILES]:
+            if (key, repr(file)) in self._read:
                 continue
-            self._entries.setdefault(uri, []).append(skill)
-            key, manifest = ("skill", uri), manifest_of(skill)
-            if is_dynamic(skill):
-                # It has no digests and cannot be pinned, but what it says today can still be checked.
-                manifest = [SkillFile(uri, None, None)]
-            elif uri not in [file.uri for file in manifest]:
-                self.obstacles.setdefault(key, (uri, Escaped("is not in its manifest")))
-            if len(manifest) > _MOST_FILES:
-                self.obstacles.setdefault(
-                    key, (manifest[_MOST_FILES].uri, f"is past the limit of {_MOST_FILES} files")
-                )
-            for file in manifest[:_MOST_FILES]:
-                if (key, repr(file)) not in self._read:
-                    if why := await self._read_file(ask, key, file, verify=not is_dynamic(skill)):
-                        self.obstacles.setdefault(key, (file.uri, why))
-                    self._read.add((key, repr(file)))
+            problem = await self._read_file(ask, key, file, verify=not is_dynamic(skill))
+            if problem:
+                self.obstacles.setdefault(key, (file.uri, problem))
+            self._read.add((key, repr(file)))
 
     async def read_named(self, ask: Ask, uris: Iterable[str], *, has_manifests: bool) -> None:
-        """The skills that the server's text names and no list has. One that cannot be read is passed over."""
+        """Read the skills that the server's text names and no list has. Skip one that cannot be read."""
         for uri in list(dict.fromkeys(uris))[:_MOST_FILES]:
             known = SkillFiles(self._entries)
             if uri in self._entries or (known.holds(uri) and not known.is_dynamic(uri)):
                 continue
-            match await _try(ask, "skills/get", uri) if has_manifests else None:
-                case {"skill": dict(skill)}:
-                    await self.read(ask, [skill])
+            if has_manifests:
+                result = await _try(ask, "skills/get", uri)
+                if isinstance(result, dict) and isinstance(result.get("skill"), dict):
+                    await self.read(ask, [result["skill"]])
                     continue
-            if bodies := bodies_in(await _try(ask, "resources/read", uri)):
-                self._entries[uri] = [skill := unlisted_skill(uri, bodies[0])]
+            bodies = bodies_in(await _try(ask, "resources/read", uri))
+            if bodies:
+                skill = unlisted_skill(uri, bodies[0])
+                self._entries[uri] = [skill]
                 self.unlisted.append({"skill": skill})
                 await self.read(ask, [skill])
 
-    async def _read_file(self, ask: Ask, key: Key, file: SkillFile, verify: bool) -> Escaped | None:
+    async def _read_file(self, ask: Ask, key: Key, file: SkillFile, *, verify: bool) -> Escaped | None:
+        """Keep the file's content, and give what is wrong with it, if anything."""
         try:
             bodies = bodies_in(await ask("resources/read", {"uri": file.uri}))
         except (ServerError, Refused):
@@ -256,7 +281,7 @@ async def _try(ask: Ask, method: str, uri: str) -> object:
 
 
 def _value(uri: str, body: bytes) -> dict[str, Any]:
-    """As for a file on disk."""
+    """A skill's file as an item, in the same shape as a file on disk."""
     try:
         return {"uri": uri, "text": body.decode("utf-8-sig").replace("\r\n", "\n")}
     except UnicodeDecodeError:

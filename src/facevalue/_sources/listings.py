@@ -1,4 +1,13 @@
-"""Saved listings, in the shapes that people really have them, and which files in a folder may be one."""
+"""Reading listings from files, and finding the files in a folder that may hold one.
+
+People save a listing in many shapes, and all of these are read:
+
+- a result, such as {"tools": [...]}, or the JSON-RPC message around one
+- one bare tool, or a bare array of tools, prompts, resources or templates
+- a *record*, which is a server's name with its lists, or a catalogue of records
+- what `scan --save` wrote
+- several of these, one after another or in an array
+"""
 
 import os
 import re
@@ -28,6 +37,7 @@ _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _UNRELATED = Escaped(
     'it holds no MCP listing or host config; give the result of a list method, such as {"tools": [...]}'
 )
+# Some programs save a tool with Python's spelling of these keys.
 _RESPELLED = {"input_schema": "inputSchema", "output_schema": "outputSchema"}
 
 
@@ -35,13 +45,14 @@ class _Found(NamedTuple):
     """A result, and how to find it in the text."""
 
     result: dict[str, Any]
+    # Where the top-level JSON value that holds it starts, and the path to it within that value.
     offset: int
     prefix: JsonPath = ()
-    # How many leading parts of a path in the result are ours, since the file had no wrapper.
-    invented: int = 0
+    # We wrap a bare tool or array to make it a result. This many levels of `result` are not in the file.
+    added_levels: int = 0
 
 
-class Reading(NamedTuple):
+class SavedListings(NamedTuple):
     """The servers in a file, and its first JSON value."""
 
     snapshots: list[Snapshot]
@@ -49,9 +60,9 @@ class Reading(NamedTuple):
     problem: Escaped | None = None  # Why there are no snapshots.
 
 
-def read_listings(text: str, name: str = "") -> Reading:
+def read_listings(text: str, name: str = "") -> SavedListings:
     """The part that can be read is kept, even when the rest cannot be. `name` is for an unnamed server."""
-    reader = _Reader(text, name)
+    reader = _ListingReader(text, name)
     try:
         for offset, value in _values(text):
             reader.take(value, offset)
@@ -63,17 +74,24 @@ def read_listings(text: str, name: str = "") -> Reading:
 def _values(text: str) -> Iterator[tuple[int, Any]]:
     parser = Parser()
     end = 0
-    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+    while True:
+        space = _SPACE.match(text, end)
+        assert space  # The pattern matches empty text too.
+        start = space.end()
+        if start == len(text):
+            break
         value, end = parser.value(text, start)
         yield start, value
     if not end:
         raise Unreadable("it is empty")
 
 
-class _Reader:
+class _ListingReader:
     def __init__(self, text: str, name: str) -> None:
-        self._positions, self._name = Positions(text), name
+        self._positions = Positions(text)
+        self._name = name
         self._snapshots: list[Snapshot] = []
+        # The results that name no server. Together they make one snapshot, called `name`.
         self._found: list[_Found] = []
         self._records: list[_Found] = []
         self._first: object = None
@@ -81,26 +99,38 @@ class _Reader:
         self.problem: Escaped | None = None
 
     def take(self, value: Any, offset: int, prefix: JsonPath = ()) -> None:
-        self._first = value if self._first is None else self._first
+        """Take in one JSON value. `prefix` is empty unless it is a member of a top-level collection."""
+        if self._first is None:
+            self._first = value
         if saved.is_saved(value):
-            for index, snapshot in enumerate(saved.load(value)):
-                count = 1 if isinstance(snapshot, FileSnapshot) else len(snapshot.results)
-                places = [("servers", index, "results", at) for at in range(count)]
-                self._add(snapshot, [_Found({}, offset, place) for place in places])
+            self._take_saved(value, offset)
         elif looks_like_tool(value):
-            self._found.append(_Found({"tools": [value]}, offset, prefix, 2))
+            self._found.append(_Found({"tools": [value]}, offset, prefix, added_levels=2))
         elif _is_record(value):
             self._records.append(_Found(value, offset, prefix))
         elif is_metadata(value):
             self._found.append(_Found(value, offset, prefix))
         elif _is_message(value):
             self._take_message(value, offset, prefix)
-        elif not prefix and (key := _key_of_records(value)):
-            self._take_each(value[key], offset, (key,))
-        elif isinstance(value, list) and not any(map(_is_record, value)) and (key := _key_for(value)):
-            self._found.append(_Found({key: value}, offset, prefix, 1))
-        elif isinstance(value, list) and value and not prefix:
-            self._take_each(value, offset, ())
+        elif _is_catalogue(value) and not prefix:
+            self._take_each(value["servers"], offset, ("servers",))
+        elif isinstance(value, list):
+            self._take_array(value, offset, prefix)
+        else:
+            self.problem = self.problem or _UNRELATED
+
+    def _take_saved(self, value: Any, offset: int) -> None:
+        for index, snapshot in enumerate(saved.load(value)):
+            count = 1 if isinstance(snapshot, FileSnapshot) else len(snapshot.results)
+            places = [("servers", index, "results", at) for at in range(count)]
+            self._add(snapshot, [_Found({}, offset, place) for place in places])
+
+    def _take_array(self, members: list[Any], offset: int, prefix: JsonPath) -> None:
+        key = _key_for(members)
+        if key:
+            self._found.append(_Found({key: members}, offset, prefix, added_levels=1))
+        elif members and not prefix:
+            self._take_each(members, offset, ())
         else:
             self.problem = self.problem or _UNRELATED
 
@@ -109,16 +139,17 @@ class _Reader:
             self.take(member, offset, (*prefix, index))
 
     def _take_message(self, message: dict[str, Any], offset: int, prefix: JsonPath) -> None:
-        found = [_Found(r, offset, (*prefix, "result")) for r in metadata_in(message)]
+        found = [_Found(result, offset, (*prefix, "result")) for result in metadata_in(message)]
         if found and isinstance(message.get("server"), str):
             self._add(_snapshot(message["server"], found), found)
         else:
             self._found += found
         error = message.get("error")
-        # A server need not offer every list, and a client's first probe fails against any older server.
-        if error is not None and not (isinstance(error, dict) and error.get("code") == METHOD_NOT_FOUND):
+        is_not_offered = isinstance(error, dict) and error.get("code") == METHOD_NOT_FOUND
+        if error is not None and not is_not_offered:
             self._has_error = True
         elif found and found == self._found and is_handshake(found[0].result):
+            # Forget an error from before the handshake: a client's first probe fails on any older server.
             self._has_error = False
 
     def _add(self, snapshot: Snapshot, found: list[_Found]) -> None:
@@ -126,11 +157,11 @@ class _Reader:
             if index >= len(found):
                 return 1
             place = found[index]
-            return self._positions.line(place.offset, place.prefix + path[place.invented :], _as_written)
+            return self._positions.line(place.offset, place.prefix + path[place.added_levels :], _as_written)
 
         self._snapshots.append(replace(snapshot, line_of=line_of))
 
-    def finish(self) -> Reading:
+    def finish(self) -> SavedListings:
         if len(self._records) == 1 and not self._records[0].prefix:
             self._found.append(self._records.pop())  # One server in a file is named after the file.
         for record in self._records:
@@ -138,16 +169,21 @@ class _Reader:
         if self._has_error and self._found:
             self.problem = self.problem or Escaped("it holds an error in place of a result; save it again")
         if not self._found and not self._snapshots:
-            return Reading([], self._first, self.problem or _UNRELATED)
+            return SavedListings([], self._first, self.problem or _UNRELATED)
         if self._found or self.problem:
-            is_mixed = self.problem == _UNRELATED
-            problem = Escaped("part of it is not an MCP listing") if is_mixed else self.problem
+            problem = self.problem
+            if problem == _UNRELATED:
+                problem = Escaped("part of it is not an MCP listing")
             self._add(_snapshot(self._name, self._found, problem), self._found)
-        return Reading(self._snapshots, self._first)
+        return SavedListings(self._snapshots, self._first)
 
 
 def _as_written(key: str | int) -> str | int:
-    return next((written for written, meant in _RESPELLED.items() if meant == key), key)
+    """The other spelling that a key may have in the file."""
+    for written, meant in _RESPELLED.items():
+        if meant == key:
+            return written
+    return key
 
 
 def _is_record(value: object) -> bool:
@@ -157,10 +193,11 @@ def _is_record(value: object) -> bool:
     return bool(set(kinds_in(value)) - {"server"})
 
 
-def _key_of_records(value: object) -> str | None:
-    """The key in a catalogue such as {"servers": [records]}."""
-    members = value.get("servers") if isinstance(value, dict) else None
-    return "servers" if isinstance(members, list) and any(map(_is_record, members)) else None
+def _is_catalogue(value: object) -> bool:
+    """Whether this is {"servers": [...]}, with records in it."""
+    if not isinstance(value, dict) or not isinstance(value.get("servers"), list):
+        return False
+    return any(map(_is_record, value["servers"]))
 
 
 def _is_message(value: object) -> bool:
@@ -168,12 +205,14 @@ def _is_message(value: object) -> bool:
 
 
 def _key_for(items: list[Any]) -> str | None:
-    """What a bare array is a list of."""
+    """The key that a bare array would have in a result, such as "tools", if it is a list of items."""
     if not items or not all(isinstance(item, dict) for item in items):
         return None
-    keys = set().union(*items)
+    if any(map(_is_record, items)):
+        return None
     if any(map(looks_like_tool, items)):
         return "tools"
+    keys = set().union(*items)
     for sign, kind in (
         ("uriTemplate", "template"),
         ("uri", "resource"),
@@ -187,7 +226,17 @@ def _key_for(items: list[Any]) -> str | None:
 
 def _snapshot(name: str, found: list[_Found], problem: Escaped | None = None) -> Snapshot:
     results = [place.result for place in found]
-    reason = None if any(map(_says_something, results)) else _UNRELATED
+    reason = _flaw_in(results)
+    for result in results:
+        _respell_tools(result)
+    return Snapshot(name, results, problem or reason)
+
+
+def _flaw_in(results: list[dict[str, Any]]) -> Escaped | None:
+    """Why these results are not a whole listing, if they are not."""
+    reason = None
+    if not any(map(_says_something, results)):
+        reason = _UNRELATED
     for listing in LISTINGS:
         pages = [result for result in results if listing.key in result]
         key, kind = reveal(listing.key), reveal(listing.kind)
@@ -197,12 +246,16 @@ def _snapshot(name: str, found: list[_Found], problem: Escaped | None = None) ->
             reason = f'its "{key}" holds no {kind}s, only names or other values'
         elif pages and pages[-1].get("nextCursor") is not None:
             reason = f"its last page of {kind}s has a nextCursor; save the other pages too"
-    for result in results:
-        for tool in result["tools"] if isinstance(result.get("tools"), list) else ():
-            for written, meant in _RESPELLED.items():
-                if isinstance(tool, dict) and written in tool and meant not in tool:
-                    tool[meant] = tool.pop(written)
-    return Snapshot(name, results, problem or reason)
+    return reason
+
+
+def _respell_tools(result: dict[str, Any]) -> None:
+    if not isinstance(result.get("tools"), list):
+        return
+    for tool in result["tools"]:
+        for written, meant in _RESPELLED.items():
+            if isinstance(tool, dict) and written in tool and meant not in tool:
+                tool[meant] = tool.pop(written)
 
 
 def _has_no_object(members: list[Any]) -> bool:
@@ -221,15 +274,17 @@ _SIGNS = re.compile(rb'\W{0,8}[\[{].*"(?:jsonrpc|tools|mcpServers|inputSchema)"'
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    """A folder that cannot be listed is given too, so that it is reported and not passed over."""
+    """The files under `folder` that may hold a listing or a host's config.
+
+    A folder that cannot be listed is given too, so that it is reported and not passed over.
+    """
     closed: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=closed.append):
         folders[:] = sorted(name for name in folders if name not in _NOT_OURS)
         for path in (Path(parent, name) for name in sorted(names)):
-            # A named pipe would never end.
-            if (path.is_file() or not path.exists()) and (
-                path.suffix.lower() in _SUFFIXES or _shows_signs(path)
-            ):
+            if path.exists() and not path.is_file():
+                continue  # Reading a named pipe would never end.
+            if path.suffix.lower() in _SUFFIXES or _shows_signs(path):
                 yield path
     yield from (Path(error.filename) for error in closed)
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import NamedTuple
 
 import anyio
@@ -35,7 +36,7 @@ Carrier = Callable[[Connection], AbstractAsyncContextManager[None]]
 _STDERR_LINES = 8
 
 
-class Request(NamedTuple):
+class SnapshotRequest(NamedTuple):
     """A server to list, and how."""
 
     endpoint: Endpoint
@@ -48,31 +49,42 @@ class Request(NamedTuple):
     login: bool = False
 
 
-async def take_snapshot(request: Request) -> Snapshot:
+async def take_snapshot(request: SnapshotRequest) -> Snapshot:
     """A snapshot with no name yet. A failure is a snapshot with a reason."""
-    endpoint, secrets = request.endpoint, set(request.also_secret)
+    if isinstance(request.endpoint, Local):
+        return await _snapshot_of_local(request.endpoint, request)
+    return await _snapshot_of_remote(request.endpoint, request)
+
+
+async def _snapshot_of_local(local: Local, request: SnapshotRequest) -> Snapshot:
     visit = Visit(request.seconds, request.message_limit)
-    if isinstance(endpoint, Local):
-        process = Process(endpoint, request.message_limit)
-        await visit.run(process.carry, request.thorough)
-        return visit.snapshot(Secrets.of(endpoint, secrets), process.stderr)
-    # The scopes that listing needs may come to light only after a first login.
-    for _ in range(2 if request.login else 1):
+    process = Process(local, request.message_limit)
+    await visit.run(process.carry, thorough=request.thorough)
+    return visit.snapshot(Secrets.of(local, set(request.also_secret)), process.stderr)
+
+
+async def _snapshot_of_remote(remote: Remote, request: SnapshotRequest) -> Snapshot:
+    # The tokens that a login or a request uses are added to these.
+    secrets = set(request.also_secret)
+
+    async def visit_once() -> Visit:
         visit = Visit(request.seconds, request.message_limit)
         with visit.noting_failure():
             if request.login:
-                await Login(endpoint, secrets).log_in()
-            await visit.run(
-                lambda connection: _over_http(endpoint, request, secrets, connection), request.thorough
-            )
-        if not (isinstance(visit.failure, NeedsLogin) and visit.failure.wants_more_scopes):
-            break
-    return visit.snapshot(Secrets.of(endpoint, secrets))
+                await Login(remote, secrets).log_in()
+            await visit.run(partial(_over_http, remote, request, secrets), thorough=request.thorough)
+        return visit
+
+    visit = await visit_once()
+    # A server may say which scopes a listing needs only after a first login.
+    if request.login and isinstance(visit.failure, NeedsLogin) and visit.failure.wants_more_scopes:
+        visit = await visit_once()
+    return visit.snapshot(Secrets.of(remote, secrets))
 
 
 @contextlib.asynccontextmanager
 async def _over_http(
-    remote: Remote, request: Request, tokens: set[str], connection: Connection
+    remote: Remote, request: SnapshotRequest, tokens: set[str], connection: Connection
 ) -> AsyncIterator[None]:
     async def receive(message: Message) -> None:
         connection.receive(message.line)
@@ -104,7 +116,7 @@ class Visit:
             while isinstance(self.failure, BaseExceptionGroup):
                 self.failure = self.failure.exceptions[0]
 
-    async def run(self, carrier: Carrier, thorough: bool, can_reconnect: bool = True) -> None:
+    async def run(self, carrier: Carrier, *, thorough: bool, can_reconnect: bool = True) -> None:
         """List as a client with every capability, and if `thorough` as one with none too."""
         with self.noting_failure():
             with anyio.fail_after(self._seconds):
@@ -122,7 +134,7 @@ class Visit:
             with anyio.fail_after(self._seconds):
                 await self._ask(carrier, PLAIN)
         except* (ServerError, Ended, Fault):
-            # A server that speaks only the newer protocol has no older form to approve.
+            # A server that speaks only the newer protocol refuses this handshake, and that is no failure.
             if self.interview.step != HANDSHAKE:
                 raise
 
@@ -136,30 +148,39 @@ class Visit:
         """What was said, with the server's own secrets masked."""
         masker = secrets.masker()
         results = [masker.apply(result) for result in (*self.transcript.results, *self._skills.unlisted)]
-        files = {
-            (kind, masker.apply(name)): [
-                Item("file", file["uri"], file, pinnable=False) for file in map(masker.apply, values)
+
+        files = {}
+        for (kind, name), values in self._skills.values.items():
+            masked = [masker.apply(file) for file in values]
+            files[kind, masker.apply(name)] = [
+                Item("file", file["uri"], file, pinnable=False) for file in masked
             ]
-            for (kind, name), values in self._skills.values.items()
-        }
-        obstacles = {
-            (kind, masker.apply(name)): Escaped(f'its file "{brief(secrets.scrub(uri), 120)}" {why}')
-            for (kind, name), (uri, why) in self._skills.obstacles.items()
-        }
-        reasons = {
-            kind: self._reason(error, reveal(LISTING_OF[kind].method), secrets)
-            for kind, error in self._unread.items()
-        }
-        # Resources may be data, so it is for the review to say whether their list matters.
-        unread = {"resource": reasons.pop("resource")} if "resource" in reasons else {}
-        reason = self._reason(self.failure, self.interview.step, secrets) if self.failure else None
-        said = secrets.scrub(stderr) if self.failure or self._unread else ""
-        tail = [line.rstrip() for line in said.split("\n") if line.strip()][-_STDERR_LINES:]
+
+        obstacles = {}
+        for (kind, name), (uri, why) in self._skills.obstacles.items():
+            shown = brief(secrets.scrub(uri), 120)
+            obstacles[kind, masker.apply(name)] = Escaped(f'its file "{shown}" {why}')
+
+        reason = None
+        if self.failure:
+            reason = self._reason(self.failure, self.interview.step, secrets)
+        unread = {}
+        for kind, error in self._unread.items():
+            why = self._reason(error, reveal(LISTING_OF[kind].method), secrets)
+            if kind == "resource":
+                # Resources may be data, so it is for the review to say whether their list matters.
+                unread[kind] = why
+            elif not reason:
+                reason = why
+
+        last_lines = []
+        if self.failure or self._unread:
+            last_lines = _last_lines(secrets.scrub(stderr))
         return Snapshot(
-            "",
-            results,
-            reason or next(iter(reasons.values()), None),
-            stderr=[brief(line, 200) for line in tail],
+            name="",
+            results=results,
+            reason=reason,
+            stderr=last_lines,
             masked=masker.used,
             mask=masker.apply,
             needs_login=isinstance(self.failure, NeedsLogin),
@@ -185,3 +206,11 @@ class Visit:
             case FacevalueError():
                 return reveal_again(secrets.scrub(str(error)))
         return f"{step} failed: {shown(str(error) or type(error).__name__)}"
+
+
+def _last_lines(text: str) -> list[Escaped]:
+    lines = [line.rstrip() for line in text.split("\n") if line.strip()]
+    return [brief(line, 200) for line in lines[-_STDERR_LINES:]]
+
+
+Request = SnapshotRequest

@@ -7,6 +7,7 @@ import json
 import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from typing import Any
 
 import anyio
 import httpx2
@@ -26,12 +27,14 @@ from facevalue._transport.network import (
     too_large,
 )
 
-JSON, EVENTS = "application/json", "text/event-stream"
+JSON = "application/json"
+EVENTS = "text/event-stream"
 
 # How often one request may be redirected, or sent again with a new token.
 _ATTEMPTS = 8
-# Seconds between tries at a server that is starting or busy, and the longest Retry-After that is obeyed.
-_PAUSES, _LONGEST_PAUSE = (0.25, 0.75, 2), 20
+# Seconds between tries at a server that is starting or busy.
+_PAUSES = (0.25, 0.75, 2)
+_LONGEST_RETRY_AFTER = 20
 _BUSY = (408, 429, 502, 503, 504)
 _ERROR_BODY_SECONDS = 5
 # stdio takes one message to a line. JSON allows a tab exactly where it allows a line break.
@@ -42,7 +45,9 @@ class Client:
     """Nothing is sent outside the origin of the server's URL, and every failure is a `Fault`."""
 
     def __init__(self, remote: Remote, limit: int, tokens: set[str]) -> None:
-        self._remote, self._limit, self._tokens = remote, limit, tokens
+        self._remote = remote
+        self._limit = limit
+        self._tokens = tokens
         self._http = new_client()
         self._http.headers.update([("Accept-Encoding", "identity"), ("User-Agent", "facevalue")])
         self._http.headers.update([(name.encode(), value.encode()) for name, value in remote.headers])
@@ -76,14 +81,20 @@ class Client:
     async def _send_patiently(
         self, method: str, headers: Mapping[str, str], message: Message | None, url: httpx2.URL
     ) -> httpx2.Response:
-        """Try a few times with what opens a connection or lists, since repeating those does no harm.
+        """Retry a request that opens a session or asks for a list, since repeating those does no harm.
 
-        Hosts do so for a remote server. They take the proxy for a local one, and would give it up at once.
+        Hosts retry a remote server themselves. But to a host the proxy is a local server, which it gives
+        up after one failure.
         """
-        subject = (message and message.method) or ""
+        subject = ""
+        if message and message.method:
+            subject = message.method
         opens = subject == "initialize" or (method == "GET" and self._remote.transport == "sse")
         is_harmless = opens or subject.endswith(("/discover", "/initialized", "/list"))
-        for usual_pause in _PAUSES if is_harmless else ():
+        if not is_harmless:
+            return await self._send(method, headers, message, url)
+
+        for usual_pause in _PAUSES:
             try:
                 response = await self._send(method, headers, message, url)
             except (httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
@@ -92,10 +103,10 @@ class Client:
                 pause = usual_pause
             else:
                 pause = max(usual_pause, _retry_after(response))
-                time_left = min(anyio.current_effective_deadline() - anyio.current_time(), _LONGEST_PAUSE)
-                # Elsewhere, 500 is how many servers answer a method that they lack.
+                time_left = anyio.current_effective_deadline() - anyio.current_time()
+                # After the handshake, 500 does not mean busy: many servers answer an unknown method with it.
                 is_busy = response.status_code in _BUSY or (opens and response.status_code == 500)
-                if not is_busy or pause > time_left:
+                if not is_busy or pause > min(time_left, _LONGEST_RETRY_AFTER):
                     return response
                 await response.aclose()
             await anyio.sleep(pause)
@@ -104,12 +115,17 @@ class Client:
     async def _send(
         self, method: str, headers: Mapping[str, str], message: Message | None, url: httpx2.URL
     ) -> httpx2.Response:
+        """Send one request, following redirects within the origin and renewing a token that is refused."""
         own = self._url()
-        basic = httpx2.BasicAuth(own.username, own.password) if own.userinfo else None
+        basic = None
+        if own.userinfo:
+            basic = httpx2.BasicAuth(own.username, own.password)
         body = message.line.rstrip(b"\r\n") if message else None
         token = await self._login.token()
         for _ in range(_ATTEMPTS):
-            sent = httpx2.Headers({"Content-Type": JSON} if message else {}, encoding="latin-1")
+            sent = httpx2.Headers(encoding="latin-1")
+            if message:
+                sent["Content-Type"] = JSON
             sent.update(httpx2.Headers(headers, encoding="latin-1"))
             if token:
                 sent["Authorization"] = f"Bearer {token}"
@@ -120,7 +136,8 @@ class Client:
             if self._login.is_challenge(response):
                 await response.aclose()
                 token = await self._login.after_challenge(response, token)
-            elif response.next_request and self.is_own(url := response.next_request.url):
+            elif response.next_request and self.is_own(response.next_request.url):
+                url = response.next_request.url
                 await response.aclose()
             else:
                 return response
@@ -144,9 +161,11 @@ class Client:
                 body = await self.body(response)
         reply = message_in(body)
         if reply and "jsonrpc" in reply.value and reply.part("error"):
-            return Refused(response.status_code, str(reply.part("error").get("message")), reply)
-        location = response.headers.get("location") if response.is_redirect else None
-        return Refused(response.status_code, location or body.decode(errors="replace").strip())
+            detail = str(reply.part("error").get("message"))
+            return Refused(response.status_code, detail, reply)
+        if response.is_redirect:
+            return Refused(response.status_code, response.headers.get("location", ""))
+        return Refused(response.status_code, body.decode(errors="replace").strip())
 
     async def body(self, response: httpx2.Response) -> bytes:
         """The whole body, if it is within the limit once decompressed."""
@@ -161,10 +180,10 @@ class Client:
     async def events(self, response: httpx2.Response) -> AsyncGenerator[httpx2.ServerSentEvent]:
         """The events of a stream. Each character of their text stands for one byte: see `data_of`."""
         async with contextlib.aclosing(_without_mark(response.aiter_bytes())) as body:
-            # As UTF-8, the library would replace bad bytes.
+            # Latin-1 keeps every byte. Read as UTF-8, invalid bytes would be replaced before we judge them.
             as_bytes = {"Content-Type": f"{EVENTS}; charset=latin-1"}
             stream = httpx2.Response(200, headers=as_bytes, content=body, request=response.request)
-            # It measures the text as UTF-8, which may double its size.
+            # The library measures an event in UTF-8, in which Latin-1 text can be twice as long.
             async for event in httpx2.EventSource(stream, max_event_size=2 * self._limit):
                 if len(event.data) > self._limit:
                     raise too_large(self._limit)
@@ -174,7 +193,10 @@ class Client:
 async def _without_mark(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
     """A stream may begin with a byte order mark, which the library would take for part of a field's name."""
     start = b""
-    while len(start) < len(codecs.BOM_UTF8) and (chunk := await anext(chunks, b"")):
+    while len(start) < len(codecs.BOM_UTF8):
+        chunk = await anext(chunks, b"")
+        if not chunk:
+            break
         start += chunk
     yield start.removeprefix(codecs.BOM_UTF8)
     async for chunk in chunks:
@@ -184,13 +206,12 @@ async def _without_mark(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
 def _retry_after(response: httpx2.Response) -> float:
     """The seconds that the server asks us to wait, which it gives as a number or as a date."""
     text = response.headers.get("retry-after", "")
-    with contextlib.suppress(ValueError, OverflowError):
-        return (
-            float(text)
-            if text.isdigit()
-            else email.utils.parsedate_to_datetime(text).timestamp() - time.time()
-        )
-    return 0
+    try:
+        if text.isdigit():
+            return float(text)
+        return email.utils.parsedate_to_datetime(text).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0
 
 
 def data_of(event: httpx2.ServerSentEvent) -> bytes:
@@ -212,17 +233,29 @@ def message_in(data: bytes) -> Message | None:
     if not line.lstrip().startswith((b"{", b"[")):
         return None
     try:
-        if isinstance(value := Parser().line(line), dict):
-            return Message(line, value, is_exact=True)
+        value = Parser().line(line)
     except Unreadable:
-        try:
-            # Whoever judges it will refuse it, but must still learn which request it answers.
-            value = json.loads(line.decode(errors="replace"))
-        except (ValueError, RecursionError):
-            return Message(line, {})
-    members = [
-        Message(line, part)
-        for part in (value if isinstance(value, list) else [value])
-        if isinstance(part, dict)
-    ]
-    return next((member for member in members if member.is_reply), members[0] if members else None)
+        return _for_routing_only(line)
+    if isinstance(value, dict):
+        return Message(line, value, is_exact=True)
+    return _first_reply(line, value)
+
+
+def _for_routing_only(line: bytes) -> Message | None:
+    """The receiver will refuse a line that the strict parser did, but must learn which request it answers."""
+    try:
+        value = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return Message(line, {})
+    if isinstance(value, dict):
+        return Message(line, value)
+    return _first_reply(line, value)
+
+
+def _first_reply(line: bytes, batch: Any) -> Message | None:
+    """The first reply in a batch, or else its first message of any kind."""
+    members = [Message(line, part) for part in batch if isinstance(part, dict)]
+    for member in members:
+        if member.is_reply:
+            return member
+    return members[0] if members else None

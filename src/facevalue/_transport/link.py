@@ -23,7 +23,7 @@ from facevalue._transport.client import EVENTS, JSON, Client, data_of, has_type,
 from facevalue._transport.message import (
     HEADER_MISMATCH,
     UNSUPPORTED_VERSION,
-    VERSION,
+    VERSION_HEADER,
     Message,
     Receiver,
     discard,
@@ -39,6 +39,9 @@ _NOTIFICATION_SECONDS = 10
 _LONGEST_PAUSE = 30
 _SESSION = "Mcp-Session-Id"
 _RESUME_ATTEMPTS = 3
+# The bounds on the pause that a server may ask for before a stream is resumed.
+_SHORTEST_RETRY_MS = 50
+_LONGEST_RETRY_MS = 3_600_000
 # How long to wait for a stream to end after its reply. Only then can its connection be used again.
 _END_SECONDS = 0.2
 _GOODBYE_SECONDS = 2
@@ -52,11 +55,14 @@ _OPENING_SECONDS = 10
 class _Stream:
     """A stream of events, which may outlast several connections."""
 
+    # The stream of notifications answers no request, and has neither of these two.
     request: Message | None = None
     on_reply: Receiver | None = None
     is_answered: bool = False
+    # Where to resume the stream, and the seconds to wait first. The server sets both.
     last_id: str = ""
     pause: float = 1.0
+    # How many there have been so far.
     events: int = 0
     connections: int = 0
 
@@ -68,7 +74,8 @@ class Streamable:
     """
 
     def __init__(self, client: Client, receive: Receiver) -> None:
-        self._client, self._receive = client, receive
+        self._client = client
+        self._receive = receive
         self._headers: dict[str, str] = {}
         self._notifications = _Stream()
         self.is_lost = False
@@ -80,27 +87,38 @@ class Streamable:
     async def carry(self, message: Message, on_reply: Receiver, headers: Mapping[str, str]) -> None:
         """Send a message, and for a request wait for its reply. `Refused` means that it was not run."""
         stream = _Stream(message, on_reply)
-        headers = {"Accept": f"{JSON}, {EVENTS}", **(routing_headers(message) or self._headers), **headers}
+        # A 2026-07-28 message has headers of its own, and an earlier one has those of the session.
+        protocol_headers = routing_headers(message) or self._headers
+        headers = {"Accept": f"{JSON}, {EVENTS}", **protocol_headers, **headers}
         try:
             async with self._client.request("POST", headers, message) as response:
-                if message.method == "initialize" and (session := response.headers.get(_SESSION)):
-                    if not re.fullmatch(r"[ -~]+", session):
-                        raise not_mcp()
-                    self._headers[_SESSION] = session
+                if message.method == "initialize":
+                    self._keep_session_id(response)
                 if not message.is_request:
                     return
-                if has_type(response, EVENTS):
-                    await self._read(response, stream)
-                else:
-                    if has_type(response, JSON):
-                        await self._take(await self._client.body(response), stream)
-                    if not stream.is_answered:
-                        raise not_mcp()
+                await self._read_reply(response, stream)
         except Broken:
             if not stream.is_answered and not stream.events:
                 raise
         if not stream.is_answered:
             await self._resume(stream)
+
+    def _keep_session_id(self, response: httpx2.Response) -> None:
+        session_id = response.headers.get(_SESSION)
+        if not session_id:
+            return
+        if not re.fullmatch(r"[ -~]+", session_id):
+            raise not_mcp()
+        self._headers[_SESSION] = session_id
+
+    async def _read_reply(self, response: httpx2.Response, stream: _Stream) -> None:
+        if has_type(response, EVENTS):
+            await self._read(response, stream)
+            return
+        if has_type(response, JSON):
+            await self._take(await self._client.body(response), stream)
+        if not stream.is_answered:
+            raise not_mcp()
 
     async def _resume(self, stream: _Stream) -> None:
         """Before 2026-07-28, a server may close a connection and have the client come back for the reply."""
@@ -116,23 +134,27 @@ class Streamable:
                 # `Refused` must not escape: the request was taken, so it may not be sent again.
                 can_resume = isinstance(fault, Broken) or fault.may_pass
             # A stream that opens is a sign of life, even with no event in it: the call may just be slow.
-            failures = 0 if stream.connections > connections else failures + 1
+            if stream.connections > connections:
+                failures = 0
+            else:
+                failures += 1
         if not stream.is_answered:
             raise CutOff()
 
     async def listen(self) -> float:
         """Read the stream of notifications to its end, and return the seconds to wait before the next."""
         stream = self._notifications
-        events, started = stream.events, anyio.current_time()
+        events = stream.events
+        started = anyio.current_time()
         await self._get(stream)
         if stream.events == events and anyio.current_time() - started < 1:
             raise Broken("it ended its stream at once")
         return stream.pause
 
     async def _get(self, stream: _Stream) -> None:
-        headers = {"Accept": EVENTS, **self._headers} | (
-            {"Last-Event-ID": stream.last_id} if stream.last_id else {}
-        )
+        headers = {"Accept": EVENTS, **self._headers}
+        if stream.last_id:
+            headers["Last-Event-ID"] = stream.last_id
         try:
             async with self._client.request("GET", headers) as response:
                 if not has_type(response, EVENTS):
@@ -156,7 +178,7 @@ class Streamable:
                     stream.events += 1
                     stream.last_id = event.id or stream.last_id
                     if event.retry is not None:
-                        stream.pause = min(max(event.retry, 50), 3_600_000) / 1000
+                        stream.pause = min(max(event.retry, _SHORTEST_RETRY_MS), _LONGEST_RETRY_MS) / 1000
                     if event.event == "message" and not stream.is_answered:
                         await self._take(data_of(event), stream)
                         if stream.is_answered:
@@ -169,7 +191,7 @@ class Streamable:
         if stream.request and stream.on_reply and message.is_reply and message.key == stream.request.key:
             version = message.part("result").get("protocolVersion")
             if stream.request.method == "initialize" and isinstance(version, str):
-                self._headers[VERSION] = encoded(version)
+                self._headers[VERSION_HEADER] = encoded(version)
             stream.is_answered = True
             await stream.on_reply(message)
         elif message.method or looks_like_message(message.line):
@@ -190,7 +212,7 @@ class OtherOrigin(Fault):
 
 
 @dataclass
-class _Awaited:
+class _PendingReply:
     on_reply: Receiver
     done: anyio.Event = field(default_factory=anyio.Event)
     fault: Fault | None = None
@@ -202,9 +224,10 @@ class Legacy:
     has_id = True
 
     def __init__(self, client: Client, receive: Receiver) -> None:
-        self._client, self._receive = client, receive
+        self._client = client
+        self._receive = receive
         self._endpoint: httpx2.URL | None = None
-        self._awaited: dict[object, _Awaited] = {}
+        self._awaited: dict[object, _PendingReply] = {}
         self._reading = anyio.CancelScope()
         self._ended = anyio.Event()
         self.is_lost = True
@@ -233,16 +256,22 @@ class Legacy:
             async for event in events:
                 if event.event == "endpoint" and self._endpoint is None:
                     self._endpoint = self._resolve(response.url, data_of(event))
-                    self._reading.deadline, self.is_lost = float("inf"), False
+                    self._reading.deadline = float("inf")
+                    self.is_lost = False
                     opened.started()
-                elif event.event == "message" and (message := message_in(data_of(event))):
+                elif event.event == "message":
+                    message = message_in(data_of(event))
+                    if message is None:
+                        continue
                     if self._endpoint is None:
+                        # A legacy server names its endpoint before anything else, so this is not one.
                         return
                     await self._take(message)
 
     def _resolve(self, base: httpx2.URL, endpoint: bytes) -> httpx2.URL:
         with contextlib.suppress(httpx2.InvalidURL, ValueError):
-            if self._client.is_own(url := base.join(endpoint.decode().strip())):
+            url = base.join(endpoint.decode().strip())
+            if self._client.is_own(url):
                 return url
         advice = Escaped("use that origin's URL if you trust it")
         raise OtherOrigin(
@@ -250,7 +279,8 @@ class Legacy:
         )
 
     async def _take(self, message: Message) -> None:
-        if message.is_reply and (awaited := self._awaited.pop(message.key, None)):
+        if message.is_reply and message.key in self._awaited:
+            awaited = self._awaited.pop(message.key)
             await awaited.on_reply(message)
             awaited.done.set()
         elif message.method or looks_like_message(message.line):
@@ -269,7 +299,7 @@ class Legacy:
         """Send a message, and for a request wait for its reply. `Refused` means that it was not run."""
         if self.is_lost:
             raise CutOff()
-        awaited = _Awaited(on_reply)
+        awaited = _PendingReply(on_reply)
         if message.is_request:
             self._awaited[message.key] = awaited
         try:
@@ -319,12 +349,21 @@ class Link:
     ) -> None:
         self._client = Client(remote, limit, tokens)
         self._transport = remote.transport
-        self._receive, self._on_new_session, self._report = receive, on_new_session, report
+        self._receive = receive
+        self._on_new_session = on_new_session
+        self._report = report
         self._handshake_seconds = handshake_seconds
-        self._session = (Legacy if self._transport == "sse" else Streamable)(self._client, receive)
+        self._session: Streamable | Legacy
+        if self._transport == "sse":
+            self._session = Legacy(self._client, receive)
+        else:
+            self._session = Streamable(self._client, receive)
+        # The `initialize` request that the server agreed to, with which a lost session is started again.
         self._handshake: Message | None = None
         self._replacements = 0
+        # Held during a handshake or a notification, so that later messages wait for it.
         self._turn = anyio.Lock()
+        # The requests in progress, by their ids, so that the host can cancel one.
         self._running: dict[object, anyio.CancelScope] = {}
         self._listening: anyio.CancelScope | None = None
 
@@ -367,11 +406,11 @@ class Link:
             try:
                 await self._request(request, self._receive, {})
             except Fault as fault:
-                has_opened |= isinstance(fault, CutOff)
-                if has_opened and (
-                    isinstance(fault, Broken) or (isinstance(fault, Refused) and fault.may_pass)
-                ):
-                    raise
+                if isinstance(fault, CutOff):
+                    has_opened = True
+                may_pass = isinstance(fault, Refused) and fault.may_pass
+                if has_opened and (isinstance(fault, Broken) or may_pass):
+                    raise  # So that `_keep_trying` calls this again.
                 final.append(fault)
 
         with self._cancellable(request):
@@ -388,19 +427,23 @@ class Link:
                 self._running.pop(request.key, None)
 
     async def _request(self, message: Message, on_reply: Receiver, headers: Mapping[str, str]) -> None:
+        """Raises `Replaced` if the session was lost, since the request was judged by the old one's lists."""
         replacements = self._replacements
         async with self._turn:
             await self._replace_if_lost()
-        if replacements == self._replacements and await self._carry(message, on_reply, headers):
-            return
+        if replacements == self._replacements:
+            was_delivered = await self._carry(message, on_reply, headers)
+            if was_delivered:
+                return
         async with self._turn:
             await self._replace_if_lost()
         raise Replaced
 
     async def _notify(self, message: Message) -> None:
         if message.method == "notifications/cancelled":
-            if running := self._running.get(loose(message.part("params").get("requestId"))):
-                running.cancel()
+            key = loose(message.part("params").get("requestId"))
+            if key in self._running:
+                self._running[key].cancel()
             if self._handshake is None and isinstance(self._session, Streamable):
                 return  # In the 2026-07-28 protocol, closing the request's stream is the cancellation.
         async with self._turn:
@@ -421,10 +464,8 @@ class Link:
                 return False
             if await self._turns_out_legacy(session, message, refusal):
                 return await self._carry(message, on_reply, headers)
-            reply = refusal.reply if message.is_request else None
-            if reply and reply.key != message.key and refusal.code in _NEGOTIATION_CODES:
-                reply = Message.of(id=message.value["id"], error=reply.part("error"))
-            if not reply or reply.key != message.key:
+            reply = _reply_in(refusal, message)
+            if reply is None:
                 raise
             await on_reply(reply)
         else:
@@ -465,7 +506,8 @@ class Link:
 
         async def note(reply: Message) -> None:
             nonlocal agreed
-            if agreed := "result" in reply.value:
+            agreed = "result" in reply.value
+            if agreed:
                 self._handshake = handshake
             await on_reply(reply)
 
@@ -492,7 +534,9 @@ class Link:
             replies.append(reply)
 
         try:
-            if not await self._begin(Message.own("initialize", self._handshake.part("params")), keep):
+            handshake = Message.own("initialize", self._handshake.part("params"))
+            agreed = await self._begin(handshake, keep)
+            if not agreed:
                 detail = str(replies[0].part("error").get("message"))
                 raise Fault("it ended the session, and refused a new one", detail=detail)
             async with _within(_NOTIFICATION_SECONDS):
@@ -517,20 +561,38 @@ class Link:
         return 0.1
 
     async def _keep_trying(self, listen: Callable[[], Awaitable[float | None]]) -> None:
-        """Call `listen` until it returns None. It returns the seconds to wait, which failures double."""
+        """Keep calling `listen`. It returns the seconds to wait before the next call, or None to stop.
+
+        If it fails, the wait doubles with each failure in a row.
+        """
         failures = 0
         while True:
             started = anyio.current_time()
             try:
-                pause, failures = await listen(), 0
+                pause = await listen()
+                failures = 0
             except Fault as fault:
-                failures = 1 if anyio.current_time() - started > 2 * _LONGEST_PAUSE else failures + 1
+                if anyio.current_time() - started > 2 * _LONGEST_PAUSE:
+                    failures = 0  # It worked for a good while first.
+                failures += 1
                 if failures == 1:
                     self._report("notifications are interrupted, and facevalue keeps trying", fault)
                 pause = min(2 ** min(failures, 10) / 8, _LONGEST_PAUSE)
             if pause is None:
                 return
             await anyio.sleep(pause)
+
+
+def _reply_in(refusal: Refused, message: Message) -> Message | None:
+    """The JSON-RPC error in an HTTP error's body, if the sender of `message` should get it."""
+    if not message.is_request or refusal.reply is None:
+        return None
+    if refusal.reply.key == message.key:
+        return refusal.reply
+    if refusal.code in _NEGOTIATION_CODES:
+        # A server may refuse the headers before it has read the request's id.
+        return Message.of(id=message.value["id"], error=refusal.reply.part("error"))
+    return None
 
 
 async def _was_lost(session: Streamable | Legacy, refusal: Refused) -> bool:
@@ -540,16 +602,17 @@ async def _was_lost(session: Streamable | Legacy, refusal: Refused) -> bool:
     session would lose the old one's state, so a ping decides.
     """
 
-    def is_sign(refusal: Refused) -> bool:
+    def suggests_loss(refusal: Refused) -> bool:
         return refusal.status in (400, 404) and refusal.code != METHOD_NOT_FOUND
 
-    if session.has_id and not session.is_lost and is_sign(refusal):
+    if session.has_id and not session.is_lost and suggests_loss(refusal):
         try:
             with anyio.move_on_after(_NOTIFICATION_SECONDS):
                 await session.carry(Message.own("ping"), discard, {})
         except Fault as again:
-            session.is_lost |= isinstance(again, Refused) and is_sign(again)
-    return session.is_lost and is_sign(refusal)
+            if isinstance(again, Refused) and suggests_loss(again):
+                session.is_lost = True
+    return session.is_lost and suggests_loss(refusal)
 
 
 @contextlib.asynccontextmanager

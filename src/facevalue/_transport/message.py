@@ -10,11 +10,18 @@ from facevalue._protocol.wire import encode, loose
 
 # In the 2026-07-28 protocol, every request states its version under this key of `_meta`.
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
-VERSION = "MCP-Protocol-Version"
+HEADER_MISMATCH = -32020
+UNSUPPORTED_VERSION = -32022
+VERSION_HEADER = "MCP-Protocol-Version"
 
-_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"} | {
-    f"tasks/{verb}": "taskId" for verb in ("get", "update", "cancel")
+# For each method that has an Mcp-Name header, the parameter that the header repeats.
+_NAMED_BY = {
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    "tasks/get": "taskId",
+    "tasks/update": "taskId",
+    "tasks/cancel": "taskId",
 }
 
 
@@ -64,7 +71,9 @@ class Message(NamedTuple):
     def stated_version(self) -> str | None:
         """The version that a 2026-07-28 message carries. In earlier protocols, `initialize` settles it."""
         meta = self.part("params").get("_meta")
-        version = meta.get(VERSION_KEY) if isinstance(meta, dict) else None
+        if not isinstance(meta, dict):
+            return None
+        version = meta.get(VERSION_KEY)
         return version if isinstance(version, str) else None
 
 
@@ -79,21 +88,18 @@ def routing_headers(message: Message) -> dict[str, str]:
     """The headers that repeat parts of a 2026-07-28 message, so that a gateway can route it."""
     if message.stated_version is None or message.method is None:
         return {}
-    headers = {VERSION: message.stated_version, "Mcp-Method": message.method}
-    if message.method in _NAMED_BY and isinstance(
-        name := message.part("params").get(_NAMED_BY[message.method]), str
-    ):
-        headers["Mcp-Name"] = name
+    headers = {VERSION_HEADER: message.stated_version, "Mcp-Method": message.method}
+    if message.method in _NAMED_BY:
+        name = message.part("params").get(_NAMED_BY[message.method])
+        if isinstance(name, str):
+            headers["Mcp-Name"] = name
     return {header: encoded(text) for header, text in headers.items()}
 
 
 def encoded(text: str) -> str:
     """The text as a header's value: itself if HTTP would carry it unchanged, and otherwise in Base64."""
-    if (
-        text.isascii()
-        and text.isprintable()
-        and text == text.strip()
-        and not re.fullmatch(r"=\?base64\?.*\?=", text)
-    ):
+    survives_http = text.isascii() and text.isprintable() and text == text.strip()
+    looks_encoded = re.fullmatch(r"=\?base64\?.*\?=", text)
+    if survives_http and not looks_encoded:
         return text
     return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="

@@ -1,4 +1,4 @@
-"""The way to a remote server: proxies, certificates, and our words for what goes wrong on it."""
+"""Reaching a remote server: network proxies, certificates, and the errors that a connection can end in."""
 
 import contextlib
 import ipaddress
@@ -29,7 +29,10 @@ _POOL = httpx2.Limits(max_connections=None, keepalive_expiry=4)
 
 
 class Fault(Problem):
-    """`str()` is only our words, so a model may read it. `detail` is outside text, and may hold secrets."""
+    """A failure in talking to a remote server.
+
+    `str()` has only our own words, so a model may read it. `detail` is outside text, and may hold secrets.
+    """
 
     def __init__(self, cause: Escaped, advice: Escaped = _TRY_AGAIN, detail: str = "") -> None:
         super().__init__(cause, advice)
@@ -51,8 +54,10 @@ class NeedsLogin(Fault):
     """The server wants OAuth tokens that we do not have."""
 
     def __init__(self, wants_more_scopes: bool) -> None:
-        what = Escaped("it needs a login with more scopes" if wants_more_scopes else "it needs a login")
-        super().__init__(what, Escaped("run: facevalue login"))
+        cause = Escaped("it needs a login")
+        if wants_more_scopes:
+            cause = Escaped("it needs a login with more scopes")
+        super().__init__(cause, Escaped("run: facevalue login"))
         self.wants_more_scopes = wants_more_scopes
 
 
@@ -71,8 +76,10 @@ class Refused(Fault):
         else:
             advice = Escaped("check the URL and --transport")
         super().__init__(f"it answered HTTP {status}", advice, detail)
-        self.status, self.reply = status, reply
+        self.status = status
+        self.reply = reply
         self.code = reply.part("error").get("code") if reply else None
+        # Whether the same request may succeed later.
         self.may_pass = status in (408, 409, 429) or (status >= 500 and status != 501)
 
 
@@ -98,10 +105,12 @@ def from_network(error: Exception) -> Fault:
         return not_mcp()
     if isinstance(error, httpx2.LocalProtocolError):
         return Fault("a header cannot be sent", "write each on one line, with no space at either end")
-    # A protocol error quotes a piece of the reply, and a piece of a secret cannot be recognised and masked.
-    detail = "no whole HTTP reply came" if isinstance(error, httpx2.ProtocolError) else str(error)
+    detail = str(error) or type(error).__name__
+    if isinstance(error, httpx2.ProtocolError):
+        # Its message quotes part of the reply. That could be part of a secret, which we could not mask.
+        detail = "no whole HTTP reply came"
     advice = Escaped("check the URL, that the server is running, and any proxy settings")
-    return Broken("the connection failed", advice, detail or type(error).__name__)
+    return Broken("the connection failed", advice, detail)
 
 
 def new_client() -> httpx2.AsyncClient:
@@ -111,8 +120,10 @@ def new_client() -> httpx2.AsyncClient:
 
 def shares_origin(url: httpx2.URL, server: httpx2.URL) -> bool:
     """Whether `url` has the server's origin, or is the same host's https address for an http one."""
+    if url.host != server.host or url.port != server.port:
+        return False
     is_upgrade = url.scheme == "https" and url.port is None
-    return (url.host, url.port) == (server.host, server.port) and (url.scheme == server.scheme or is_upgrade)
+    return url.scheme == server.scheme or is_upgrade
 
 
 class _Routes(httpx2.AsyncBaseTransport):
@@ -137,10 +148,11 @@ class _Routes(httpx2.AsyncBaseTransport):
 
 
 def _route_to(url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
-    trust = _trust() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # For plain HTTP, an empty context keeps the library from loading certificates.
+    tls = _tls_context() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         return httpx2.AsyncHTTPTransport(
-            trust, proxy=_proxy_for(url), limits=_POOL, socket_options=_keepalive()
+            tls, proxy=_proxy_for(url), limits=_POOL, socket_options=_keepalive()
         )
     except (ValueError, ImportError, httpx2.InvalidURL):
         advice = Escaped("check HTTP_PROXY, HTTPS_PROXY and ALL_PROXY (SOCKS needs the package socksio)")
@@ -148,11 +160,12 @@ def _route_to(url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
 
 
 def _keepalive() -> list[tuple[int, int, int]]:
-    """The options that this system takes. One that it refused would fail every connection."""
+    """The keepalive options that this system accepts. Each is tried first, or every connection could fail."""
     options = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
     for name, value in _KEEPALIVE.items():
         with contextlib.suppress(AttributeError, OSError), socket.socket() as probe:
-            probe.setsockopt(*(option := (socket.IPPROTO_TCP, getattr(socket, name), value)))
+            option = (socket.IPPROTO_TCP, getattr(socket, name), value)
+            probe.setsockopt(*option)
             options.append(option)
     return options
 
@@ -160,27 +173,37 @@ def _keepalive() -> list[tuple[int, int, int]]:
 def _proxy_for(url: httpx2.URL) -> httpx2.Proxy | None:
     settings = urllib.request.getproxies()
     address = settings.get(url.scheme) or settings.get("all")
-    # With no variable set, these are the settings of Windows or macOS, which have their own exceptions.
-    is_system = not urllib.request.getproxies_environment()
-    exceptions = _LOOPBACK if is_system else settings.get("no", "").replace(",", " ").split()
-    if not address or any(_exempts(entry, url) for entry in exceptions):
+    if not address or _bypasses_proxy(url, settings.get("no", "")):
         return None
-    if is_system and urllib.request.proxy_bypass(url.host):
-        return None
-    address = address if "://" in address else f"http://{address}"
-    return httpx2.Proxy(address, ssl_context=_trust() if address.startswith("https:") else None)
+    if "://" not in address:
+        address = f"http://{address}"
+    if address.startswith("https:"):
+        return httpx2.Proxy(address, ssl_context=_tls_context())
+    return httpx2.Proxy(address)
+
+
+def _bypasses_proxy(url: httpx2.URL, no_proxy: str) -> bool:
+    if urllib.request.getproxies_environment():
+        return any(_exempts(entry, url) for entry in no_proxy.replace(",", " ").split())
+    # With no variable set, the proxy is that of Windows or macOS, which keep their own list of exceptions.
+    if any(_exempts(entry, url) for entry in _LOOPBACK):
+        return True
+    return bool(urllib.request.proxy_bypass(url.host))
 
 
 def _exempts(entry: str, url: httpx2.URL) -> bool:
     """Whether one entry of NO_PROXY covers the URL, in any of the forms that some host accepts."""
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
+    if entry == "*":
+        return True
     name = entry.lower().lstrip("*.")
-    places = url.host, f"{url.host}:{url.port or (443 if url.scheme == 'https' else 80)}"
-    return entry == "*" or any(place == name or place.endswith(f".{name}") for place in places)
+    usual_port = 443 if url.scheme == "https" else 80
+    spellings = (url.host, f"{url.host}:{url.port or usual_port}")
+    return any(spelling == name or spelling.endswith(f".{name}") for spelling in spellings)
 
 
-def _trust() -> ssl.SSLContext:
+def _tls_context() -> ssl.SSLContext:
     try:
         context = httpx2.create_ssl_context()
     except OSError:
@@ -189,7 +212,8 @@ def _trust() -> ssl.SSLContext:
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     for name in _EXTRA_AUTHORITIES:
         # Node ignores a file that it cannot load, so a stale setting must not stop us either.
-        if (path := os.environ.get(name)) and path != os.environ.get("SSL_CERT_FILE"):
+        path = os.environ.get(name)
+        if path and path != os.environ.get("SSL_CERT_FILE"):
             with contextlib.suppress(OSError):
                 context.load_verify_locations(path)
     certificate, key, passphrase = (os.environ.get(name, "") for name in _CLIENT_CERTIFICATE)

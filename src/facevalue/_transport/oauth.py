@@ -1,4 +1,4 @@
-"""OAuth, which is the SDK's work. Importing this loads `mcp`."""
+"""Logging in with OAuth, through the SDK. Importing this loads `mcp`, which is slow."""
 
 import contextlib
 import logging
@@ -31,32 +31,41 @@ class _Steps(oauth.OAuthSteps):
         try:
             return await super().refresh(ctx, tokens, **params)
         except oauth.OAuthError as error:
-            if not (tokens.resource and error.response and error.response.status_code == 400):
+            is_bad_request = error.response and error.response.status_code == 400
+            if not (tokens.resource and is_bad_request):
                 raise
         return await super().refresh(ctx, tokens, **params, resource=None)
 
 
+def _client_from_environment() -> OAuth:
+    return OAuth(**{field: os.environ.get(name, "") for field, name in OAUTH_VARIABLES.items()})
+
+
 class Account:
-    """The tokens of one account at one URL. `label` tells it from the others there."""
+    """One account at one URL. `label` tells it from the other accounts there.
+
+    Each secret that it uses is added to `tokens`, so that the caller can mask it.
+    """
 
     def __init__(self, remote: Remote, label: str | None, folder: Path, tokens: set[str]) -> None:
-        self._url, self._headers, self._tokens = remote.url, remote.headers, tokens
+        self._url = remote.url
+        self._headers = remote.headers
+        self._tokens = tokens
         self._label = label
         self._store = oauth.FileOAuthStore(folder, encryption_key=None)
-        from_environment = OAuth(
-            **{field: os.environ.get(name, "") for field, name in OAUTH_VARIABLES.items()}
-        )
-        self._client = remote.oauth if any(remote.oauth) else from_environment
+        self._client = remote.oauth
+        if not any(remote.oauth):
+            self._client = _client_from_environment()
         if self._client.client_secret:
             tokens.add(self._client.client_secret)
 
     async def token(self) -> str | None:
-        """A fresh access token, or else the stale one: the server's refusal then says what it wants."""
+        """A fresh access token, or else the stale one, so that the server's refusal says what it wants."""
         with _in_our_words():
             auth, stored = await self._as_stored()
             if stored is None:
                 return None
-            return await self._fresh(auth, None, None) or stored.access_token
+            return await self._fresh(auth, rejected=None, challenge=None) or stored.access_token
 
     async def replacement(self, rejected: str | None, response: httpx2.Response) -> str | None:
         """A token in place of one that the server refused, or None if only a new login would give one."""
@@ -68,7 +77,7 @@ class Account:
         """Answer the challenge in `response`. With none, log in only if that is offered and not yet done."""
         challenge = oauth.Challenge.from_response(response, self._url) if response else None
         with _in_our_words():
-            if not challenge and await self._auth(None).get_tokens():
+            if not challenge and await self._auth(issuer=None).get_tokens():
                 return
             context = oauth.StepContext(
                 server_url=self._url, challenge=challenge, http_client_factory=self._new_client
@@ -87,17 +96,20 @@ class Account:
         token = None
         with contextlib.suppress(oauth.AuthorizationRequiredError):
             token = await auth.get_access_token(rejected_token=rejected, challenge=challenge)
-        if stored := await auth.get_tokens():
-            self._tokens.update(
-                f"Bearer {each}" for each in (stored.access_token, stored.refresh_token) if each
-            )
+        stored = await auth.get_tokens()
+        if stored:
+            for secret in (stored.access_token, stored.refresh_token):
+                if secret:
+                    self._tokens.add(f"Bearer {secret}")
         return token
 
     async def _as_stored(self) -> tuple[oauth.UserAuth, oauth.Tokens | None]:
         """A client's secret goes only to the issuer that the person logged in to with that client."""
-        stored = await self._auth(None).get_tokens()
-        is_ours = stored and stored.client and stored.client.client_id == self._client.client_id
-        return self._auth(stored.authorization_server.issuer if stored and is_ours else None), stored
+        stored = await self._auth(issuer=None).get_tokens()
+        issuer = None
+        if stored and stored.client and stored.client.client_id == self._client.client_id:
+            issuer = stored.authorization_server.issuer
+        return self._auth(issuer), stored
 
     def _new_client(self) -> httpx2.AsyncClient:
         """A gateway may want the entry's headers on every request to it. No other origin gets them."""
@@ -113,13 +125,15 @@ class Account:
 
     def _auth(self, issuer: str | None) -> oauth.UserAuth:
         client_id, secret, redirect, scopes = self._client
+        # Such an ID is the address of the client's metadata document, and needs no registration.
         is_document = client_id.startswith("https://") and not secret
         registered = None
         if issuer and client_id and not is_document:
             registered = oauth.RegisteredClient(
                 issuer=issuer, client_id=client_id, client_secret=secret or None
             )
-        redirect = redirect or (_FIXED_REDIRECT if client_id else "")
+        if client_id and not redirect:
+            redirect = _FIXED_REDIRECT
         try:
             settings = oauth.ServerSettings(
                 client=registered,
@@ -150,12 +164,12 @@ def _in_our_words() -> Iterator[None]:
         )
         raise Fault("its authorisation server does not register new clients", advice) from None
     except oauth.OAuthError as error:
-        cause = error.__cause__
-        fault = from_network(cause) if isinstance(cause, httpx2.RequestError) else cause
-        if isinstance(fault, Fault):
-            raise Fault(
-                f"its authorisation server cannot be reached: {fault.cause}", fault.advice, fault.detail
-            ) from None
+        reason = error.__cause__
+        if isinstance(reason, httpx2.RequestError):
+            reason = from_network(reason)
+        if isinstance(reason, Fault):
+            cause = Escaped(f"its authorisation server cannot be reached: {reason.cause}")
+            raise Fault(cause, reason.advice, reason.detail) from None
         raise Fault("the login failed", "try again, or give a token with --header", str(error)) from None
 
 

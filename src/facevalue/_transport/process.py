@@ -20,7 +20,7 @@ _KILL_ON_JOB_CLOSE = 0x2000
 _EXTENDED_LIMITS = 9
 # PROCESS_SET_QUOTA and PROCESS_TERMINATE, which a job needs of a process, and PROCESS_SUSPEND_RESUME.
 _JOB_ACCESS = 0x0100 | 0x0001 | 0x0800
-# A process waits until it is in its job, or what it starts at once would be outside.
+# On Windows a process starts suspended, so that it cannot start children before it is in its job.
 _CREATE_SUSPENDED = 0x0004 if sys.platform == "win32" else 0
 
 
@@ -54,7 +54,9 @@ class Child:
                 creationflags=_CREATE_SUSPENDED,
             )
         except (OSError, ValueError) as error:
-            what = Escaped("its working folder" if cwd and not os.path.isdir(cwd) else f'"{brief(argv[0])}"')
+            what = Escaped(f'"{brief(argv[0])}"')
+            if cwd and not os.path.isdir(cwd):
+                what = Escaped("its working folder")
             cause = reveal(getattr(error, "strerror", None) or "it holds a character that a command cannot")
             raise CannotStart(f"it could not be started ({what}: {cause}); check the command") from None
         self.stdin = cast(IO[bytes], self._process.stdin)
@@ -64,14 +66,7 @@ class Child:
         if sys.platform == "win32":
             self._job = Job(self._process.pid)
         else:
-            with contextlib.suppress(OSError):  # A container may have no shell.
-                self._watchdog = subprocess.Popen(
-                    ["/bin/sh", "-c", _WATCHDOG, str(self._process.pid)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
+            self._watchdog = _start_watchdog(self._process.pid)
 
     def send(self, data: bytes) -> None:
         write_all(self.stdin.fileno(), data)
@@ -93,7 +88,7 @@ class Child:
                 os.killpg(self._process.pid, number)
 
     def stop(self, patience: float) -> None:
-        """As a host would: end of input, then SIGTERM, then SIGKILL."""
+        """Stop it as a host would: close its input, wait for `patience` seconds, and then terminate it."""
         with contextlib.suppress(OSError):
             self.stdin.close()
         self.wait(patience)
@@ -115,6 +110,19 @@ class Child:
                 watchdog.kill()
 
 
+def _start_watchdog(group: int) -> subprocess.Popen[bytes] | None:
+    try:
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, str(group)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except OSError:
+        return None  # A container may have no shell.
+
+
 def write_all(descriptor: int, data: bytes) -> None:
     done = os.write(descriptor, data)
     while done < len(data):
@@ -131,7 +139,10 @@ class Overlong(NamedTuple):
 def lines(stream: IO[bytes], limit: int) -> Iterator[bytes | Overlong]:
     """Split on LF and nothing else, and never hold more than `limit` bytes."""
     while line := stream.readline(limit + 1):
-        yield line if len(line) <= limit or line.endswith(b"\n") else Overlong(line, _rest_of_line(stream))
+        if len(line) <= limit or line.endswith(b"\n"):
+            yield line
+        else:
+            yield Overlong(head=line, rest=_rest_of_line(stream))
 
 
 def _rest_of_line(stream: IO[bytes]) -> Iterator[bytes]:
@@ -142,7 +153,10 @@ def _rest_of_line(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def _windows_command(argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> str | list[str]:
-    """What to give `subprocess`, which by itself would not find `npx.cmd`, or would find a checkout's."""
+    """The command for `subprocess`, with the program's full path.
+
+    Left to itself, `subprocess` would not find `npx.cmd`, or would run one from the working folder.
+    """
     program = find_program(argv[0], env, cwd)
     if program is None:
         raise FileNotFoundError(errno.ENOENT, "No such program")
@@ -157,12 +171,13 @@ class Job:
     """Holds a process and all that it starts. Windows ends them with the job, even if we are killed."""
 
     def __init__(self, pid: int) -> None:
-        """The process is suspended, and goes on once it is in the job."""
+        """Put a suspended process in a new job, and resume it."""
         import ctypes
 
         # Type checkers know of WinDLL only on Windows.
         self._kernel = vars(ctypes)["WinDLL"]("kernel32")
-        self._kernel.CreateJobObjectW.restype = self._kernel.OpenProcess.restype = ctypes.c_void_p
+        self._kernel.CreateJobObjectW.restype = ctypes.c_void_p
+        self._kernel.OpenProcess.restype = ctypes.c_void_p
         self._handle = ctypes.c_void_p(self._kernel.CreateJobObjectW(None, None))
         # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, whose flags follow two 64-bit times.
         limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()
@@ -188,6 +203,7 @@ def batch_command_line(shell: str, argv: Sequence[str]) -> str:
 def _batch_word(word: str) -> str:
     if re.fullmatch(r"[\w@+./:-]+", word, re.ASCII):
         return word
+    # Double each quote, and the backslashes before a quote or at the end, where our own quote follows.
     word = re.sub(r'(\\*)("|\Z)', lambda match: match[1] * 2 + match[2] * 2, word)
     # An empty slice of %cd% after each "%" keeps it from opening a variable's name.
     return '"' + word.replace("%", "%%cd:~,%") + '"'
