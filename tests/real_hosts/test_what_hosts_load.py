@@ -24,7 +24,7 @@ def paths_of(box, places):
     starts = {
         # A project's place may count for a user too, or above the repository.
         "<project>": [box.project, box.home, box.folder],
-        "<above>": [box.folder],
+        "<above>": [box.project, box.folder],
         "~": [box.home],
         "<config>": [box.home / ".config"],
         "<app>": [box.home / ".config"],

@@ -21,6 +21,9 @@ USER_FOLDER = ".config/Code/User"
 SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.colorTheme": "Light Modern",
+    # Chromium draws without a graphics card here, so animations would take the time of a whole core.
+    "workbench.reduceMotion": "on",
+    "editor.cursorBlinking": "solid",
     "telemetry.telemetryLevel": "off",
     "extensions.autoCheckUpdates": False,
     "git.enabled": False,
@@ -88,7 +91,7 @@ class VsCode:
         )
         self.browser = self._launch_browser()
         self.page = self.browser.new_page(
-            viewport={"width": 1200, "height": 900}, device_scale_factor=self.scale
+            viewport={"width": 1200, "height": 900}, device_scale_factor=self.scale, reduced_motion="reduce"
         )
         self.page.set_default_timeout(TIMEOUT / 2 * 1000)
         self._chat = self.page.locator(".part.auxiliarybar")
@@ -108,7 +111,9 @@ class VsCode:
         launcher = self.box.write("../chromium", f'#!/bin/sh\nexec {command} "$@"\n')
         launcher.chmod(0o755)
         playwright = self._cleanup.enter_context(sync_playwright())
-        browser = playwright.chromium.launch(executable_path=launcher, env=self.box.environment)
+        browser = playwright.chromium.launch(
+            executable_path=launcher, env=self.box.environment, args=["--disable-gpu"]
+        )
         return self._cleanup.enter_context(browser)
 
     @property
