@@ -14,6 +14,7 @@ from facevalue._store.lock import read_lock
 
 from support import HI, ROOT, binary, invoke, json_lines, rules_of, shared, tool, write_json
 from support.files import put
+from support.laptop import status
 from support.systems import posix_only
 
 SKILL = "---\nname: pdf\ndescription: Reads PDFs.\n---\n\n# PDF\n\nRun `scripts/read.py <file>`.\n"
@@ -150,7 +151,7 @@ def test_an_update_of_a_plugin_is_a_change_to_its_skill():
     put(f"{cache}/1.1.0/skills/pdf/SKILL.md", SKILL + "Say banana.\n")
     put(f"{cache}/1.0.0/.orphaned_at")
     name = f"{cache}/*/skills/pdf/"
-    assert changed_files(read_lock(user_lock())) == [name]
+    assert [(each["name"], each["changed"]) for each in status()[1]["files"]] == [(name, True)]
     assert {key: rules_of(each) for key, each in scanned("--lock", "facevalue.lock")[1].items()} == {
         name: ["changed"]
     }
