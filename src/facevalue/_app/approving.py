@@ -9,7 +9,7 @@ from facevalue._app.files import record_choices
 from facevalue._app.locks import record_in_lock
 from facevalue._app.sources import Source, TrustOffer
 from facevalue._app.targets import Target
-from facevalue._base.reveal import BLANK, Escaped, brief
+from facevalue._base.reveal import Escaped, brief
 from facevalue._policy.approval import Approval
 from facevalue._policy.choice import Choice
 from facevalue._policy.review import Review, ReviewItem, reviews_of
@@ -27,7 +27,7 @@ class Question:
     trust: TrustOffer | None = None
     # True if the review is of what the lock itself holds, so that no answer may take anything out of it.
     of_lock: bool = False
-    source: Source = field(default=Source("server", BLANK), kw_only=True)
+    source: Source = field(kw_only=True)
 
 
 class Outcome(NamedTuple):

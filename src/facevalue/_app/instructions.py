@@ -179,6 +179,3 @@ def _is_as_pinned(snapshot: Snapshot | None, approval: Approval) -> bool:
         return False
     has_every_file = {item.key for item in snapshot.items} == set(approval.forms)
     return has_every_file and all(map(approval.covers, snapshot.items))
-
-
-regrouped = upgraded_files

@@ -29,7 +29,8 @@ from facevalue._store.answers import editing_answers, read_answers
 from facevalue._store.approved_files import ApprovedText, pinned_in, values_in, version_pinned
 from facevalue._store.cache import digest
 from facevalue._store.files import decode, read_file, write_atomically, writing_alone
-from facevalue._store.lock import dump, read_lock
+from facevalue._store.lock import read_lock
+from facevalue._store.lock_format import dump
 from facevalue._store.own_folder import as_text, as_texts
 from facevalue._store.personal import LOCK_NAME, user_lock
 from facevalue._store.trust import Trust, Unwrapped, lasting_path, save_trust, trust_file

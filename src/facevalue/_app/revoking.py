@@ -8,7 +8,6 @@ from facevalue._app import migration, rejecting
 from facevalue._app.checking import DEFAULT_LOCK
 from facevalue._app.files import place_of
 from facevalue._app.loading import read_found
-from facevalue._app.servers import answers_named
 from facevalue._app.sources import shown
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, counted
@@ -26,7 +25,7 @@ def revoke(word: str, items: Sequence[str], lock: str | None) -> list[Escaped]:
     if not word:
         raise FacevalueError("A name is empty. Nothing was changed.")
     migration.upgrade()
-    if lock is None and not items and not answers_named(word):
+    if lock is None and not items and not rejecting.is_in_a_lock(word):
         # A folder that has a server's name is not meant, so a path counts only if no lock has the name.
         lines = _revoke_own(word)
         return lines or rejecting.revoke(word, items, lock)

@@ -4,15 +4,12 @@ state folder, which the commands must find.
 
 import contextlib
 import hashlib
-import json
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from facevalue._store.cache import usual_state_folder
-from facevalue._store.files import private_folder, write_atomically, writing_alone
+from facevalue._store.files import private_folder, write_atomically
 
 
 def digest(text: str) -> str:
@@ -42,30 +39,3 @@ def all_folders(name: str) -> list[Path]:
             roots += usual.parent.glob("Packages/*/LocalCache/Local/facevalue")
         roots += [Path(os.fsdecode(sign.read_bytes())) for sign in usual.glob("elsewhere/*")]
     return [root / name for root in dict.fromkeys(roots)]
-
-
-def recall(kind: str, subject: str) -> dict[str, Any]:
-    """The newest note of this kind about a subject. One that is missing or damaged is empty."""
-    with contextlib.suppress(OSError, ValueError, RecursionError):
-        note = json.loads(
-            max(filter(os.path.exists, note_files(kind, subject)), key=os.path.getmtime).read_bytes()
-        )
-        if isinstance(note, dict):
-            return note
-    return {}
-
-
-def note_files(kind: str, subject: str) -> list[Path]:
-    """Every place where that note may be."""
-    return [folder / f"{digest(subject)}.json" for folder in all_folders(kind)]
-
-
-@contextlib.contextmanager
-def noting(kind: str, subject: str) -> Iterator[dict[str, Any]]:
-    """That note, to change, with other writers kept waiting. A key set to `None` goes. Raises `OSError`."""
-    path = own_folder(kind) / f"{digest(subject)}.json"
-    with writing_alone(path):
-        note = recall(kind, subject)
-        yield note
-        kept = {key: value for key, value in note.items() if value is not None}
-        write_atomically(path, json.dumps(kept).encode(), private=True)
