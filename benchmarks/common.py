@@ -69,7 +69,8 @@ def write_skills(folder, count, files_in_each=1):
 def launch(*argv, codes=(0,), stdin=b"", **options):
     """Run a program to its end, and give its output."""
     done = subprocess.run(argv, input=stdin, capture_output=True, **options)
-    assert done.returncode in codes, (argv, done.returncode, done.stdout[-2000:], done.stderr[-2000:])
+    is_sound = done.returncode in codes and b"Traceback" not in done.stderr
+    assert is_sound, (argv, done.returncode, done.stdout[-2000:], done.stderr[-2000:])
     return done.stdout
 
 
