@@ -75,9 +75,11 @@ def demo() -> Checked:
     import asyncio
 
     from facevalue._demo import tools
-    from facevalue._sources.live import Request, take_snapshot
+    from facevalue._sources.live import SnapshotRequest, take_snapshot
 
-    snapshot = asyncio.run(take_snapshot(Request(Local((sys.executable, "-P", "-m", "facevalue._demo")))))
+    snapshot = asyncio.run(
+        take_snapshot(SnapshotRequest(Local((sys.executable, "-P", "-m", "facevalue._demo"))))
+    )
     review = Review(replace(snapshot, name="demo"), None)
     found = {each.name for each in review.items if each.kind == "tool" and each.conceals}
     if review.reason or found != set(tools.CONCEALING):
