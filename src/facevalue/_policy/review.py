@@ -63,6 +63,8 @@ class ReviewItem:
     successor_of: Item | None = None
     # The hints of a changed tool that promised less risk in an approved form.
     riskier: tuple[str, ...] = ()
+    # Whether it is a changed tool that declares itself destructive, as no approved version did.
+    is_now_destructive: bool = False
     # For an approved item that has changed, why `--as-approved` no longer gives it to a host.
     withheld: Reason | None = None
     findings: tuple[ItemFinding, ...] = ()
@@ -347,6 +349,7 @@ class Review:
             tracked,
             changes=self._masked(approval.changes(item)) if approval and changed and shown else (),
             riskier=tuple(dict.fromkeys(hint for old in forms for hint in riskier_hints(old, item.value))),
+            is_now_destructive=_is_now_destructive(item, forms),
             withheld=why_withheld(self.findings.first_error(item), approval)
             if approval and is_lost
             else None,
@@ -543,8 +546,14 @@ def concern_of(each: ReviewItem) -> Concern:
         return Concern.WITHHELD
     if each.riskier:
         return Concern.RISKIER
-    is_reworded = any(has_prose(change.path[-1:], change.new) for change in each.changes)
-    return Concern.PROSE if is_reworded else Concern.SCHEMA
+    if is_reworded(each):
+        return Concern.PROSE
+    return Concern.SCHEMA
+
+
+def is_reworded(each: ReviewItem) -> bool:
+    """Whether a changed item has new prose, and not only a new schema."""
+    return any(has_prose(change.path[-1:], change.new) for change in each.changes)
 
 
 def in_reading_order(items: Iterable[ReviewItem]) -> list[ReviewItem]:
@@ -569,6 +578,12 @@ def is_destructive(item: Item) -> bool:
     """Whether a tool says that it is. One that says nothing is not counted, as most would be."""
     hints = item.value.get("annotations") if item.kind == "tool" and isinstance(item.value, dict) else None
     return isinstance(hints, dict) and hints.get("destructiveHint") is True
+
+
+def _is_now_destructive(tool: Item, approved: Sequence[Any]) -> bool:
+    if not approved or not is_destructive(tool):
+        return False
+    return not any(is_destructive(Item(*tool.key, version)) for version in approved)
 
 
 def describes_a_skill(item: Item) -> bool:

@@ -41,16 +41,7 @@ def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -
     groups = groups_of(review.findings.worst_first(), in_review)[:_MOST_GROUPS]
     for index, group in enumerate(groups):
         first = group[0]
-        heading = reveal(f"{first.severity}[{first.rule}]")
-        top, *more = paragraph(f"{heading}: {summary_of(group)}", width, "", "  ")
-        yield top.replace(heading, styled(heading, COLOUR_OF[first.severity], bold=True), 1)
-        yield from more
-        for at, place in enumerate(_places(review, first)):
-            yield from paragraph(place, width, " " * 6 if at else _blue("  --> "), " " * 6)
-        if first.text and not in_review:
-            yield from _excerpts(group, width)
-        elif first.decoded:
-            yield from paragraph(f'decoded: "{decoded_of(group)}"', width, _blue("   | "), "   | ")
+        yield from finding_lines(review, group, width, in_review=in_review)
         # One remedy serves a run of findings under the same rule.
         if not in_review and (index + 1 == len(groups) or groups[index + 1][0].rule != first.rule):
             rule = RULES[first.rule]
@@ -66,6 +57,32 @@ def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -
         yield BLANK
 
 
+def finding_lines(
+    review: Review, group: list[ItemFinding], width: int | None, *, in_review: bool
+) -> Iterator[Escaped]:
+    """One group of findings: what it is, where it is, and what it hides."""
+    first = group[0]
+    heading = reveal(f"{first.severity}[{first.rule}]")
+    top, *more = paragraph(f"{heading}: {summary_of(group, in_review=in_review)}", width, "", "  ")
+    yield top.replace(heading, styled(heading, COLOUR_OF[first.severity], bold=True), 1)
+    yield from more
+    lead = _blue("  --> ")
+    for place in _places(review, first):
+        yield from paragraph(place, width, lead, " " * 6)
+        lead = " " * 6
+    if first.text and not in_review:
+        yield from _excerpts(group, width)
+    elif first.decoded:
+        label = Escaped("it says" if is_comment(first) else "decoded")
+        yield from paragraph(f'{label}: "{decoded_of(group)}"', width, _blue("   | "), "   | ")
+
+
+def is_comment(finding: ItemFinding) -> bool:
+    """Whether it is an ordinary HTML comment in a file. Authors write those in good faith."""
+    is_in_a_file = finding.item.kind == "file" and finding.rule == "hidden-markup"
+    return is_in_a_file and finding.text.startswith("<!--", finding.start)
+
+
 def groups_of(findings: Iterable[ItemFinding], in_review: bool = True) -> list[list[ItemFinding]]:
     """Findings of one rule in one string or file, together."""
     groups: dict[object, list[ItemFinding]] = defaultdict(list)
@@ -75,14 +92,21 @@ def groups_of(findings: Iterable[ItemFinding], in_review: bool = True) -> list[l
     return [sorted(group, key=lambda finding: finding.start) for group in groups.values()]
 
 
-def summary_of(group: list[ItemFinding]) -> Escaped:
+def summary_of(group: list[ItemFinding], *, in_review: bool = True) -> Escaped:
     """What a group of findings is, and in a file, where the others are."""
     first, *others = group
-    if not others or first.item.kind != "file":
-        return first.what + f", and {len(others):,} more in the same text" * bool(others)
-    lines = list(dict.fromkeys(map(_line_of, others[:_FEW_LINES])))
-    where = Escaped(f"line{'s' * (len(lines) > 1)} {', '.join(f'{line}' for line in lines)}")
-    return f"{first.what}, and {len(others):,} more ({where}{', ...' * (len(others) > _FEW_LINES)})"
+    what = first.what
+    if in_review and all(is_comment(finding) for finding in group):
+        what = Escaped("a comment")
+    if not others:
+        return what
+    if first.item.kind != "file":
+        return f"{what}, and {len(others):,} more in the same text"
+    lines = [Escaped(f"{line}") for line in dict.fromkeys(map(_line_of, others[:_FEW_LINES]))]
+    noun = Escaped("line" if len(lines) == 1 else "lines")
+    if len(others) > _FEW_LINES:
+        lines.append("...")
+    return f"{what}, and {len(others):,} more ({noun} {', '.join(lines)})"
 
 
 def _line_of(finding: ItemFinding) -> int:

@@ -85,7 +85,7 @@ class MarkedText:
         decoded = {} if len(text) > limits.SUSPECT_TEXT_SHOWN or is_plain(text) else decodings(text)
         self._disguised = disguised(text)
         # What we add after the character at an offset. Our Latin letters end a right-to-left run.
-        self._notes = dict.fromkeys(_before_reversed_numbers(text), ours("left to right"))
+        self._notes = dict.fromkeys(_before_reversed_numbers(text), ours("left to right", "direction"))
         for end, said in decoded.items():
             self._notes[end - 1] = ours(f"decodes to: {inline(said)}", "hidden")
         self._stops = sorted({*self._disguised, *self._notes})

@@ -6,12 +6,13 @@ signature, and is broken to fit, so that the terminal never wraps it to the marg
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from facevalue._base.reveal import BLANK, Escaped, counted
-from facevalue._policy.review import Review, ReviewItem
-from facevalue._reports.diagnostics import diagnostics, noun_of, status_lines
-from facevalue._reports.marks import CLOSE, OPEN, Marking, inline
+from facevalue._base.reveal import BLANK, Escaped, brief, counted
+from facevalue._policy.review import Review
+from facevalue._reports.diagnostics import diagnostics, finding_lines, groups_of, noun_of, status_lines
+from facevalue._reports.marks import CLOSE, OPEN, Marking, ours
 from facevalue._reports.passages import text_lines
 from facevalue._reports.rows import Line, Row
+from facevalue._reports.summary import Summary, risk_of
 from facevalue._reports.terminal import (
     COLOUR_OF,
     Span,
@@ -22,10 +23,11 @@ from facevalue._reports.terminal import (
     unstyled,
     wrapped,
 )
-from facevalue._reports.view import Card, View, skill_pack
+from facevalue._reports.view import Card, Unit, View, skill_pack
 
 _LINE, _MORE = Escaped("\u2502"), Escaped("\u2506")
 _LABEL = 17
+_MOST_FINDINGS_IN_A_SUMMARY = 3
 _NOTE = len("(shared) ")
 _STATE_COLOURS = {"new": "yellow", "changed": "yellow", "withheld": "red", "removed": "cyan"}
 _LABEL_COLOURS = {"parameter": "green", "is-added": "green", "is-removed": "red", "is-changed": "yellow"}
@@ -50,9 +52,16 @@ def review_lines(
     With `full`, every copy of what repeats is drawn, and every undrawn character is marked.
     """
     views = [View(review, full=full) for review in reviews]
+    return whole_lines(views, width, approving=approving)
+
+
+def whole_lines(views: Sequence[View], width: int, *, approving: bool) -> Iterator[Escaped]:
+    """All of these reviews, riskiest first. New skills come last, led by their descriptions and scripts."""
+    views = sorted(views, key=risk_of)
     pack = skill_pack(views)
+    in_pack = set(pack)
     for view in views:
-        if view not in pack:
+        if view not in in_pack:
             yield from _review(view, width, approving)
     if pack:
         yield from _opening_of_pack(pack, width)
@@ -60,14 +69,69 @@ def review_lines(
         yield from _review(view, width, approving, drawn=view.scripts)
 
 
-def item_lines(review: Review, item: ReviewItem, width: int, *, full: bool = False) -> Iterator[Escaped]:
-    """One item by itself, with nothing left to another."""
-    return _card(Card(review, item, full=True), width, None, full)
+def summary_lines(summary: Summary, width: int) -> Iterator[Escaped]:
+    """What stands above the question about a source. A short review is shown whole."""
+    yield from _banner(summary.title, width)
+    if summary.origin:
+        yield from _point_lines("From", summary.origin, "", width)
+    if summary.is_short:
+        yield from _points(summary, width)
+        for view in summary.views:
+            yield from _body(view, width)
+    else:
+        # The quotes may be many, so they come first. The findings then stay on the screen with the question.
+        yield from _quotes(summary, width)
+        yield from _points(summary, width)
+        yield from first_findings(summary, width)
+    for view in summary.views:
+        yield from _what_was_not_checked(view, width, is_alone=len(summary.views) == 1)
+
+
+def first_findings(summary: Summary, width: int) -> Iterator[Escaped]:
+    """The worst few of a source's findings, and a count of the rest."""
+    findings = summary.findings
+    for review, group in findings[:_MOST_FINDINGS_IN_A_SUMMARY]:
+        yield from finding_lines(review, group, width, in_review=True)
+        yield BLANK
+    rest = sum(len(group) for _, group in findings[_MOST_FINDINGS_IN_A_SUMMARY:])
+    if rest:
+        yield f"The whole text has {counted(rest, 'more finding')}."
+        yield BLANK
+
+
+def unit_lines(unit: Unit, width: int) -> Iterator[Escaped]:
+    """One unit by itself, with its findings, and with nothing left to another."""
+    review = unit.view.review
+    for group in groups_of(finding for entry in unit.entries for finding in entry.findings):
+        yield from finding_lines(review, group, width, in_review=True)
+        yield BLANK
+    for entry in unit.entries:
+        yield from _card(Card(review, entry, full=True), width, None, unit.view.full)
 
 
 def _review(view: View, width: int, approving: bool, drawn: Collection[Card] = ()) -> Iterator[Escaped]:
     review = view.review
-    yield from _opening(view, width)
+    summary = Summary.of_one(view)
+    if summary.origin:
+        yield from _banner(f"{summary.title} ({summary.origin})", width)
+    else:
+        yield from _banner(summary.title, width)
+    yield from _points(summary, width)
+    yield from _body(view, width, drawn)
+    # A difference from the lock is what `approve` is for, and is no failure there.
+    if not approving or review.obstacle:
+        yield from status_lines(review, width, in_review=True)
+        yield BLANK
+    elif review.reason:
+        yield from _what_was_not_checked(view, width, is_alone=True)
+
+
+def _body(view: View, width: int, drawn: Collection[Card] = ()) -> Iterator[Escaped]:
+    """The findings and the cards of one review, less the cards that were `drawn` already."""
+    yield from diagnostics(view.review, width, in_review=True)
+    # A file needs no legend, and there may be hundreds of them.
+    if view.cards and noun_of(view.review) == "server":
+        yield from _legend(view, width)
     for card in view.cards:
         # An item that has only shared changes is named beside those.
         has_its_own = card.change_lines or card.whole_lines or card.is_risky or card.warnings
@@ -76,37 +140,74 @@ def _review(view: View, width: int, approving: bool, drawn: Collection[Card] = (
     if view.shared_schemas:
         yield styled("The shared schemas", "blue", bold=True)
         yield from _lines(view.shared_schemas, width, view, view.shared_marking)
-        yield from (*_note(view.shared_marking, width), BLANK)
+        yield from _note(view.shared_marking, width)
+        yield BLANK
     for sentence in view.left_out:
         yield from paragraph(sentence, width)
-    # A difference from the lock is what `approve` is for, and is no failure there.
-    if not approving or review.obstacle:
-        yield from (*status_lines(review, width, in_review=True), BLANK)
-    elif review.reason:
-        yield from (*paragraph(f"Not checked: {review.reason}.", width), BLANK)
+    if view.left_out:
+        yield BLANK
+
+
+def _what_was_not_checked(view: View, width: int, *, is_alone: bool) -> Iterator[Escaped]:
+    review = view.review
+    if not review.reason:
+        return
+    label = Escaped("Skipped" if review.status == "skipped" else "Not checked")
+    if not is_alone:
+        label += f" in {brief(review.name, 80)}"
+    for line in paragraph(f"{label}: {review.reason}.", width, "  ", "  "):
+        yield styled(line, "yellow")
+    for line in review.snapshot.stderr:
+        yield from paragraph(line, width, styled("  stderr | ", dim=True), "         | ")
+    yield BLANK
 
 
 def _banner(title: Escaped, width: int) -> Iterator[Escaped]:
-    yield from (styled(line, bold=True) for line in paragraph(title, width, "", "  "))
+    for line in paragraph(title, width, "", "  "):
+        yield styled(line, bold=True)
     yield styled("=" * min(width, 100), dim=True)
 
 
-def _opening(view: View, width: int) -> Iterator[Escaped]:
-    snapshot, noun = view.review.snapshot, noun_of(view.review)
-    origin = Escaped(f" ({snapshot.origin})" if snapshot.origin else "")
-    yield from _banner(f"{noun.capitalize()} {inline(snapshot.name[:200])}{origin}", width)
-    for point in view.summary():
-        label = styled(f"  {point.label}".ljust(_LABEL), COLOUR_OF.get(point.severity), bold=True)
-        names = Escaped(", ".join(card.name for card in point.named) + point.others)
-        yield from paragraph(f"{point.text}: {names}" if names else point.text, width, label, " " * _LABEL)
-    if view.cards:
+def _points(summary: Summary, width: int) -> Iterator[Escaped]:
+    for point in summary.points():
+        text = point.text
+        if point.mentions:
+            text += f": {', '.join(mention.name for mention in point.named)}{point.others}"
+        yield from _point_lines(point.label, text, point.severity, width)
+    if summary.units:
         yield BLANK
-    yield from diagnostics(view.review, width, in_review=True)
-    # A file needs no legend, and there may be hundreds of them.
-    if view.cards and noun == "server":
-        repeats = Escaped(" What repeats is shown once; `review --full` prints every copy.")
-        legend = paragraph(_LEGEND + repeats * bool(view.copies_left_out), width)
-        yield from (*(styled(line, dim=True) for line in legend), BLANK)
+
+
+def _point_lines(label: Escaped, text: Escaped, severity: str, width: int) -> Iterator[Escaped]:
+    lead = styled(f"  {label}".ljust(_LABEL), COLOUR_OF.get(severity), bold=True)
+    return paragraph(text, width, lead, " " * _LABEL)
+
+
+def _quotes(summary: Summary, width: int) -> Iterator[Escaped]:
+    if not summary.quotes:
+        return
+    yield BLANK
+    yield styled("  A host sends this to the model without being asked:", bold=True)
+    for quote in summary.quotes:
+        spans = [Span("name", f"{quote.unit.name}:"), Span("text", f" {quote.text}")]
+        if quote.words_cut:
+            spans += [Span("text", " "), ours(counted(quote.words_cut, "more word"))]
+        gutter = Escaped(f"{_LINE} ")
+        for line in wrapped(spans, width - 4):
+            yield f"  {styled(gutter, dim=True)}{painted(line)}"
+            gutter = f"{_MORE} "
+    if summary.unquoted:
+        yield from _ours(f"and {summary.unquoted:,} more", 2, width)
+    yield BLANK
+
+
+def _legend(view: View, width: int) -> Iterator[Escaped]:
+    legend = _LEGEND
+    if view.copies_left_out:
+        legend += " What repeats is shown once; `review --full` prints every copy."
+    for line in paragraph(legend, width):
+        yield styled(line, dim=True)
+    yield BLANK
 
 
 def _opening_of_pack(pack: Sequence[View], width: int) -> Iterator[Escaped]:

@@ -17,6 +17,8 @@ _LOOKS = {
     "mark": ("magenta", False),
     "hidden": ("red", True),
     "ours": ("cyan", False),
+    "direction": ("cyan", False),
+    "name": ("blue", True),
     "removed": ("red", False),
     "added": ("green", True),
 }

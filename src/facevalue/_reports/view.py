@@ -1,10 +1,9 @@
-"""What a review shows, for the terminal and the page alike: a summary, and a card for each item."""
+"""What a review shows, for the terminal and the page alike: a card for each item, in units to answer."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from facevalue._base.reveal import BLANK, Escaped, counted, reveal
 from facevalue._policy.review import (
@@ -13,12 +12,11 @@ from facevalue._policy.review import (
     ReviewItem,
     concern_of,
     describes_a_skill,
-    is_destructive,
     is_script,
     text_of,
 )
 from facevalue._policy.updates import SAFE_VALUES
-from facevalue._reports.diagnostics import contents_of, noun_of
+from facevalue._reports.diagnostics import noun_of
 from facevalue._reports.marks import marking_for
 from facevalue._reports.rows import (
     Line,
@@ -36,19 +34,14 @@ from facevalue._rules.findings import ItemFinding
 _STATES = {"unapproved": "new", "changed": "changed", "removed": "removed"}
 _SERVER_PARTS = {"instructions": "instructions", "serverInfo": "server info"}
 _HANDSHAKE_BY_KEY = {"supportedVersions": "server/discover", "protocolVersion": "initialize"}
-_GROUPS = {
-    Concern.NEW: "New",
-    Concern.PROSE: "Changed prose",
-    Concern.SCHEMA: "Other changes",
-    Concern.REMOVED: "Removed",
-}
 # A skill's front matter. A host that finds none takes the first paragraph for its description.
 _OPENING = re.compile(r"\ufeff?---\r?\n.*?\n---[ \t\r]*(?:\n|\Z)|.*?\S.*?(?:\n(?=\r?\n)|\Z)", re.DOTALL)
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
 _MOST_NAMES = 30
-_FEW_NAMES = 12
-_FEW_CHANGED = 4
+# For guessing how many lines a text takes.
+_CHARACTERS_IN_A_LINE = 70
+_LINES_AROUND_A_CHANGE = 3
 
 
 class Card:
@@ -68,6 +61,17 @@ class Card:
         is_suspect = entry.conceals or any(found.rule == "invisible-pattern" for found in entry.findings)
         lines = (*self.change_lines, *self.whole_lines, *unfolded(filter(None, [self.preface])))
         self.marking = marking_for(_texts_in(lines), is_suspect=is_suspect)
+
+    @property
+    def noun(self) -> str:
+        """What it is counted as."""
+        if self.entry.kind == "server":
+            return "other item"
+        return self.entry.kind
+
+    @property
+    def is_removed(self) -> bool:
+        return self.entry.state == "removed"
 
     @property
     def shared_note(self) -> Escaped:
@@ -118,10 +122,15 @@ class Card:
 
     @property
     def can_wait(self) -> bool:
-        """Whether it is a new file of a skill that nothing runs and no rule has doubts about."""
-        return self.concern == Concern.NEW and not (
-            is_script(self.entry.item) or self.flagged or self.warnings
-        )
+        """Whether it is a new file that nothing runs, and that no rule has doubts about."""
+        if self.entry.kind != "file" or self.entry.state != "unapproved":
+            return False
+        return not (is_script(self.entry.item) or self.has_findings or self.warnings)
+
+    @property
+    def has_findings(self) -> bool:
+        """Whether it has an error or a warning of its own."""
+        return self.entry.conceals or any(each.severity != "note" for each in self.entry.own_findings)
 
     @property
     def is_risky(self) -> bool:
@@ -134,24 +143,62 @@ class Card:
         return sum(_words_in(line.row) for line in (*self.change_lines, *self.whole_lines))
 
 
-class Point(NamedTuple):
-    """One line of the summary. The names of `cards` follow its text."""
+class Unit:
+    """What takes one answer: one item of a server, one file, or a skill with all of its files."""
 
-    label: Escaped
-    text: Escaped
-    cards: Sequence[Card] = ()
-    severity: str = ""
+    def __init__(self, view: "View", cards: Sequence[Card]) -> None:
+        self.view = view
+        self.cards = cards
+        review = view.review
+        self.is_skill_on_disk = noun_of(review) == "skill"
+        if self.is_skill_on_disk:
+            self.noun = "skill"
+            self.name = as_name(review.name.rstrip("/").rpartition("/")[2])
+            self.title = Escaped(f"skill {as_name(review.name)}")
+        else:
+            self.noun = cards[0].noun
+            self.name = cards[0].name
+            self.title = cards[0].title
 
     @property
-    def named(self) -> Sequence[Card]:
-        """The cards that there is room to name."""
-        return self.cards[: _MOST_NAMES if self.severity else _FEW_NAMES]
+    def entries(self) -> list[ReviewItem]:
+        return [card.entry for card in self.cards]
 
     @property
-    def others(self) -> Escaped:
-        """What follows the names."""
-        rest = len(self.cards) - len(self.named)
-        return f" and {rest:,} more" * bool(rest)
+    def pending(self) -> list[ReviewItem]:
+        """The items that approving it would record."""
+        return [entry for entry in self.entries if entry in self.view.pending]
+
+    @property
+    def has_errors(self) -> bool:
+        return any(entry.conceals for entry in self.entries)
+
+    @property
+    def has_findings(self) -> bool:
+        return any(card.has_findings for card in self.cards)
+
+    @property
+    def is_pinned(self) -> bool:
+        """False for the parts of a server's replies that are only checked."""
+        return self.cards[0].entry.item.pinnable
+
+    @property
+    def is_new(self) -> bool:
+        """Whether nothing of it was approved before."""
+        if self.is_skill_on_disk:
+            return not self.view.has_approvals
+        return self.cards[0].entry.state == "unapproved"
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether it was approved, and is no longer there at all."""
+        if self.is_skill_on_disk:
+            return not self.view.review.snapshot.items
+        return self.cards[0].is_removed
+
+    @property
+    def words(self) -> int:
+        return sum(card.words for card in self.cards)
 
 
 class View:
@@ -168,6 +215,38 @@ class View:
             # An item with an error is always drawn whole, and nothing else refers to an item that is gone.
             self._fold([card for card in self.cards if not card.entry.conceals and card.state != "removed"])
         self.shared_marking = marking_for(_texts_in(self.shared_schemas))
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        """Its cards, in order, as a person answers them."""
+        if noun_of(self.review) == "skill" and self.cards:
+            return [Unit(self, self.cards)]
+        groups: list[list[Card]] = []
+        for card in self.cards:
+            if groups and card.entry.item.is_skill_file:
+                groups[-1].append(card)
+            else:
+                groups.append([card])
+        return [Unit(self, cards) for cards in groups]
+
+    @cached_property
+    def pending(self) -> frozenset[ReviewItem]:
+        return frozenset(self.review.pending)
+
+    @property
+    def words(self) -> int:
+        """How much there is to read."""
+        shared = sum(_words_in(line.row) for line in self.shared_schemas)
+        return sum(card.words for card in self.cards) + shared
+
+    def height(self, *, most: int) -> int:
+        """About how many lines its cards take. It stops counting once it is past `most`."""
+        height = len(self.shared_schemas)
+        for card in self.cards:
+            height += 2 + sum(_height_of(line.row) for line in (*card.change_lines, *card.whole_lines))
+            if height > most:
+                break
+        return height
 
     @cached_property
     def _tools(self) -> set[Escaped]:
@@ -240,60 +319,6 @@ class View:
             return f"also in the other {len(others):,} tools"
         rest = len(others) - _MOST_NAMES
         return f"also in {', '.join(others[:_MOST_NAMES])}{f' and {rest:,} more' * (rest > 0)}"
-
-    def summary(self) -> Iterator[Point]:
-        """What a person should know before reading, most important first."""
-        if not self.cards:
-            return
-        yield from self._risks()
-        for card in self.cards:
-            if card.entry.key == ("server", "instructions") and card.state != "removed":
-                text = Escaped(
-                    f"{counted(card.words, 'word')}, which a host gives to the model and never shows you"
-                )
-                yield Point("Instructions", f"changed; {text}" if card.changes else text, (), "warning")
-        if self.scripts:
-            yield Point("Scripts", _how_many(self.scripts), self.scripts, "warning")
-        if self.has_approvals:
-            for concern, label in _GROUPS.items():
-                if cards := [card for card in self.cards if card.concern == concern]:
-                    # Many names would only repeat the headings of the cards that matter least.
-                    is_long = concern in (Concern.PROSE, Concern.SCHEMA) and len(cards) > _FEW_CHANGED
-                    yield Point(reveal(label), _how_many(cards), () if is_long else cards)
-        else:
-            yield Point("New" if self.review.approval else "Contents", contents_of(self.review))
-        words = sum(card.words for card in self.cards) + sum(
-            _words_in(line.row) for line in self.shared_schemas
-        )
-        repeats = Escaped(
-            f", not counting {counted(self.copies_left_out, 'repeat')}" * bool(self.copies_left_out)
-        )
-        yield Point("To read", f"{counted(words, 'word')} in {counted(len(self.cards), 'item')}{repeats}")
-
-    def _risks(self) -> Iterator[Point]:
-        if failed := [card for card in self.cards if card.entry.conceals]:
-            yield Point("Errors", f"in {counted(len(failed), 'item')}", failed, "error")
-        else:
-            yield Point("Errors", "none in what is shown" if self.review.reason else "none")
-        by_cause: dict[Escaped, list[Card]] = defaultdict(list)
-        for card in self.cards:
-            if card.entry.withheld:
-                by_cause[card.entry.withheld.cause].append(card)
-        for cause, cards in by_cause.items():
-            text = Escaped(f"{_how_many(cards)}, {'each ' * (len(cards) > 1)}because {cause}")
-            yield Point("Withheld", text, cards, "warning")
-        if warned := [c for c in self.cards if any(f.severity == "warning" for f in c.entry.findings)]:
-            yield Point("Warnings", f"in {counted(len(warned), 'item')}", warned, "warning")
-        if new := [c for c in self.cards if c.entry.state == "unapproved" and is_destructive(c.entry.item)]:
-            what = counted(len(new), "new tool" if self.has_approvals else "tool")
-            yield Point("Destructive", f"{what}, by the server's own hint", new, "warning")
-        by_hints: dict[Escaped, list[Card]] = defaultdict(list)
-        for card in self.cards:
-            if card.riskier:
-                by_hints[card.riskier].append(card)
-        for hints, cards in by_hints.items():
-            unnamed = [] if all(card.entry.withheld for card in cards) else cards
-            yield Point("Riskier hints", f"{hints}, in {_how_many(cards)}", unnamed, "warning")
 
 
 def skill_pack(views: Iterable[View]) -> list[View]:
@@ -368,12 +393,28 @@ def _title_and_name(review: Review, entry: ReviewItem) -> tuple[Escaped, Escaped
     return f"{rest} (checked, not pinned)", f"the {rest}"
 
 
-def _how_many(cards: list[Card]) -> Escaped:
-    kinds = Counter("item" if card.entry.kind == "server" else card.entry.kind for card in cards)
-    return counted(len(cards), next(iter(kinds)) if len(kinds) == 1 else "item")
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text))
+
+
+def _lines_to_read(row: Row) -> list[str]:
+    """The lines of a row's text. Of a document that changed, only those that are new."""
+    lines = (row.text or "").split("\n")
+    if row.numbered and row.was:
+        approved = set(row.was.split("\n"))
+        return [line for line in lines if line not in approved]
+    return lines
 
 
 def _words_in(row: Row) -> int:
-    """Of a document that changed, only the lines that are new count."""
-    approved = set(row.was.split("\n")) if row.numbered and row.was else set()
-    return sum(len(_WORD.findall(line)) for line in (row.text or "").split("\n") if line not in approved)
+    return sum(count_words(line) for line in _lines_to_read(row))
+
+
+def _height_of(row: Row) -> int:
+    lines = _lines_to_read(row)
+    height = sum(1 + len(line) // _CHARACTERS_IN_A_LINE for line in lines)
+    height += len(row.signature) // _CHARACTERS_IN_A_LINE
+    if row.numbered and row.was:
+        gone = set(row.was.split("\n")) - set((row.text or "").split("\n"))
+        height += len(gone) + 2 * _LINES_AROUND_A_CHANGE
+    return height
