@@ -9,30 +9,33 @@ from collections.abc import Iterable, Sequence
 
 from facevalue._app.approving import Outcome, Question
 from facevalue._app.sources import Source
-from facevalue._base.reveal import BLANK, Escaped, counted, reveal
+from facevalue._base.reveal import BLANK, Escaped, brief, counted, reveal
 from facevalue._policy.review import Review, ReviewItem
 from facevalue._reports.diagnostics import noun_of
+from facevalue._reports.rows import as_name
 from facevalue._reports.summary import Summary, count_by_noun
 from facevalue._reports.view import Unit, View
 from facevalue._store.personal import user_lock
 
+# These two may follow "Approve, and".
 KEEP_BOTH = Escaped(
-    "Keep both versions approved. This is for a server that words things differently for different people "
+    "keep both versions approved. This is for a server that words things differently for different people "
     "or hosts."
 )
 AS_DATA = Escaped(
-    "Let its resources through as data. This is for resources that come and go, such as files or rows: they "
+    "let its resources through as data. This is for resources that come and go, such as files or rows: they "
     "are still checked for hidden text, and you are not asked about them."
 )
 REJECT_SERVER = Escaped("Reject this server. The model gets nothing of it, and you are not asked again.")
 
+# What a heading calls each kind of source, and what a question does.
 _TITLES = {
-    "server": Escaped("Server"),
-    "plugin": Escaped("Plugin"),
-    "pack": Escaped("Skill pack"),
-    "repository": Escaped("Repository"),
-    "own files": Escaped("Your own files"),
-    "other files": Escaped("Files in"),
+    "server": (Escaped("Server"), Escaped("the server")),
+    "plugin": (Escaped("Plugin"), Escaped("the plugin")),
+    "pack": (Escaped("Skill pack"), Escaped("the skill pack")),
+    "repository": (Escaped("Repository"), Escaped("the repository")),
+    "own files": (Escaped("Your own files"), Escaped("your own files")),
+    "other files": (Escaped("Files in"), Escaped("the files in")),
 }
 
 
@@ -44,11 +47,31 @@ class SourceQuestion:
         self._question_of = {question.review: question for question in questions}
         self.questions = [self._question_of[view.review] for view in summary.views]
 
+    @property
+    def subject(self) -> Escaped:
+        """What completes the question "Approve ...?"."""
+        if len(self.questions) > 1:
+            source = self.questions[0].source
+            if source.kind == "other files" and not source.name:
+                return Escaped("these files")
+            return f"{_TITLES[source.kind][1]} {source.name}".strip()
+        [view] = self.summary.views
+        noun = noun_of(view.review)
+        if noun == "server":
+            subject = Escaped(f'the server "{brief(view.review.name, 60)}"')
+        elif noun == "skill" and view.units:
+            subject = Escaped(f"the skill {view.units[0].name}")
+        else:
+            subject = as_name(view.review.name)
+        if view.has_approvals:
+            return f"the changes to {subject}"
+        return subject
+
     def question_of(self, view: View) -> Question:
         return self._question_of[view.review]
 
     def parts(self) -> list["SourceQuestion"]:
-        """The same as one question for each server, skill and file in it, with no offer of trust."""
+        """The same as one question for each server, skill and file in it."""
         return [SourceQuestion(Summary.of_one(view), [self.question_of(view)]) for view in self.summary.views]
 
     @property
@@ -79,6 +102,11 @@ class SourceQuestion:
                 return True
         return False
 
+    @property
+    def has_something_to_show(self) -> bool:
+        """False if all of it was checked, and is as it was approved."""
+        return any(view.cards or view.review.reason or view.review.held_back for view in self.summary.views)
+
 
 def by_source(questions: Sequence[Question], *, full: bool = False) -> list[SourceQuestion]:
     """One question for each source, riskiest first."""
@@ -92,11 +120,23 @@ def by_source(questions: Sequence[Question], *, full: bool = False) -> list[Sour
     return sorted(asked, key=lambda each: each.summary.risk)
 
 
+def outcomes_by_source(outcomes: Iterable[Outcome]) -> list[tuple[Escaped, list[Outcome]]]:
+    """The title of each source, with its outcomes."""
+    groups: dict[Source, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        groups[outcome.question.source].append(outcome)
+    return [(title_of(source), group) for source, group in groups.items()]
+
+
 def title_of(source: Source) -> Escaped:
     """Such as "Plugin pdf-tools"."""
     if source.kind == "other files" and not source.name:
         return Escaped("Other files")
-    return f"{_TITLES[source.kind]} {source.name}".strip()
+    return f"{_TITLES[source.kind][0]} {source.name}".strip()
+
+
+def as_sentence(text: Escaped) -> Escaped:
+    return text[0].upper() + text[1:]
 
 
 def may_reject(question: Question) -> bool:
@@ -107,7 +147,8 @@ def may_reject(question: Question) -> bool:
 def may_reject_whole(question: Question) -> bool:
     """A server with no approval yet is rejected whole. Of any other, only what waits is."""
     approval = question.review.approval
-    return may_reject(question) and not (approval and approval.forms)
+    was_listed = bool(question.review.snapshot.results)
+    return may_reject(question) and was_listed and not (approval and approval.forms)
 
 
 def may_keep_both(question: Question) -> bool:

@@ -6,7 +6,7 @@ Anything on this machine can reach a loopback port, and any web page can make a 
   which only that browser learns. The first can be seen in the list of processes, and the second cannot.
 - That browser finds its way back through its own storage for this origin. A cookie would go to every port.
 - A request must name this server as its Host, and an answer must name it as its Origin.
-- An answer only picks among what was offered. The forms that are recorded are those that the page shows.
+- An answer only picks among what was offered. What is recorded is what the page shows.
 """
 
 import json
@@ -16,20 +16,23 @@ import sys
 import threading
 import time
 import webbrowser
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
+from facevalue._app import asking
 from facevalue._app.approving import Outcome, Question, Recorder
+from facevalue._app.asking import SourceQuestion, Tally, outcomes_by_source, totals_of
 from facevalue._base import limits
 from facevalue._base.errors import FacevalueError
-from facevalue._base.reveal import Escaped, brief, counted, reveal, to_json
+from facevalue._base.reveal import Escaped, reveal, to_json
 from facevalue._policy.choice import Choice
-from facevalue._policy.review import Review, ReviewItem
-from facevalue._reports.page import Offer, content_policy, page, way_back
+from facevalue._policy.review import ReviewItem
+from facevalue._reports.page import Offer, Subject, content_policy, page_of, way_back
+from facevalue._reports.summary import loss_warning
+from facevalue._reports.view import Unit, View
 
 # The answer that is ticked, by the name of its box.
 Answers = Mapping[str, str]
@@ -38,25 +41,24 @@ IDLE_SECONDS = 30 * 60.0
 _NOT_OURS = Escaped(
     "This address works only in the browser that first opened it. Run the command again for a new one."
 )
-_AS_DATA = Escaped(
-    "Let its resources through as data: they are checked for hidden text, and may change without approval"
-)
 
 
 def ask_in_browser(
-    questions: Sequence[Question],
+    sources: Sequence[SourceQuestion],
     record: Recorder,
     *,
     on_ready: Callable[[Escaped], None],
-    full: bool = False,
+    on_recorded: Callable[[Sequence[Outcome]], None],
+    keeps_ticks: Callable[[int], bool],
     keep: bool = False,
 ) -> None:
     """Open the questions in a browser, and return once the answers are recorded or the page is left idle.
 
-    `on_ready` is given the page's address. With `keep`, no answer takes anything out of a lock.
+    `on_ready` is given the page's address. After Ctrl-C, `keeps_ticks` is given the number of answers that
+    were ticked, and says whether to record them. With `keep`, no answer takes anything out of a lock.
     """
-    form = _Form(questions, keep)
-    html = page([question.review for question in questions], full=full, offers=form.offers)
+    form = _Form(sources, keep)
+    html = page_of([source.summary for source in sources], offers=form.offers)
     with _Server(form, html, record) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -64,93 +66,114 @@ def ask_in_browser(
             on_ready(address)
             _open(address)
             server.wait()
+        except KeyboardInterrupt:
+            server.end()
+            if server.answers and not server.outcomes and keeps_ticks(len(server.answers)):
+                server.outcomes = form.record(server.answers, record)
+            raise
         finally:
             server.shutdown()
+            on_recorded([outcome for outcome in server.outcomes if outcome.choice or outcome.trusted])
 
 
 class _Form:
     """The boxes of the page, and what ticking them means."""
 
-    def __init__(self, questions: Sequence[Question], keep: bool) -> None:
-        self._questions, self._keep = questions, keep
-        self.offers: dict[Review | ReviewItem, list[Offer]] = {}
-        # Questions that one trust would settle share their box.
-        self._trusts = list(dict.fromkeys(each.trust.words for each in questions if each.trust))
-        for place, question in enumerate(questions, 1):
-            review, pending = question.review, set(question.review.pending)
-            self.offers[review] = list(self._for_review(question, place))
-            for number, item in enumerate(review.shown, 1):
-                name = f"item-{place}-{number}"
-                self.offers[item] = list(self._approvals(question, item, name)) if item in pending else []
-                if item.can_be_rejected and not question.of_lock:
-                    self.offers[item].append(Offer(name, "reject", "Reject"))
-        self._offered = {offer[:2] for offers in self.offers.values() for offer in offers}
+    def __init__(self, sources: Sequence[SourceQuestion], keep: bool) -> None:
+        self._sources = sources
+        self._keep = keep
+        self.offers: dict[Subject, list[Offer]] = {}
+        for place, source in enumerate(sources, 1):
+            summary = source.summary
+            self.offers[summary] = []
+            if source.trust_label:
+                self.offers[summary].append(Offer(f"trust-{place}", "trust", source.trust_label))
+            for number, view in enumerate(summary.views, 1):
+                self.offers[view] = list(self._for_server(source.question_of(view), f"{place}-{number}"))
+            for number, unit in enumerate(summary.units, 1):
+                question = source.question_of(unit.view)
+                self.offers[unit] = list(self._for_unit(question, unit, f"item-{place}-{number}"))
+        self._offered = {(offer.name, offer.answer) for offers in self.offers.values() for offer in offers}
 
-    def _for_review(self, question: Question, place: int) -> Iterator[Offer]:
-        if question.trust:
-            words = question.trust.words
-            label = Escaped(f"Trust {words}, whatever it says from now on, so long as it hides nothing")
-            yield Offer(f"trust-{self._trusts.index(words)}", "trust", label)
-        review = question.review
-        if review.may_be_data and not question.of_lock:
-            yield Offer(f"server-{place}", "data", _AS_DATA)
-        is_new = review.approval and not review.approval.forms
-        if is_new and review.can_be_rejected and not question.of_lock:
-            yield Offer(f"server-{place}", "reject", "Reject this server, and do not ask again")
+    def _for_server(self, question: Question, place: str) -> Iterator[Offer]:
+        if asking.may_keep_both(question) and not self._keep:
+            yield Offer(f"keep-{place}", "keep", f"When I approve a change, {asking.KEEP_BOTH}")
+        if asking.may_be_data(question):
+            yield Offer(f"data-{place}", "data", asking.as_sentence(asking.AS_DATA))
+        if asking.may_reject_whole(question):
+            yield Offer(f"server-{place}", "reject", asking.REJECT_SERVER)
 
-    def _approvals(self, question: Question, item: ReviewItem, name: str) -> Iterator[Offer]:
-        keeps_all = self._keep or question.of_lock
-        if item.state == "removed":
-            if not keeps_all:
-                yield Offer(name, "drop", "Drop from the lock")
-        elif item.conceals:
+    def _for_unit(self, question: Question, unit: Unit, name: str) -> Iterator[Offer]:
+        if unit.pending and unit.is_gone:
+            if not (self._keep or question.of_lock):
+                yield Offer(name, "drop", "Drop its approval")
+        elif unit.pending and unit.has_errors:
             yield Offer(name, "accept", "Approve despite errors")
-        else:
+        elif unit.pending:
             yield Offer(name, "approve", "Approve")
-            if item.state == "changed" and not keeps_all:
-                yield Offer(name, "keep", "Keep both")
+        first = unit.entries[0]
+        if asking.may_reject(question) and first.can_be_rejected:
+            yield Offer(name, "reject", "Reject", warning=loss_warning([first]))
 
     def merged(self, answers: Answers, body: bytes) -> Answers:
         """The answers, with the changes in a request. Raises ValueError for anything that was not offered."""
         changes = json.loads(body)
-        if not isinstance(changes, dict) or not all(
-            isinstance(each, str | None) for each in changes.values()
-        ):
+        if not isinstance(changes, dict):
             raise ValueError("not an answer")
-        merged = {name: answer for name, answer in {**answers, **changes}.items() if answer is not None}
-        if not merged.items() <= self._offered:
-            raise ValueError("not offered")
+        merged = dict(answers)
+        for name, answer in changes.items():
+            if answer is None:
+                merged.pop(name, None)
+            elif isinstance(answer, str) and (name, answer) in self._offered:
+                merged[name] = answer
+            else:
+                raise ValueError("not offered")
         return merged
 
     def record(self, answers: Answers, record: Recorder) -> list[Outcome]:
         """Record the answers, and give the outcome of every question."""
-        choices = [choice for each in self._questions if (choice := self._choice(each.review, answers))]
-        trusted = [each for each in self._questions if "trust" in self._ticked(each.review, answers)]
+        choices = []
+        trusted = []
+        for source in self._sources:
+            for view in source.summary.views:
+                choice = self._choice(view, answers)
+                if choice:
+                    choices.append(choice)
+            if self._ticked(source.summary, answers):
+                rejected = [choice.review for choice in choices if choice.rejects_server]
+                trusted += [question for question in source.trustable if question.review not in rejected]
         settled = {outcome.question: outcome for outcome in record(choices, trusted)}
-        return [settled.get(question) or Outcome(question, None) for question in self._questions]
+        questions = [question for source in self._sources for question in source.questions]
+        return [settled.get(question) or Outcome(question, None) for question in questions]
 
-    def _ticked(self, subject: Review | ReviewItem, answers: Answers) -> list[str]:
-        return [answer for name, answer, _ in self.offers[subject] if answers.get(name) == answer]
+    def _ticked(self, subject: Subject, answers: Answers) -> set[str]:
+        return {offer.answer for offer in self.offers[subject] if answers.get(offer.name) == offer.answer}
 
-    def _choice(self, review: Review, answers: Answers) -> Choice | None:
-        def given(*wanted: str) -> list[ReviewItem]:
-            return [item for item in review.shown if not set(wanted).isdisjoint(self._ticked(item, answers))]
-
-        if "reject" in self._ticked(review, answers):
-            return Choice(review, rejects_server=True)
-        as_data = "data" in self._ticked(review, answers)
-        rejected = given("reject")
-        # A server may list two forms of an item, and a rejection is of every form.
+    def _choice(self, view: View, answers: Answers) -> Choice | None:
+        for_server = self._ticked(view, answers)
+        if "reject" in for_server:
+            return Choice(view.review, rejects_server=True)
+        items: list[ReviewItem] = []
+        rejected: list[ReviewItem] = []
+        for unit in view.units:
+            ticked = self._ticked(unit, answers)
+            if "reject" in ticked:
+                rejected.append(unit.entries[0])
+            elif ticked:
+                items += unit.pending
+        # A server may list two versions of an item, and a rejection is of every version.
         refused = {item.key for item in rejected}
-        items = [item for item in given("approve", "keep", "accept", "drop") if item.key not in refused]
+        items = [item for item in items if item.key not in refused]
+        as_data = "data" in for_server
         if not (items or rejected or as_data):
             return None
         return Choice(
-            review,
+            view.review,
             items,
             keep=self._keep,
-            kept=given("keep"),
-            accepted=given("accept"),
+            kept=items if "keep" in for_server else (),
+            # The only box that approves a unit with errors is the one that accepts them.
+            accepted=items,
             rejected=rejected,
             pin_resources=False if as_data else None,
         )
@@ -158,30 +181,17 @@ class _Form:
 
 def _closing(outcomes: Sequence[Outcome]) -> dict[str, object]:
     """What the last page says. It comes from what was recorded, and never from what was ticked."""
-    totals: Counter[str] = Counter()
-    lines = []
-    for outcome in outcomes:
-        choice = outcome.choice
-        counts = (len(choice.approved), len(choice.dropped), len(choice.rejected)) if choice else ()
-        done = dict(zip(("approved", "dropped", "rejected"), counts, strict=False))
-        totals.update(done)
-        parts = [f"{number:,} {what}" for what, number in done.items() if number]
-        parts += ["trusted"] * outcome.trusted + ["rejected whole"] * bool(choice and choice.rejects_server)
-        parts += ["its resources pass as data"] * bool(choice and choice.pin_resources is False)
-        if left := len(outcome.left) + outcome.held_back:
-            parts.append(f"{left:,} left")
-        elif outcome.review.obstacle and not parts:
-            parts.append("cannot be approved")
-        if parts:
-            lines.append((brief(outcome.review.name, 200), ", ".join(parts)))
-    is_recorded = any(outcome.choice or outcome.trusted for outcome in outcomes)
-    title = ", ".join(f"{what} {counted(number, 'item')}" for what, number in totals.items() if number)
-    return {
-        "look": "recorded" if is_recorded else "",
-        "title": title.capitalize() or ("Recorded" if is_recorded else "Nothing was approved"),
-        "lines": lines,
+    tallies = [(title, Tally(group)) for title, group in outcomes_by_source(outcomes)]
+    closing: dict[str, object] = {
+        "look": "",
+        "title": "Nothing was approved",
+        "lines": [(title, tally.sentence) for title, tally in tallies if tally.sentence],
         "next": "You can close this tab and go back to the terminal.",
     }
+    if any(tally.is_recorded for _, tally in tallies):
+        closing["look"] = "recorded"
+        closing["title"] = totals_of([tally for _, tally in tallies]) or "Recorded"
+    return closing
 
 
 def _open(address: str) -> None:
@@ -207,6 +217,7 @@ class _Server(ThreadingTCPServer):
         self.invitation, self.session = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         self.form, self.html, self.record = form, html, record
         self.answers: Answers = {}
+        self.outcomes: list[Outcome] = []  # Empty until the answers are recorded.
         self.last_heard = time.monotonic()
         self.first_visit = threading.Lock()  # Taken once, and never released.
         self.answering = threading.Lock()  # Held from reading an answer until the reply is sent.
@@ -216,6 +227,11 @@ class _Server(ThreadingTCPServer):
         """A browser that drops a connection is no news."""
         if not isinstance(sys.exception(), OSError):
             super().handle_error(request, client_address)
+
+    def end(self) -> None:
+        """Take no more answers. One that is being recorded is finished first."""
+        with self.answering:
+            self.ended.set()
 
     def wait(self) -> None:
         """Until the answers are recorded. An idle page ends the wait only if no answer would be lost."""
@@ -273,9 +289,9 @@ class _Handler(BaseHTTPRequestHandler):
         if not is_last:
             self._send(HTTPStatus.OK, to_json(server.answers), "application/json")
             return
-        outcomes = server.form.record(server.answers, server.record)
+        server.outcomes = server.form.record(server.answers, server.record)
         try:
-            self._send(HTTPStatus.OK, to_json(_closing(outcomes)), "application/json")
+            self._send(HTTPStatus.OK, to_json(_closing(server.outcomes)), "application/json")
         finally:
             server.ended.set()
 

@@ -1,19 +1,20 @@
-"""The ways in which commands put out their reports."""
+"""The ways in which commands put out their reports, and ask their questions."""
 
 import contextlib
 import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from facevalue._base.errors import FacevalueError
-from facevalue._base.reveal import Escaped, reveal
-from facevalue._reports.terminal import styled
+from facevalue._base.reveal import BLANK, Escaped, reveal
+from facevalue._reports.terminal import paragraph, styled, terminal_width
 from facevalue._store.files import write_atomically
 
 
@@ -22,6 +23,87 @@ def echo_lines(lines: Iterable[Escaped]) -> None:
     rest = iter(lines)
     while some := list(islice(rest, 2000)):
         click.echo("\n".join(some))
+
+
+def say(text: Escaped) -> None:
+    """Print our own prose, wrapped at words."""
+    echo_lines(_wrapped(text))
+
+
+def warn(text: Escaped) -> None:
+    """Say something that the person must not miss."""
+    echo_lines(styled(line, "yellow", bold=True) for line in _wrapped(text))
+
+
+def _wrapped(text: Escaped) -> list[Escaped]:
+    """Each line of the text keeps its indent. A pipe gets the lines as they are."""
+    lines: list[Escaped] = []
+    for line in text.split("\n"):
+        words = Escaped(line.lstrip(" "))
+        indent = Escaped(" " * (len(line) - len(words)))
+        lines += paragraph(words, terminal_width(), indent, indent, break_words=False)
+    return lines
+
+
+class Option(NamedTuple):
+    """One answer to a question. A person types its word, or the first letter of that."""
+
+    word: str
+    meaning: Escaped = BLANK
+
+    @property
+    def key(self) -> Escaped:
+        return reveal(self.word[0])
+
+
+def choose(question: Escaped, options: Sequence[Option]) -> str:
+    """Ask for the word of one option. Enter means "no". Options that have a meaning are listed first."""
+    if any(option.meaning for option in options):
+        for option in options:
+            lead = Escaped(f"  {styled(option.key, bold=True)}  ")
+            echo_lines(paragraph(option.meaning, terminal_width(), lead, " " * 5))
+        keys = Escaped(f"[{'/'.join(_as_offered(option) for option in options)}]")
+    else:
+        keys = ", ".join(f"[{_as_offered(option)}]{reveal(option.word[1:])}" for option in options)
+    while True:
+        typed = read_line(question, keys).lower() or "no"
+        for option in options:
+            if typed in (option.word, option.key):
+                return option.word
+        say(f"Type one of these letters: {', '.join(option.key for option in options)}.")
+
+
+def _as_offered(option: Option) -> Escaped:
+    """The capital letter is what Enter means."""
+    if option.word == "no":
+        return option.key.upper()
+    return option.key
+
+
+def confirm(question: Escaped, *, default: bool | None = False) -> bool:
+    """Ask for yes or no. With no `default`, Enter is not an answer."""
+    keys = {True: Escaped("[Y/n]"), False: Escaped("[y/N]"), None: Escaped("[y/n]")}[default]
+    while True:
+        typed = read_line(question, keys).lower()
+        if not typed and default is not None:
+            return default
+        if typed in ("y", "yes", "n", "no"):
+            return typed.startswith("y")
+        say("Type y or n.")
+
+
+def read_line(question: Escaped, keys: Escaped) -> str:
+    """Ask a question, wrapped at words, with `keys` in brackets after it. Gives what was typed."""
+    *above, last = _wrapped(question)
+    width = terminal_width()
+    room_to_type = 5
+    if width and len(last) + len(keys) + room_to_type > width and " " in last:
+        # The keys stay beside the end of the question.
+        start, _, end = last.rpartition(" ")
+        above.append(Escaped(start))
+        last = Escaped(end)
+    echo_lines(above)
+    return str(click.prompt(f"{last} {keys}", default="", show_default=False)).strip()
 
 
 def refuse_to_replace(path: Path, option: Escaped, *, unless: bytes) -> None:

@@ -1,28 +1,36 @@
-"""Asking at a terminal for the answers to reviews."""
+"""Asking at a terminal: one question for each source, and one line on what was recorded."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import click
 
+from facevalue._app import asking
 from facevalue._app.approving import Outcome, Question, Recorder
+from facevalue._app.asking import SourceQuestion, Tally, by_source, outcomes_by_source
 from facevalue._app.targets import Target, Wanted
-from facevalue._base.reveal import Escaped, brief, counted, reveal
+from facevalue._base.reveal import BLANK, Escaped, brief, counted, reveal
 from facevalue._cli.consent import list_servers
-from facevalue._cli.output import echo_lines, show
+from facevalue._cli.output import Option, choose, confirm, echo_lines, read_line, say, show, warn
 from facevalue._policy.choice import Choice, ErrorsNotAccepted
 from facevalue._policy.review import Review, ReviewItem
 from facevalue._policy.snapshot import Snapshot
-from facevalue._reports.review_text import item_lines, review_lines, review_width
+from facevalue._reports.diagnostics import noun_of
+from facevalue._reports.review_text import (
+    first_findings,
+    review_width,
+    summary_lines,
+    unit_lines,
+    whole_lines,
+)
+from facevalue._reports.summary import count_by_noun, loss_warning
 from facevalue._reports.terminal import paragraph, styled
+from facevalue._reports.view import Unit
 
 _OBSTACLES_NAMED = 10
-
-
-def warn(text: Escaped) -> None:
-    """Say something that the person must not miss."""
-    echo_lines(styled(line, "yellow", bold=True) for line in paragraph(text, review_width()))
+# With --yes, up to this many sources have their summaries printed. More would only be scrolled past.
+_FEW_SOURCES = 3
 
 
 @dataclass
@@ -34,6 +42,8 @@ class Terminal:
     full: bool = False
     accept_findings: bool = False
     keep: bool = False
+    # The questions whose outcome has had its line.
+    _told: set[Question] = field(default_factory=set, init=False)
 
     @property
     def is_present(self) -> bool:
@@ -46,12 +56,12 @@ class Terminal:
         if self.wanted.yes:
             return True
         if self.is_present:
-            return click.confirm(question, default=default)
-        click.echo(f"{question} There is no terminal to ask on. Add --yes to agree.")
+            return confirm(question, default=default)
+        say(f"{question} There is no terminal to ask on. Add --yes to agree.")
         return False
 
     def say(self, text: Escaped) -> None:
-        click.echo(text)
+        say(text)
 
     def warn(self, text: Escaped) -> None:
         warn(text)
@@ -60,229 +70,328 @@ class Terminal:
         click.echo(text, err=True)
 
     def tell(self, outcomes: Sequence[Outcome]) -> None:
-        for outcome in outcomes:
-            if not (outcome.trusted and not outcome.code):
-                _tell_the_rest(outcome)
+        untold = [outcome for outcome in outcomes if outcome.question not in self._told]
+        for title, group in outcomes_by_source(untold):
+            _tell(title, group)
+        self._told.update(outcome.question for outcome in untold)
 
     def ask(self, questions: Sequence[Question], record: Recorder) -> None:
-        def record_and_tell(choices: Sequence[Choice], trusted: Sequence[Question] = ()) -> list[Outcome]:
-            outcomes = record(choices, trusted)
-            _tell_recorded(outcomes)
-            return outcomes
-
-        if self.browser and any(_has_an_answer(question) for question in questions):
-            self._in_browser(questions, record_and_tell)
+        sources = by_source(questions, full=self.full)
+        if self.browser and any(source.has_an_answer for source in sources):
+            self._ask_in_browser(sources, record)
         elif self.wanted.yes:
-            record_and_tell([choice for each in questions if (choice := self._unasked(each.review))])
+            self._approve_unasked(sources, record)
+        elif self.is_present:
+            self._ask_each(sources, record)
         else:
-            # Each answer is recorded at once, so that an interrupt does not waste earlier reading.
-            settled: set[Question] = set()
-            for group in _groups(questions):
-                if left := [question for question in group if question not in settled]:
-                    outcomes = record_and_tell(*self._in_terminal(left))
-                    settled.update(outcome.question for outcome in outcomes if not outcome.code)
+            self._show_without_asking(sources)
 
-    def _in_browser(self, questions: Sequence[Question], record: Recorder) -> None:
+    def _ask_each(self, sources: Sequence[SourceQuestion], record: Recorder) -> None:
+        """Each answer is recorded at once, so that an interrupt does not waste earlier reading."""
+        to_answer = [source for source in sources if source.has_an_answer]
+        if len(to_answer) > 1:
+            say(f"\n{len(to_answer):,} sources wait for your answer, with the riskiest first.")
+        outcomes: dict[Question, Outcome] = {}
+        for source in sources:
+            # Trust in one source may have settled another, as a folder's does for a repository in it.
+            is_settled = all(each in outcomes and not outcomes[each].code for each in source.questions)
+            if is_settled or not source.has_something_to_show:
+                continue
+            click.echo()
+            echo_lines(summary_lines(source.summary, review_width()))
+            if not source.has_an_answer:
+                continue
+            try:
+                _Dialogue(self, record, outcomes).ask(source)
+            except (KeyboardInterrupt, click.Abort):
+                click.echo()
+                self.tell([outcomes[each] for each in source.questions if each in outcomes])
+                raise
+            self.tell([outcomes.get(each) or Outcome(each, None) for each in source.questions])
+
+    def _ask_in_browser(self, sources: Sequence[SourceQuestion], record: Recorder) -> None:
         from facevalue._app.page_server import ask_in_browser
 
         def announce(address: Escaped) -> None:
             click.echo(f"Review it in your browser, or leave with Ctrl-C:\n\n  {address}\n")
 
-        ask_in_browser(questions, record, on_ready=announce, full=self.full, keep=self.keep)
+        def keeps_ticks(ticks: int) -> bool:
+            ticked = Escaped(f"You ticked {counted(ticks, 'answer')} on the page, and did not finish.")
+            click.echo()
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                return confirm(f"{ticked} Record what you ticked?", default=None)
+            warn(f"{ticked} Nothing was recorded, as there is no terminal to ask on.")
+            return False
 
-    def _unasked(self, review: Review) -> Choice | None:
-        echo_lines(review_lines([review], review_width(), full=self.full, approving=True))
-        items = review.pending
-        try:
-            return Choice(review, items, self.keep, items if self.accept_findings else ()) if items else None
-        except ErrorsNotAccepted as error:
-            warn(f"{error} To accept them, add --accept-findings.")
-            return None
-
-    def _in_terminal(self, questions: Sequence[Question]) -> tuple[list[Choice], Sequence[Question]]:
-        """The choices that the person makes, or else the questions that they answer with trust."""
-        group, width = [question.review for question in questions], review_width()
-        show(review_lines(group, width, full=self.full, approving=True))
-        review, offer = group[0], questions[0].trust
-        if not _has_an_answer(questions[0]):
-            return [], ()
-        if not (sys.stdin.isatty() and sys.stdout.isatty()):
-            warn("There is no terminal to ask on. Add --yes to approve, or --browser to be asked there.")
-            return [], ()
-        if offer and review.obstacle:
-            return [], questions if click.confirm(f"It cannot be approved. Trust {offer.words}?") else ()
-        choices = [Choice(review)]
-        if review.pending:
-            may_reject = len(group) == 1 and review.can_be_rejected and not questions[0].of_lock
-            answer = self._answer(group, offer.words if offer else None, may_reject)
-            if answer == "trust":
-                return [], questions
-            if answer == "reject":
-                return _rejecting(review), ()
-            choices = self._choices(group, answer, may_reject)
-        if choices and review.held_back:
-            question = Escaped(
-                f"Let its {counted(review.held_back, 'other resource')} through as data, unread?"
-            )
-            if click.confirm(question):
-                return [replace(choices[0], pin_resources=False)], ()
-        return choices if review.pending else [], ()
-
-    def _answer(self, group: Sequence[Review], to_trust: Escaped | None, may_reject: bool) -> str:
-        items = [each for review in group for each in review.pending]
-        what = counted(len(items), "file")
-        if len(group) == 1:
-            what = f'{counted(len(items), "item")} of "{brief(group[0].name, 60)}"'
-        return _one_of(
-            f"Approve {what}?",
-            yes="[y]es",
-            keep="[k]eep both old and new" * self._may_keep(items),
-            data="yes, with its resources as [d]ata" * (group[0].may_be_data and not group[0].held_back),
-            trust=f"[t]rust {to_trust}" if to_trust else "",
-            no="[N]o",
-            reject="[r]eject for good" * (may_reject and any(each.can_be_rejected for each in items)),
-            item="[i]tem by item",
+        ask_in_browser(
+            sources, record, on_ready=announce, on_recorded=self.tell, keeps_ticks=keeps_ticks, keep=self.keep
         )
 
-    def _choices(self, group: Sequence[Review], answer: str, may_reject: bool) -> list[Choice]:
-        if answer == "no":
-            return []
-        if answer == "item":
-            return [choice for review in group if (choice := self._item_by_item(review, may_reject))]
-        keep, pin_resources = self.keep or answer == "keep", False if answer == "data" else None
-        choices = (self._accepting(review, review.pending) for review in group)
-        return [replace(choice, keep=keep, pin_resources=pin_resources) for choice in choices if choice]
+    def _approve_unasked(self, sources: Sequence[SourceQuestion], record: Recorder) -> None:
+        width = review_width()
+        choices = []
+        for source in sources:
+            summary = source.summary
+            if self.full:
+                echo_lines(whole_lines(summary.views, width, approving=True))
+            elif len(sources) <= _FEW_SOURCES and source.has_something_to_show:
+                echo_lines(summary_lines(summary, width, with_quotes=False))
+            else:
+                echo_lines(first_findings(summary, width))
+            is_shown = self.full or (len(sources) <= _FEW_SOURCES and summary.is_short)
+            if self.accept_findings and not is_shown:
+                echo_lines(_lines_of(unit for unit in source.units if unit.has_errors))
+            choices += self._unasked_choices(source)
+        record(choices)
 
-    def _item_by_item(self, review: Review, may_reject: bool) -> Choice | None:
-        chosen: list[ReviewItem] = []
-        accepted: list[ReviewItem] = []
-        rejected: list[ReviewItem] = []
-        for each in review.pending:
-            show(["", *item_lines(review, each, review_width(), full=self.full)])
-            question = Escaped("Drop it from the lock?" if each.state == "removed" else "Approve it?")
-            answer = _one_of(
-                question,
-                yes="[y]es",
-                no="[N]o",
-                reject="[r]eject for good" * (may_reject and each.can_be_rejected),
-            )
-            if answer == "reject":
-                rejected.append(each)
-            elif answer == "yes" and (choice := self._accepting(review, [each])):
-                chosen.append(each)
-                accepted += choice.accepted
-        # A server may list two forms of an item, and a rejection is of every form.
-        chosen = [each for each in chosen if all(each.key != other.key for other in rejected)]
-        keep = self.keep or (self._may_keep(chosen) and click.confirm("Keep the old forms approved too?"))
-        if not (chosen or rejected):
+    def _unasked_choices(self, source: SourceQuestion) -> list[Choice]:
+        choices = []
+        for question in source.questions:
+            items = question.review.pending
+            if not items:
+                continue
+            accepted = items if self.accept_findings else ()
+            try:
+                choices.append(Choice(question.review, items, keep=self.keep, accepted=accepted))
+            except ErrorsNotAccepted as error:
+                warn(f"{error} To accept them, add --accept-findings.")
+        return choices
+
+    def _show_without_asking(self, sources: Sequence[SourceQuestion]) -> None:
+        for source in sources:
+            if source.has_something_to_show:
+                echo_lines(summary_lines(source.summary, review_width(), with_quotes=False))
+        if any(source.has_an_answer for source in sources):
+            warn("There is no terminal to ask on. Add --yes to approve, or --browser to be asked there.")
+
+
+class _Dialogue:
+    """The question about one source, and those that follow from its answer. It adds to `outcomes`."""
+
+    def __init__(self, terminal: Terminal, record: Recorder, outcomes: dict[Question, Outcome]) -> None:
+        self._terminal = terminal
+        self._recorder = record
+        self._outcomes = outcomes
+
+    def ask(self, source: SourceQuestion, *, is_part: bool = False) -> bool:
+        """Ask until there is an answer. For a part of a source, False means "leave the rest too"."""
+        question = Escaped(f"Approve {source.subject}?" if source.units else "What is your answer?")
+        options = self._options(source, is_part=is_part)
+        while True:
+            answer = choose(question, options)
+            if answer == "show":
+                show(whole_lines(source.summary.views, review_width(), approving=True))
+            elif answer != "reject" or self._reject(source):
+                break
+        if answer == "trust":
+            self._record([], trusted=source.trustable)
+        elif answer == "item":
+            self._item_by_item(source)
+        elif answer in ("yes", "keep", "data"):
+            self._approve(source, keep=answer == "keep", as_data=answer == "data")
+        return answer != "quit"
+
+    def _options(self, source: SourceQuestion, *, is_part: bool) -> list[Option]:
+        summary = source.summary
+        questions = source.questions
+        options = []
+        if source.units:
+            options.append(Option("yes", _approval_label(source)))
+        if source.trust_label and not is_part:
+            options.append(Option("trust", source.trust_label))
+        if summary.units and not summary.is_short:
+            options.append(Option("show", f"Show all of it first ({counted(summary.words, 'word')})."))
+        if len(source.units) > 1:
+            options.append(Option("item", Escaped("Go through it item by item.")))
+        approve_and = Escaped("Approve, and " if source.units else "")
+        if any(map(asking.may_keep_both, questions)) and not self._terminal.keep:
+            options.append(Option("keep", asking.as_sentence(approve_and + asking.KEEP_BOTH)))
+        if any(map(asking.may_be_data, questions)):
+            options.append(Option("data", asking.as_sentence(approve_and + asking.AS_DATA)))
+        if len(questions) == 1 and asking.may_reject_whole(questions[0]):
+            options.append(Option("reject", asking.REJECT_SERVER))
+        elif len(questions) == 1 and _rejectable(questions[0]):
+            label = Escaped("Reject what is new or changed. The model never gets those items.")
+            options.append(Option("reject", label))
+        options.append(Option("no", _leaving_label(source)))
+        if is_part:
+            options.append(Option("quit", Escaped("Leave this and all the rest of this source.")))
+        return options
+
+    def _approve(self, source: SourceQuestion, *, keep: bool, as_data: bool) -> None:
+        units = source.units
+        failed = [unit for unit in units if unit.has_errors]
+        if failed and not source.summary.is_short:
+            show([BLANK, *_lines_of(failed)])
+        if failed and not self._accepts(failed):
+            units = [unit for unit in units if not unit.has_errors]
+        choices = []
+        for view in source.summary.views:
+            items = [entry for unit in units if unit.view is view for entry in unit.pending]
+            choice = self._choice(source.question_of(view), items, as_data=as_data)
+            if choice:
+                choices.append(replace(choice, keep=keep or choice.keep))
+        self._record(choices)
+
+    def _choice(self, question: Question, items: list[ReviewItem], *, as_data: bool) -> Choice | None:
+        """For items whose errors the person has accepted."""
+        review = question.review
+        as_data = asking.may_be_data(question) and (as_data or _lets_the_rest_through(review))
+        if not (items or as_data):
             return None
-        return Choice(review, chosen, keep, accepted, rejected=rejected, reason=_reason() if rejected else "")
+        choice = Choice(review, items, keep=self._terminal.keep, accepted=items)
+        if as_data:
+            return replace(choice, pin_resources=False)
+        return choice
 
-    def _may_keep(self, items: Sequence[ReviewItem]) -> bool:
-        """A server may list one form for you and another for a teammate, as in another time zone."""
-        return not self.keep and any(each.state == "changed" for each in items)
+    def _accepts(self, failed: Sequence[Unit]) -> bool:
+        """For units with errors, which have just been shown in full."""
+        if self._terminal.accept_findings:
+            return True
+        what = failed[0].name if len(failed) == 1 else count_by_noun(unit.noun for unit in failed)
+        warn(f"There are errors in {what}. The model would get this exact text, with all that it hides.")
+        return confirm(f"Approve {what} despite the errors?")
 
-    def _accepting(self, review: Review, items: Sequence[ReviewItem]) -> Choice | None:
-        """The choice of these items, unless they have errors that the person does not accept."""
-        try:
-            return Choice(review, items)
-        except ErrorsNotAccepted as error:
-            question = styled(f"{error} Accept them, for this exact content?", "red", bold=True)
-            is_accepted = self.accept_findings or click.confirm(question)
-            return Choice(review, items, accepted=error.items) if is_accepted else None
+    def _reject(self, source: SourceQuestion) -> bool:
+        """False if the person thinks better of it."""
+        [question] = source.questions
+        if asking.may_reject_whole(question):
+            self._record([Choice(question.review, rejects_server=True, reason=_reason())])
+            return True
+        items = _rejectable(question)
+        if not _agrees_to_lose(items):
+            return False
+        self._record([Choice(question.review, rejected=items, reason=_reason())])
+        return True
+
+    def _item_by_item(self, source: SourceQuestion) -> None:
+        if len(source.questions) == 1:
+            self._ask_about_each_item(source)
+            return
+        for part in source.parts():
+            if not part.has_an_answer:
+                continue
+            click.echo()
+            echo_lines(summary_lines(part.summary, review_width()))
+            if not self.ask(part, is_part=True):
+                return
+
+    def _ask_about_each_item(self, source: SourceQuestion) -> None:
+        [question] = source.questions
+        chosen: list[ReviewItem] = []
+        rejected: list[ReviewItem] = []
+        for unit in source.units:
+            show([BLANK, *_lines_of([unit])])
+            answer = self._answer_for(question, unit)
+            if answer == "quit":
+                break
+            if answer == "reject":
+                rejected += unit.pending
+            elif answer == "yes":
+                chosen += unit.pending
+        # A server may list two versions of an item, and a rejection is of every version.
+        refused = {each.key for each in rejected}
+        chosen = [each for each in chosen if each.key not in refused]
+        choice = self._choice(question, chosen, as_data=False) if chosen else None
+        if rejected:
+            choice = replace(choice or Choice(question.review), rejected=rejected, reason=_reason())
+        if choice:
+            self._record([choice])
+
+    def _answer_for(self, question: Question, unit: Unit) -> str:
+        words = ["yes", "no", "quit"]
+        if asking.may_reject(question) and all(each.can_be_rejected for each in unit.pending):
+            words.insert(2, "reject")
+        asked = Escaped("It is no longer there. Drop its approval?" if unit.is_gone else "Approve it?")
+        while True:
+            answer = choose(asked, [Option(word) for word in words])
+            if answer == "yes" and unit.has_errors and not self._accepts([unit]):
+                return "no"
+            if answer != "reject" or _agrees_to_lose(unit.pending):
+                return answer
+
+    def _record(self, choices: Sequence[Choice], trusted: Sequence[Question] = ()) -> None:
+        for outcome in self._recorder(choices, trusted):
+            self._outcomes[outcome.question] = outcome
 
 
-def _one_of(question: Escaped, **offered: Escaped) -> str:
-    """Ask for one of the words that have a label, or its first letter. The default is "no"."""
-    words = {word[0]: word for word in offered if offered[word]}
-    answer = click.prompt(
-        f"{question} {', '.join(offered[word] for word in words.values())}",
-        type=click.Choice([*words, *words.values()], case_sensitive=False),
-        default="n",
-        show_choices=False,
-        show_default=False,
+def _approval_label(source: SourceQuestion) -> Escaped:
+    failed = [unit for unit in source.units if unit.has_errors]
+    if not failed:
+        return Escaped("Approve it as it is now. You are asked again when it changes.")
+    what = count_by_noun(unit.noun for unit in failed)
+    if len(failed) == len(source.units):
+        return f"Go on to decide about {what} with errors, shown in full."
+    return f"Approve what has no error. Then decide about {what} with errors, shown in full."
+
+
+def _leaving_label(source: SourceQuestion) -> Escaped:
+    if any(map(asking.may_keep_both, source.questions)):
+        return Escaped("Leave it for now. The old text stays approved, and the new text goes on waiting.")
+    return Escaped("Leave it for now. It goes on waiting for your answer.")
+
+
+def _rejectable(question: Question) -> list[ReviewItem]:
+    if not asking.may_reject(question):
+        return []
+    return [each for each in question.review.pending if each.can_be_rejected]
+
+
+def _agrees_to_lose(rejected: Sequence[ReviewItem]) -> bool:
+    warning = loss_warning(rejected)
+    if not warning:
+        return True
+    warn(warning)
+    return confirm("Reject all the same?")
+
+
+def _lets_the_rest_through(review: Review) -> bool:
+    """Ask about a list of resources that was too long to show, if there is one."""
+    if not review.held_back:
+        return False
+    say(
+        f"It also lists {counted(review.held_back, 'resource')}, too many to show. As data, they are checked "
+        "for hidden text, and you are not asked about them."
     )
-    return words[answer[0]]
-
-
-def _rejecting(review: Review) -> list[Choice]:
-    """A server with no approval yet is rejected whole. Of any other, only what waits is."""
-    if not (review.approval and review.approval.forms):
-        return [Choice(review, rejects_server=True, reason=_reason())]
-    items = [each for each in review.pending if each.can_be_rejected]
-    if changed := sum(each.state == "changed" for each in items):
-        lost = Escaped(f"That also takes {counted(changed, 'item')} that you approved from the host. Go on?")
-        if not click.confirm(lost):
-            return []
-    return [Choice(review, rejected=items, reason=_reason())]
+    return confirm("Let them through as data, unread?")
 
 
 def _reason() -> str:
-    return str(click.prompt("Reason, if any", default="", show_default=False)).strip()
+    return read_line("Reason, for whoever reads the lock?", "[Enter for none]")
 
 
-def _has_an_answer(question: Question) -> bool:
-    review = question.review
-    return bool(review.pending or review.may_be_data or (question.trust and review.obstacle))
+def _lines_of(units: Iterable[Unit]) -> list[Escaped]:
+    return [line for unit in units for line in unit_lines(unit, review_width())]
 
 
-def _groups(questions: Sequence[Question]) -> list[list[Question]]:
-    """One prompt for each server. A person may have fifty skills, so files with no error share one.
-
-    Files share it only if an answer means the same for each: one lock, and one thing to trust.
-    """
-    groups: dict[object, list[Question]] = {}
-    for question in questions:
-        pending = question.review.pending
-        are_clean_files = pending and all(each.kind == "file" and not each.conceals for each in pending)
-        key = (question.lock, question.trust and question.trust.words) if are_clean_files else question
-        groups[key] = [*groups.pop(key, ()), question]  # A group is asked in the place of its last file.
-    return list(groups.values())
-
-
-def _tell_recorded(outcomes: Sequence[Outcome]) -> None:
-    for outcome in outcomes:
-        if outcome.choice:
-            _tell_choice(outcome.choice, outcome.question.lock)
-    offers = (outcome.question.trust for outcome in outcomes if outcome.trusted)
-    for words in dict.fromkeys(offer.words for offer in offers if offer):
-        click.echo(styled(f"You now trust {words}. `facevalue trust` lists what you trust.", "green") + "\n")
-
-
-def _tell_choice(choice: Choice, lock: str) -> None:
-    dropped = Escaped(f", and dropped {len(choice.dropped):,}" if choice.dropped else "")
-    done = Escaped(f"Approved {counted(len(choice.approved), 'item')}{dropped}")
-    if choice.rejected or choice.rejects_server:
-        what = Escaped("the whole server" if choice.rejects_server else counted(len(choice.rejected), "item"))
-        done = f"{done}, and rejected {what}" if choice.items else f"Rejected {what}"
-    if choice.pin_resources is False:
-        done += ", with resources as data,"
-    where = Escaped(f'for "{brief(choice.review.name, 60)}" in {reveal(lock)}')
-    click.echo(styled(f"{done} {where}.", "green", bold=True) + "\n")
-
-
-def _tell_the_rest(outcome: Outcome) -> None:
-    review, left = outcome.review, outcome.left
-    name = Escaped(f'"{brief(review.name, 60)}"')
-    if review.is_rejected:
-        click.echo(f"{name} is rejected. `facevalue revoke` takes that back.")
-    if review.is_rejected or (outcome.choice and outcome.choice.rejects_server):
+def _tell(title: Escaped, outcomes: Sequence[Outcome]) -> None:
+    """One line for a source, and then what stands in the way of the rest."""
+    tally = Tally(outcomes)
+    if all(outcome.review.is_rejected for outcome in outcomes):
+        say(f"{title} is rejected. `facevalue revoke` takes that back.")
         return
+    line = Escaped(f"{title}: {tally.sentence or 'nothing new to approve'}.")
+    if tally.is_recorded and tally.locks:
+        line += f" Recorded in {', '.join(map(reveal, tally.locks))}."
+    colour = "yellow" if tally.left or tally.is_stuck else "green"
+    echo_lines(styled(each, colour, bold=True) for each in paragraph(line, review_width(), "", "  "))
+
+    obstacles = [sentence for outcome in outcomes for sentence in _obstacles_in(outcome)]
+    for sentence in obstacles[:_OBSTACLES_NAMED]:
+        echo_lines(paragraph(sentence, review_width(), "  ", "  "))
+
+
+def _obstacles_in(outcome: Outcome) -> list[Escaped]:
+    review = outcome.review
+    if not outcome.code:
+        return []
     if review.obstacle:
-        warn(f"Not approved: {name} was not fully listed and shown: {review.obstacle}.")
-        return
-    if not outcome.choice:
-        warn(f"Not approved: {name}.")
-    elif left:
-        warn(f"Left unapproved: {counted(len(left), 'item')} of {name}.")
-    elif outcome.choice.pin_resources is False and not outcome.choice.items:
-        click.echo(f"The resources of {name} pass as data.")
-    elif not (outcome.choice.items or outcome.choice.rejected or outcome.held_back):
-        click.echo(f"Nothing new to approve for {name}.")
+        return [f'The {noun_of(review)} "{brief(review.name, 60)}" cannot be approved: {review.obstacle}.']
+    stuck = [each for each in outcome.left if each.obstacle]
+    sentences = [Escaped(f"Cannot approve {each.item.label}: {each.obstacle}.") for each in stuck]
     if outcome.held_back:
-        warn(
-            f"Held back: {counted(outcome.held_back, 'resource')} of {name}. To let them through as data, "
-            "add --no-pin-resources. To read and pin them all, add --pin-resources."
+        sentences.append(
+            f"Held back: {counted(outcome.held_back, 'resource')}. To let them through as data, add "
+            "--no-pin-resources. To read and pin them all, add --pin-resources."
         )
-    for each in [each for each in left if each.obstacle][:_OBSTACLES_NAMED]:
-        warn(f"Cannot approve {each.item.label}: {each.obstacle}.")
+    return sentences

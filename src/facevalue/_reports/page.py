@@ -10,13 +10,14 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup, escape
 
-from facevalue._base.reveal import Escaped, brief, counted
-from facevalue._policy.review import Review, ReviewItem
+from facevalue._base.reveal import BLANK, Escaped, brief, counted
+from facevalue._policy.review import Review
 from facevalue._reports import diagnostics
 from facevalue._reports.marks import CLOSE, OPEN, Marking, is_right_to_left
 from facevalue._reports.passages import TextLine, text_lines
 from facevalue._reports.rows import Row, unfolded
-from facevalue._reports.view import Card, View, skill_pack
+from facevalue._reports.summary import Summary, summaries_of
+from facevalue._reports.view import Card, Unit, View
 from facevalue._rules.dialog import as_drawn
 from facevalue._rules.rules import RULES
 
@@ -31,16 +32,35 @@ class Offer(NamedTuple):
     name: str
     answer: str
     label: Escaped
+    # What the person must agree to before the box is ticked.
+    warning: Escaped = BLANK
 
 
-Offers = Mapping[Review | ReviewItem, Sequence[Offer]]
+# What boxes can stand beside: a source, one server in it, or one unit.
+Subject = Summary | View | Unit
 
 
-def page(reviews: Sequence[Review], *, full: bool = False, offers: Offers | None = None) -> str:
-    """The page. `offers` has the boxes of each review and each item, if the page is to take answers."""
-    views = [View(review, full=full) for review in reviews]
-    policy = content_policy(has_server=offers is not None)
-    return _template().render(views=views, pack=skill_pack(views), full=full, offers=offers, policy=policy)
+def page(reviews: Sequence[Review], *, full: bool = False) -> str:
+    """The page that only shows."""
+    return page_of(summaries_of([View(review, full=full) for review in reviews]))
+
+
+def page_of(summaries: Sequence[Summary], *, offers: Mapping[Subject, Sequence[Offer]] | None = None) -> str:
+    """The page, with a section for each summary. With `offers`, it takes answers."""
+    views = [view for summary in summaries for view in summary.views]
+    ids = {
+        unit: f"item-{place}-{number}"
+        for place, summary in enumerate(summaries, 1)
+        for number, unit in enumerate(summary.units, 1)
+    }
+    return _template().render(
+        summaries=summaries,
+        ids=ids,
+        has_language=any(view.has_language for view in views),
+        full=any(view.full for view in views),
+        offers=offers,
+        policy=content_policy(has_server=offers is not None),
+    )
 
 
 def way_back(otherwise: Escaped) -> str:

@@ -69,7 +69,7 @@ def whole_lines(views: Sequence[View], width: int, *, approving: bool) -> Iterat
         yield from _review(view, width, approving, drawn=view.scripts)
 
 
-def summary_lines(summary: Summary, width: int) -> Iterator[Escaped]:
+def summary_lines(summary: Summary, width: int, *, with_quotes: bool = True) -> Iterator[Escaped]:
     """What stands above the question about a source. A short review is shown whole."""
     yield from _banner(summary.title, width)
     if summary.origin:
@@ -80,7 +80,8 @@ def summary_lines(summary: Summary, width: int) -> Iterator[Escaped]:
             yield from _body(view, width)
     else:
         # The quotes may be many, so they come first. The findings then stay on the screen with the question.
-        yield from _quotes(summary, width)
+        if with_quotes:
+            yield from _quotes(summary, width)
         yield from _points(summary, width)
         yield from first_findings(summary, width)
     for view in summary.views:

@@ -141,9 +141,23 @@ def _most_cells(character: str) -> int:
 
 
 def paragraph(
-    text: Escaped, width: int | None, first: Escaped = BLANK, rest: Escaped = BLANK
+    text: Escaped, width: int | None, first: Escaped = BLANK, rest: Escaped = BLANK, *, break_words: bool = True
 ) -> Iterator[Escaped]:
-    """Our own prose. `first` and `rest` begin its lines, and are as wide as each other."""
-    lines = wrapped([Span("text", text)], width - len(rest)) if width else [[Span("text", text)]]
-    for index, line in enumerate(lines):
-        yield (rest if index else first) + painted(line).lstrip(" ")
+    """Our own prose. `first` and `rest` begin its lines, and are as wide as each other.
+
+    Without `break_words`, a word that is longer than a line stays whole, so that a path can be copied.
+    """
+    if not width:
+        yield first + text.lstrip(" ")
+        return
+    lines: list[Escaped] = []
+    for spans in wrapped([Span("text", text)], width - len(rest)):
+        line = painted(spans)
+        if lines and not break_words and not line.startswith(" "):
+            lines[-1] += line
+        else:
+            lines.append(line.lstrip(" "))
+    lead = first
+    for line in lines:
+        yield lead + line
+        lead = rest

@@ -178,6 +178,11 @@ class Unit:
         return any(card.has_findings for card in self.cards)
 
     @property
+    def needs_attention(self) -> bool:
+        """Whether it has a finding, or is a tool that the model has lost or that has become riskier."""
+        return self.has_findings or any(entry.withheld or entry.riskier for entry in self.entries)
+
+    @property
     def is_pinned(self) -> bool:
         """False for the parts of a server's replies that are only checked."""
         return self.cards[0].entry.item.pinnable
