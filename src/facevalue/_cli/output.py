@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import click
 
@@ -38,7 +38,7 @@ def warn(text: Escaped) -> None:
 def _wrapped(text: Escaped) -> list[Escaped]:
     """Each line of the text keeps its indent. A pipe gets the lines as they are."""
     lines: list[Escaped] = []
-    for line in text.split("\n"):
+    for line in cast(list[Escaped], text.split("\n")):
         words = Escaped(line.lstrip(" "))
         indent = Escaped(" " * (len(line) - len(words)))
         lines += paragraph(words, terminal_width(), indent, indent, break_words=False)
@@ -99,9 +99,9 @@ def read_line(question: Escaped, keys: Escaped) -> str:
     room_to_type = 5
     if width and len(last) + len(keys) + room_to_type > width and " " in last:
         # The keys stay beside the end of the question.
-        start, _, end = last.rpartition(" ")
-        above.append(Escaped(start))
-        last = Escaped(end)
+        space = last.rindex(" ")
+        above.append(last[:space])
+        last = Escaped(last[space + 1 :])
     echo_lines(above)
     return str(click.prompt(f"{last} {keys}", default="", show_default=False)).strip()
 

@@ -41,7 +41,9 @@ SHORT_LINES = 40
 
 _FRONT_MATTER = re.compile(r"\ufeff?---\r?\n(.*?\n)---", re.DOTALL)
 # The value goes on over indented and empty lines. `>` and `|` only announce such lines.
-_DESCRIPTION = re.compile(r"^description:[ \t]*+(?:[>|][+-]?(?=\s))?(.*\n(?:[ \t].*\n|\r?\n)*+)", re.MULTILINE)
+_DESCRIPTION = re.compile(
+    r"^description:[ \t]*+(?:[>|][+-]?(?=\s))?(.*\n(?:[ \t].*\n|\r?\n)*+)", re.MULTILINE
+)
 # A host lists these files by their descriptions, and reads the rest when one is used.
 _LISTED_BY_DESCRIPTION = re.compile(r"(?:^|/)(?:commands?|agents?|prompts)/")
 
@@ -231,7 +233,9 @@ class Summary:
 
     def _instructions_and_scripts(self) -> Iterator[Point]:
         for card in self._cards(lambda card: card.entry.key == INSTRUCTIONS and not card.is_removed):
-            text = Escaped(f"{counted(card.words, 'word')}, which a host gives to the model and never shows you")
+            text = Escaped(
+                f"{counted(card.words, 'word')}, which a host gives to the model and never shows you"
+            )
             if card.changes:
                 text = f"changed; {text}"
             yield Point("Instructions", text, severity="warning")

@@ -141,7 +141,12 @@ def _most_cells(character: str) -> int:
 
 
 def paragraph(
-    text: Escaped, width: int | None, first: Escaped = BLANK, rest: Escaped = BLANK, *, break_words: bool = True
+    text: Escaped,
+    width: int | None,
+    first: Escaped = BLANK,
+    rest: Escaped = BLANK,
+    *,
+    break_words: bool = True,
 ) -> Iterator[Escaped]:
     """Our own prose. `first` and `rest` begin its lines, and are as wide as each other.
 
