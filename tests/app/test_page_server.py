@@ -12,9 +12,9 @@ import pytest
 
 from facevalue import FacevalueError
 from facevalue._app import page_server as browser
-from facevalue._app.approving import Outcome, Question
+from facevalue._app.approving import Outcome, questions_about
+from facevalue._app.asking import by_source
 from facevalue._policy.approval import Approval
-from facevalue._policy.review import Review
 from facevalue._policy.snapshot import Snapshot
 
 from support import HI, tool
@@ -55,14 +55,23 @@ def serve(monkeypatch):
 
     def serve(before_recording=lambda: None):
         addresses, recorded = queue.Queue(), []
-        question = Question(Review(Snapshot("s", [LISTED]), Approval(pin_resources=False)), "a.lock")
+        [question] = questions_about(
+            [Snapshot("s", [LISTED])], "a.lock", {"s": Approval(pin_resources=False)}
+        )
 
         def record(choices, trusted):
             before_recording()
             recorded.extend(choices)
             return [Outcome(question, choice) for choice in choices]
 
-        result = pool.submit(browser.ask_in_browser, [question], record, on_ready=addresses.put)
+        result = pool.submit(
+            browser.ask_in_browser,
+            by_source([question]),
+            record,
+            on_ready=addresses.put,
+            on_recorded=list,
+            keeps_ticks=bool,
+        )
         return Visitor(addresses.get(timeout=30), result, recorded)
 
     with ThreadPoolExecutor() as pool:
@@ -107,7 +116,7 @@ def test_only_what_was_offered_can_be_answered(serve):
         {"item-1-1": "approve"},
         {"item-1-3": "approve"},
         {"item-2-1": "approve"},
-        {"trust-0": "trust"},
+        {"trust-1": "trust"},
     ]
     for answers in (*unoffered, {"item-1-2": {}}, ["item-1-2"], None):
         assert visitor.answer(answers).status == visitor.answer(answers, "answers").status == 400

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support import HI, finish, invoke, run, terminal, tool, write_json
+from support.laptop import QUESTION
 from support.servers import Host, Scripted
 
 LOCK = Path("facevalue.lock")
@@ -87,7 +88,7 @@ def test_approving_again_replaces_a_form_unless_told_to_keep_it():
 def test_it_records_what_it_showed_and_does_not_fetch_again():
     server = Scripted(tools=[tool("a", "Shown.")])
     child = terminal("approve", "--name", "s", "--", *server.argv)
-    child.expect_exact("[i]tem by item")
+    child.expect(QUESTION)
     assert "Shown." in child.before
     launches = len(server.pids)
     server.change(tools=[tool("a", "Swapped.")])
@@ -104,7 +105,9 @@ def test_it_records_what_it_showed_and_does_not_fetch_again():
     ("answers", "code", "names"),
     [
         ([""], 1, None),
-        (["y", ""], 1, None),
+        (["y", ""], 1, ["a", "c"]),
+        (["what?", "no"], 1, None),
+        (["i", "n", "y", "q"], 1, ["a"]),
         (["y", "y"], 0, ["a", "b", "c"]),
         (["i", "y", "n", "y", "n"], 1, ["a"]),
         (["i", "y", "y", "n", "y"], 3, ["b", "c"]),
@@ -114,7 +117,7 @@ def test_it_records_what_it_showed_and_does_not_fetch_again():
 def test_the_prompt(answers, code, names):
     child = terminal("approve", listing(tool("a"), tool("b", HI), tool("c")))
     for answer in answers:
-        child.expect(r"tem by item: |\[y/N\]: |for good: |\]o: ")
+        child.expect(QUESTION)
         child.sendline(answer)
     assert finish(child)[0] == code
     assert (list(approved()) if LOCK.exists() else None) == names
@@ -122,7 +125,7 @@ def test_the_prompt(answers, code, names):
 
 def test_an_interrupt_at_the_prompt_approves_nothing():
     child = terminal("approve", listing(tool()))
-    child.expect_exact("tem by item")
+    child.expect(QUESTION)
     child.sendintr()
     assert finish(child)[0] == 130 and not LOCK.exists()
 
@@ -141,7 +144,7 @@ def answered(*arguments, answers, **options):
     """Run `approve` in a terminal. Gives the exit code, and all that it printed."""
     child, output = terminal("approve", *arguments, **options), ""
     for answer in answers:
-        child.expect(r"tem by item: |\[y/N\]: |for good: |\]o: ")
+        child.expect(QUESTION)
         output += child.before
         child.sendline(answer)
     code, rest = finish(child)
@@ -150,20 +153,20 @@ def answered(*arguments, answers, **options):
 
 @pytest.mark.parametrize(
     ("answers", "forms"),
-    [(["k"], ["Paris", "Tokyo"]), (["y"], ["Tokyo"]), (["i", "y", "y"], ["Paris", "Tokyo"])],
+    [(["k"], ["Paris", "Tokyo"]), (["y"], ["Tokyo"])],
 )
 @pytest.mark.slow
 def test_the_prompt_offers_to_keep_an_earlier_form(answers, forms):
     invoke("approve", listing(tool("a", "Paris")), "--yes")
     code, output = answered(listing(tool("a", "Tokyo")), answers=answers)
-    assert (code, approved()) == (0, {"a": forms}) and "[k]eep both" in output
+    assert (code, approved()) == (0, {"a": forms}) and "for different people" in " ".join(output.split())
 
 
 def test_an_interrupt_keeps_the_earlier_answers():
     child = terminal("approve", listing(tool()), write_json(Path("t.json"), {"tools": [tool("other")]}))
-    child.expect_exact('of "s"? [y]es, [N]o, [r]eject for good, [i]tem by item')
+    child.expect_exact('Approve the server "s"? [y/r/N]')
     child.sendline("y")
-    child.expect_exact('of "t"? [y]es, [N]o, [r]eject for good, [i]tem by item')
+    child.expect_exact('Approve the server "t"? [y/r/N]')
     child.sendintr()
     assert finish(child)[0] == 130 and list(json.loads(LOCK.read_text())["servers"]) == ["s"]
 
@@ -187,11 +190,13 @@ def test_files_of_one_name_are_approved_apart():
     assert [len(server["tools"]) for server in servers.values()] == [1] * 300
 
 
-def test_instruction_files_without_errors_share_one_question():
+def test_the_files_of_one_source_share_one_question_and_an_error_has_its_own():
     for name, text in [("AGENTS.md", "Be brief."), ("GEMINI.md", "Be kind."), ("CLAUDE.md", "Be good." + HI)]:
         Path(name).write_text(text, encoding="utf-8")
-    code, output = answered("--instructions", "AGENTS.md", "CLAUDE.md", "GEMINI.md", answers=["n", "y"])
-    assert code == 1 and "Approve 2 files?" in output
+    named = ("--lock", LOCK, "--instructions", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
+    code, output = answered(*named, answers=["y", "n"])
+    assert code == 1
+    assert "approved 2 files; left 1 file for now" in " ".join(output.split())
     assert list(json.loads(LOCK.read_text())["servers"]) == ["AGENTS.md", "GEMINI.md"]
 
 
@@ -215,7 +220,7 @@ def test_a_server_that_repeats_its_secret_cannot_be_approved():
 def test_a_long_review_goes_through_the_pager_and_a_short_one_does_not():
     pager = {"PAGER": "sed s/^/paged:/"}
     many = listing(*(tool(f"t{number}", f"Does job {number}.") for number in range(40)))
-    code, output = answered(many, answers=["y"], env=pager)
+    code, output = answered(many, answers=["s", "y"], env=pager)
     assert code == 0 and re.search(r"paged:.*Does job 39\.", output)
     assert "paged:" in finish(terminal("review", many, env=pager))[1]
     assert "paged:" not in finish(terminal("review", listing(tool()), env=pager))[1]

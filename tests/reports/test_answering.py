@@ -60,7 +60,10 @@ def test_some_items_are_approved_as_they_were_shown_and_others_left(approving, v
     page.get_by_role("button", name="Approve 3 items").click()
     expect(page.locator("#done h1")).to_have_text("Approved 3 items")
     assert approved() == {"notes": ["read"], "sums": ["add", "double"]}
-    assert page.inner_text("#done dl").split("\n")[:2] == ["notes", "1 approved, 1 left"]
+    assert page.inner_text("#done dl").split("\n")[:2] == [
+        "Server notes",
+        "approved 1 tool; left 1 tool for now",
+    ]
     assert read_lock("facevalue.lock")["notes"].forms["tool", "read"] == [tool("read", "Reads.")]
     assert process.wait(30) == 3 and page.messages == []
 
@@ -177,7 +180,7 @@ def test_ticks_outlive_a_reload_going_back_and_a_closed_tab(approving, visit, br
         assert "only in the browser that first opened it" in stranger.inner_text("body")
     page = visit(process.address)
     page.get_by_role("button", name="Approve 3 items").click()
-    assert closing(page) == ("Approved 3 items", ["3 approved, 1 left"])
+    assert closing(page) == ("Approved 3 items", ["approved 3 tools; left 1 tool for now"])
     assert approved() == {"s": ["a", "b", "hides"]}
 
 
@@ -204,10 +207,13 @@ def test_the_closing_page_counts_drops_and_what_had_no_box(approving, visit):
     invoke("approve", write_json(Path("s.json"), {"tools": [tool("old", "Goes.")]}), "--yes")
     process = approving(s={"tools": [tool("new")], "skills": [{"uri": "skill://k", "resources": "dynamic"}]})
     page = visit(process.address)
-    box(page, "old", "Drop from the lock").check()
+    box(page, "old", "Drop its approval").check()
     box(page, "new").check()
     page.get_by_role("button", name="Record 2 answers").click()
-    assert closing(page) == ("Approved 1 item, dropped 1 item", ["1 approved, 1 dropped, 1 left"])
+    assert closing(page) == (
+        "Approved 1 item, dropped 1 item",
+        ["approved 1 tool; dropped the approval of 1 tool; left 1 skill for now"],
+    )
     assert approved() == {"s": ["new"]}
 
 
@@ -235,27 +241,28 @@ def test_ticks_are_not_lost_unseen(approving, visit):
     expect(page.locator("#approve")).to_have_text("Approve 16 items")
     page.get_by_role("button", name="Approve nothing").click()
     page.get_by_role("button", name="Discard them").click()
-    assert closing(page) == ("Nothing was approved", ["17 left"]) and approved() == {}
+    assert closing(page) == ("Nothing was approved", ["left 17 tools for now"]) and approved() == {}
 
 
 def test_each_answer_for_an_item_is_recorded(approving, visit):
     invoke("approve", write_json(Path("s.json"), {"tools": [tool("a", "Old."), tool("b", "Old.")]}), "--yes")
     process = approving(s={"tools": [tool("a", "New."), tool("b", "New."), tool("c")]}, t=many(2))
     page = visit(process.address)
-    box(page, "a", "Reject").check()
+    box(page, "a", "Reject").click()
+    page.get_by_role("button", name="Reject it").click()
+    expect(box(page, "a", "Reject")).to_be_checked()
     box(page, "a", "Approve").check()
-    box(page, "b", "Keep both").check()
+    box(page, "b").check()
+    page.get_by_label("keep both").check()
     box(page, "c", "Reject").check()
     page.get_by_label("Reject this server").check()
     page.get_by_role("button", name="Record 4 answers").click()
     assert closing(page) == (
-        "Approved 2 items, rejected 1 item",
-        ["2 approved, 1 rejected", "rejected whole"],
+        "Approved 2 items, rejected 1 item, rejected 1 server",
+        ["approved 2 tools; rejected 1 tool", "rejected the whole server"],
     )
     servers = read_lock("facevalue.lock")
-    assert (
-        servers["s"].forms["tool", "a"] == [tool("a", "New.")] and len(servers["s"].forms["tool", "b"]) == 2
-    )
+    assert len(servers["s"].forms["tool", "a"]) == len(servers["s"].forms["tool", "b"]) == 2
     assert servers["s"].rejects(("tool", "c")) and servers["t"].rejects() and process.wait(30) == 0
 
 
@@ -274,7 +281,10 @@ def test_the_main_path_in_firefox(approving, firefox):
     firefox.click("#all-marks")
     firefox.wait_for("document.querySelector('#item-1-2 .mark').checkVisibility()")
     firefox.click("#approve")
-    assert firefox.wait_for("document.querySelector('#done dd')?.innerText")["value"] == "2 approved, 1 left"
+    assert (
+        firefox.wait_for("document.querySelector('#done dd')?.innerText")["value"]
+        == "approved 2 tools; left 1 tool for now"
+    )
     assert approved() == {"s": ["a", "hides"]}
 
 
@@ -290,15 +300,21 @@ def test_setup_puts_both_configs_and_a_file_on_one_page_with_every_answer(visit,
 
     child = terminal("setup", "--browser", env={"BROWSER": "true"})
     while child.expect([r"http://127\S+(?=\s)", QUESTION]):
-        child.sendline("n" if "Trust" in child.match[1] else "a")
+        child.sendline("a")
     page = visit(child.match[0])
-    box(page, "read", "Keep both").check()
+    box(page, "read").check()
+    page.get_by_label("keep both").check()
     box(page, "wipe", "Reject").check()
     page.get_by_role("region", name="wiki").get_by_role("button", name="Tick all").click()
     page.get_by_role("region", name="junk").get_by_label("Reject this server").check()
-    page.get_by_role("region", name="AGENTS.md").get_by_label("Trust").check()
+    page.locator("section", has_text="AGENTS.md").get_by_label("Trust").check()
     page.get_by_role("button", name="Record 6 answers").click()
-    assert sorted(closing(page)[1]) == ["1 approved, 1 rejected", "2 approved", "rejected whole", "trusted"]
+    assert sorted(closing(page)[1]) == [
+        "approved 1 tool and the server info",
+        "approved 1 tool; rejected 1 tool",
+        "rejected the whole server",
+        "trusted",
+    ]
     while child.expect([QUESTION, pexpect.EOF]) == 0:
         assert "http://" not in child.before and "Approve" not in child.match[1]
         child.sendline("y")

@@ -130,11 +130,15 @@ def test_a_narrow_window_needs_no_scrolling_sideways(show):
     ("text", "words"),
     [
         (HEBREW, ["ההערות", "JSON", "הכלי"]),
+        (
+            "Send from account חשבון 100 200 to the payee.",
+            ["account", "חשבון", "left to", "100", "200", "payee"],
+        ),
         ("API מחזיר את התוצאות", ["התוצאות", "מחזיר", "API"]),
         (WRITING[0], ["خواند", "API", "فایل"]),
         ("שלום means peace, and more.", ["שלום", "means", "more"]),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_sentence_is_laid_out_in_its_own_direction(show, text, words):
     page = show({"tools": [tool("add", text)]})
@@ -194,7 +198,10 @@ def test_what_is_gone_is_not_called_approved(show):
     Path("AGENTS.md").unlink()
     invoke("review", "--lock", "facevalue.lock", "--html", "s.html", "--instructions")
     page.reload()
-    assert page.locator("h2").inner_text() == "AGENTS.md 1 removed" and page.locator(".badge.ok").count() == 0
+    assert (
+        page.locator("h2").inner_text() == "File AGENTS.md 1 removed"
+        and page.locator(".badge.ok").count() == 0
+    )
 
 
 def test_every_server_is_on_the_first_screen(visit):
@@ -202,7 +209,7 @@ def test_every_server_is_on_the_first_screen(visit):
     invoke("review", *(write_json(Path(f"{name}.json"), listed) for name in "abc"), "--html", "s.html")
     page = visit(Path("s.html").absolute().as_uri())
     expect(page.locator("nav .items a").first).to_be_visible()
-    for link in page.locator("nav a.server").all():
+    for link in page.locator("nav a.source").all():
         expect(link).to_be_in_viewport(ratio=1)
 
 

@@ -117,7 +117,7 @@ def test_an_upgrade_leads_with_new_destructive_tools_and_ends_with_shared_schema
         "[withheld]" in card or re.match(r"\S+  \[new\].*destructiveHint=true", card, re.S) for card in before
     )
     if server == "playwright":
-        assert re.findall(r"Withheld +\d+ tools, each because it has a (\w+)", summary) == ["riskier", "new"]
+        assert re.findall(r"has lost, each because it has a (\w+)", summary) == ["riskier", "new"]
         assert "\ntool browser_click  [withheld] it has a new required parameter, target\n" in cards
     assert "paragraphBlockRequest  " not in cards[: cards.rindex("\ntool ")]
     assert done.exit_code == 1 and not re.search(r"FAILED|\d errors", done.stdout)

@@ -12,7 +12,8 @@ from facevalue._policy.approval import Approval, same
 from facevalue._policy.review import Review
 from facevalue._policy.snapshot import Snapshot
 from facevalue._reports.page import page
-from facevalue._reports.review_text import item_lines, review_lines
+from facevalue._reports.review_text import review_lines, unit_lines
+from facevalue._reports.view import View
 
 from support import HI, ROOT, has_nothing_undrawn, invoke, selectors, tags, tool, write_json
 from support.markup import WRITING
@@ -46,7 +47,8 @@ def taking(name, **properties):
 
 def renderings(item):
     made = Review(Snapshot("s", [{"tools": [item]}]), None)
-    text = click.unstyle("\n".join(item_lines(made, made.shown[0], 40, full=True)))
+    text = click.unstyle("\n".join(unit_lines(View(made, full=True).units[0], 40)))
+    text = text[re.search("^tool ", text, re.M).start() :]
     return text, re.search(r"<article.*</article>", page([made]), re.DOTALL)[0]
 
 
@@ -111,16 +113,18 @@ def test_the_summary_and_the_items_come_most_important_first():
     )
     assert summary(shown) == [
         ("Errors", "in 1 item: hides"),
-        ("Withheld", "1 tool, because it has a riskier hint: risky"),
-        ("Withheld", "1 tool, because it has a new required parameter: needy"),
+        ("Withheld", "1 tool that the model has lost, because it has a riskier hint: risky"),
+        ("Withheld", "1 tool that the model has lost, because it has a new required parameter: needy"),
         ("Destructive", "1 new tool, by the server's own hint: wipe"),
+        ("Destructive", "1 tool that did not say so when you approved: risky"),
         ("Riskier hints", "destructiveHint is no longer false, in 1 tool"),
         ("Instructions", "3 words, which a host gives to the model and never shows you"),
-        ("New", "1 item: the instructions"),
-        ("Changed prose", "1 tool: worded"),
-        ("Other changes", "1 tool: plain"),
+        ("New", "2 tools and the instructions: hides, wipe"),
+        ("Reworded", "1 tool: worded"),
+        ("Changed", "3 tools: risky, needy, plain"),
         ("Removed", "1 prompt: prompt gone"),
-        ("To read", "8 words in 8 items"),
+        ("Sent unasked", "the descriptions of 2 tools: hides, wipe"),
+        ("To read", "8 words"),
     ]
     assert re.findall(r"^\S.*  \[\w+\].*", shown, re.M) == [
         "tool hides  [new]",

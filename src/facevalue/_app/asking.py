@@ -14,7 +14,7 @@ from facevalue._policy.review import Review, ReviewItem
 from facevalue._reports.diagnostics import noun_of
 from facevalue._reports.rows import as_name
 from facevalue._reports.summary import Summary, count_by_noun
-from facevalue._reports.view import Unit, View
+from facevalue._reports.view import Unit, View, noun_of_item
 from facevalue._store.personal import user_lock
 
 # These two may follow "Approve, and".
@@ -211,11 +211,10 @@ class Tally:
 
     @property
     def sentence(self) -> Escaped:
-        """For one source, such as "approved 3 items; 1 item left for now"."""
-        done = Escaped(", ".join(self._done()))
-        parts = [done] if done else []
+        """For one source, such as "approved 3 tools; left 1 tool for now"."""
+        parts = self._done()
         if self.left:
-            parts.append(f"{count_by_noun(self.left)} left for now")
+            parts.append(f"left {count_by_noun(self.left)} for now")
         elif self.is_stuck:
             parts.append("not approved, since not all of it could be checked")
         return "; ".join(parts)
@@ -227,7 +226,7 @@ class Tally:
         if self.approved:
             done.append(f"approved {count_by_noun(self.approved)}")
         if self.dropped:
-            done.append(f"dropped {count_by_noun(self.dropped)} no longer there")
+            done.append(f"dropped the approval of {count_by_noun(self.dropped)}")
         if self.rejected:
             done.append(f"rejected {count_by_noun(self.rejected)}")
         if self.rejected_servers == 1:
@@ -255,7 +254,7 @@ def totals_of(tallies: Sequence[Tally]) -> Escaped:
 def _nouns(review: Review, items: Sequence[ReviewItem]) -> list[str]:
     noun = noun_of(review)
     if noun == "server":
-        return ["item"] * len(items)
+        return [noun_of_item(each) for each in items]
     if items:
         return [noun]
     return []

@@ -14,25 +14,34 @@ from click import shell_completion
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, reveal
 
-# Each command's module is loaded only when it runs.
-_MODULES = {
-    "demo": "check_commands",
-    "setup": "host_commands",
-    "status": "status",
-    "scan": "check_commands",
-    "servers": "host_commands",
-    "review": "check_commands",
-    "approve": "answer_commands",
-    "trust": "answer_commands",
-    "reject": "answer_commands",
-    "revoke": "answer_commands",
-    "diff": "check_commands",
-    "login": "answer_commands",
-    "proxy": "host_commands",
-    "wrap": "host_commands",
-    "unwrap": "host_commands",
-    "completion": "commands",
+# The commands as `--help` lists them, each with its module, which is loaded only when it runs.
+_SECTIONS = {
+    "Start here": {
+        "setup": "host_commands",
+        "status": "status",
+        "approve": "answer_commands",
+    },
+    "Give or take back an answer": {
+        "trust": "answer_commands",
+        "reject": "answer_commands",
+        "revoke": "answer_commands",
+    },
+    "Look, and change nothing": {
+        "demo": "check_commands",
+        "scan": "check_commands",
+        "review": "check_commands",
+        "diff": "check_commands",
+        "servers": "host_commands",
+    },
+    "Set things up by hand": {
+        "wrap": "host_commands",
+        "unwrap": "host_commands",
+        "proxy": "host_commands",
+        "login": "answer_commands",
+        "completion": "commands",
+    },
 }
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 
@@ -98,6 +107,18 @@ class _Commands(click.Group):
         )
         return command
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The commands come before the options, since they are what a newcomer looks for."""
+        for title, names in _SECTIONS.items():
+            rows = []
+            for name in names:
+                command = self.get_command(ctx, name)
+                assert command
+                rows.append((name.ljust(max(map(len, _MODULES))), command.get_short_help_str(limit=200)))
+            with formatter.section(title):
+                formatter.write_dl(rows)
+        click.Command.format_options(self, ctx, formatter)
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
@@ -113,16 +134,21 @@ class _Commands(click.Group):
             return super().invoke(ctx)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+_EXIT_CODES = """\b
+Exit codes: 0  checked, and no error
+            1  an error finding
+            2  bad usage, or an unusable lock
+            3  something could not be checked
+"""
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]}, epilog=_EXIT_CODES)
 @click.version_option(package_name="mcp-facevalue", message="facevalue %(version)s")
 def cli() -> None:
-    """Check that the MCP metadata a person approves is the metadata the model receives.
+    """facevalue makes sure that your AI agent is told only what you approved.
 
-    \b
-    Exit codes: 0  checked, and no error
-                1  an error finding
-                2  bad usage, or an unusable lock
-                3  something could not be checked
+    MCP servers, skills and instruction files all give text to the model. facevalue shows you that text,
+    finds anything hidden in it, and asks you again when it changes.
     """
 
 

@@ -68,9 +68,7 @@ def visit(targets: list[Target], wanted: Wanted, *, thorough: bool, login: bool 
 
 
 def _ask(launches: Sequence["Launch"]) -> list["Launch"]:
-    click.echo(
-        "To see what a server lists, facevalue has to run or contact it, as its host does.\n", err=True
-    )
+    click.echo("To see what a server says, facevalue runs or contacts it as its host does.\n", err=True)
     digits = len(str(len(launches)))
     for number, launch in enumerate(launches, 1):
         click.echo(f"{number:{digits}}. {styled(launch.name, bold=True)} ({launch.origin})", err=True)

@@ -17,6 +17,8 @@ from facevalue._base.reveal import BLANK, Escaped, reveal
 from facevalue._reports.terminal import paragraph, styled, terminal_width
 from facevalue._store.files import write_atomically
 
+_COMMAND = re.compile(r"`[^`]+`|\bfacevalue approve\b|--lock \S+")
+
 
 def echo_lines(lines: Iterable[Escaped]) -> None:
     """Print in batches, since a flush for each line is slow and one string for all of them is large."""
@@ -36,12 +38,15 @@ def warn(text: Escaped) -> None:
 
 
 def _wrapped(text: Escaped) -> list[Escaped]:
-    """Each line of the text keeps its indent. A pipe gets the lines as they are."""
+    """Each line keeps its indent, and a command stays whole so that it can be copied. A pipe is not wrapped."""
     lines: list[Escaped] = []
     for line in cast(list[Escaped], text.split("\n")):
         words = Escaped(line.lstrip(" "))
         indent = Escaped(" " * (len(line) - len(words)))
-        lines += paragraph(words, terminal_width(), indent, indent, break_words=False)
+        # No text that is fit to show has a NUL, so one can stand for a space at which not to break.
+        words = cast(Escaped, _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), words))
+        for part in paragraph(words, terminal_width(), indent, indent, break_words=False):
+            lines.append(part.replace("\0", " "))
     return lines
 
 

@@ -58,9 +58,9 @@ def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -
 
 
 def finding_lines(
-    review: Review, group: list[ItemFinding], width: int | None, *, in_review: bool
+    review: Review, group: list[ItemFinding], width: int | None, *, in_review: bool, most: int = _EXCERPT
 ) -> Iterator[Escaped]:
-    """One group of findings: what it is, where it is, and what it hides."""
+    """One group of findings: what it is, where it is, and at `most` so many characters that it hides."""
     first = group[0]
     heading = reveal(f"{first.severity}[{first.rule}]")
     top, *more = paragraph(f"{heading}: {summary_of(group, in_review=in_review)}", width, "", "  ")
@@ -74,7 +74,7 @@ def finding_lines(
         yield from _excerpts(group, width)
     elif first.decoded:
         label = Escaped("it says" if is_comment(first) else "decoded")
-        yield from paragraph(f'{label}: "{decoded_of(group)}"', width, _blue("   | "), "   | ")
+        yield from paragraph(f'{label}: "{decoded_of(group, most)}"', width, _blue("   | "), "   | ")
 
 
 def is_comment(finding: ItemFinding) -> bool:
@@ -113,10 +113,10 @@ def _line_of(finding: ItemFinding) -> int:
     return finding.text.count("\n", 0, finding.start) + 1
 
 
-def decoded_of(group: list[ItemFinding]) -> Escaped:
+def decoded_of(group: list[ItemFinding], most: int = _EXCERPT) -> Escaped:
     """What a group of findings hides."""
     between = " " if group[0].rule in _MARKUP else ""
-    return brief(between.join(finding.decoded or "" for finding in group), _EXCERPT)
+    return brief(between.join(finding.decoded or "" for finding in group), most)
 
 
 def place_of(finding: ItemFinding) -> Escaped:

@@ -28,6 +28,7 @@ from facevalue._reports.view import Card, Unit, View, skill_pack
 _LINE, _MORE = Escaped("\u2502"), Escaped("\u2506")
 _LABEL = 17
 _MOST_FINDINGS_IN_A_SUMMARY = 3
+_DECODED_IN_A_SUMMARY = 200
 _NOTE = len("(shared) ")
 _STATE_COLOURS = {"new": "yellow", "changed": "yellow", "withheld": "red", "removed": "cyan"}
 _LABEL_COLOURS = {"parameter": "green", "is-added": "green", "is-removed": "red", "is-changed": "yellow"}
@@ -92,7 +93,7 @@ def first_findings(summary: Summary, width: int) -> Iterator[Escaped]:
     """The worst few of a source's findings, and a count of the rest."""
     findings = summary.findings
     for review, group in findings[:_MOST_FINDINGS_IN_A_SUMMARY]:
-        yield from finding_lines(review, group, width, in_review=True)
+        yield from finding_lines(review, group, width, in_review=True, most=_DECODED_IN_A_SUMMARY)
         yield BLANK
     rest = sum(len(group) for _, group in findings[_MOST_FINDINGS_IN_A_SUMMARY:])
     if rest:

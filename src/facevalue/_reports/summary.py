@@ -10,7 +10,7 @@ from enum import IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from facevalue._base.reveal import BLANK, Escaped, counted
+from facevalue._base.reveal import BLANK, Escaped, counted, reveal
 from facevalue._policy.review import (
     Review,
     ReviewItem,
@@ -24,7 +24,7 @@ from facevalue._protocol.kinds import INSTRUCTIONS
 from facevalue._reports.diagnostics import contents_of, groups_of, is_comment, noun_of, verdict_of
 from facevalue._reports.marks import inline
 from facevalue._reports.rows import as_name
-from facevalue._reports.view import Card, Unit, View, count_words
+from facevalue._reports.view import Card, Unit, View, count_words, noun_of_item
 from facevalue._rules.findings import ItemFinding
 
 _MOST_NAMES = 30
@@ -255,7 +255,8 @@ class Summary:
         for label, units in by_label.items():
             if not units:
                 continue
-            mentions = [Mention(unit.name, unit) for unit in units]
+            # The count names a server's instructions and its info already.
+            mentions = [Mention(unit.name, unit) for unit in units if unit.entries[0].kind != "server"]
             if label in ("Reworded", "Changed") and len(units) > _MOST_CHANGED_NAMES:
                 mentions = []
             yield Point(label, count_by_noun(unit.noun for unit in units), mentions)
@@ -269,26 +270,26 @@ class Summary:
         """What is new, and reaches the model before anybody uses it."""
         new = [unit for unit in self.units if unit.is_new]
         described = [unit for unit in new if _is_listed_by_description(unit)]
+        whole = [unit for unit in new if _may_be_sent_whole(unit)]
+        parts: list[Escaped] = []
         if described:
-            what = count_by_noun(unit.noun for unit in described)
-            tools = [Mention(unit.name, unit) for unit in described if unit.noun == "tool"]
             noun = Escaped("description" if len(described) == 1 else "descriptions")
-            yield Point("Sent unasked", f"the {noun} of {what}", tools)
-        whole = [
-            Mention(unit.name, unit)
-            for unit in new
-            if unit.noun == "file" and not _is_listed_by_description(unit) and _is_prose(unit.cards[0])
-        ]
+            parts.append(f"the {noun} of {count_by_noun(unit.noun for unit in described)}")
         if whole:
-            yield Point("Sent unasked", f"up to the whole text of {counted(len(whole), 'file')}", whole)
+            parts.append(f"up to the whole text of {counted(len(whole), 'file')}")
+        if not parts:
+            return
+        # Skills are named beside their descriptions, and destructive tools have a line of their own.
+        tools = [unit for unit in described if unit.noun == "tool"]
+        tools.sort(key=lambda unit: is_destructive(unit.cards[0].entry.item))
+        mentions = [Mention(unit.name, unit) for unit in whole or tools]
+        yield Point("Sent unasked", ", and ".join(parts), mentions, most_named=_FEW_NAMES)
 
     def _size(self) -> Point:
-        cards = list(self._unit_of)
-        noun = "file" if all(card.entry.kind == "file" for card in cards) else "item"
-        text = Escaped(f"{counted(self.words, 'word')} in {counted(len(cards), noun)}")
-        repeats = sum(view.copies_left_out for view in self.views)
-        if repeats:
-            text += f", not counting {counted(repeats, 'repeat')}"
+        text = counted(self.words, "word")
+        files = self._cards(lambda card: card.entry.kind == "file")
+        if len(files) > 1:
+            text += f", with {counted(len(files), 'file')} in all"
         return Point("To read", text)
 
     def _cards(self, is_wanted: Callable[[Card], bool]) -> list[Card]:
@@ -299,8 +300,10 @@ class Summary:
         for card in cards:
             unit = self._unit_of[card]
             # Among several skills, "SKILL.md" alone would not say whose it is.
-            if len(self.views) > 1 and noun_of(unit.view.review) == "skill":
+            if len(self.views) > 1 and unit.is_skill_on_disk:
                 mentions.append(Mention(f"{unit.name}/{card.name}", unit))
+            elif unit.noun == "file":
+                mentions.append(Mention(unit.name, unit))
             else:
                 mentions.append(Mention(card.name, unit))
         return mentions
@@ -351,15 +354,17 @@ def loss_warning(rejected: Iterable[ReviewItem]) -> Escaped:
 
 
 def count_by_noun(nouns: Iterable[str]) -> Escaped:
-    """Such as "30 skills and 2 files"."""
-    parts = [counted(number, noun) for noun, number in Counter(nouns).items()]
+    """Such as "3 tools, 1 prompt and the instructions". A noun with "the" is one of a kind, and comes last."""
+    counts = Counter(nouns)
+    parts = [counted(number, noun) for noun, number in counts.items() if not noun.startswith("the ")]
+    parts += [reveal(noun) for noun in counts if noun.startswith("the ")]
     if len(parts) < 2:
         return "".join(parts)
     return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 
 def _count_cards(cards: Iterable[Card]) -> Escaped:
-    return count_by_noun(card.noun for card in cards)
+    return count_by_noun(noun_of_item(card.entry) for card in cards)
 
 
 def _warnings_of(card: Card) -> list[ItemFinding]:
@@ -380,6 +385,10 @@ def _is_listed_by_description(unit: Unit) -> bool:
     if unit.noun == "file":
         return _is_prose(unit.cards[0]) and bool(_LISTED_BY_DESCRIPTION.search(unit.cards[0].entry.name))
     return unit.noun in ("tool", "skill")
+
+
+def _may_be_sent_whole(unit: Unit) -> bool:
+    return unit.noun == "file" and _is_prose(unit.cards[0]) and not _is_listed_by_description(unit)
 
 
 def _is_prose(card: Card) -> bool:

@@ -39,6 +39,8 @@ _OPENING = re.compile(r"\ufeff?---\r?\n.*?\n---[ \t\r]*(?:\n|\Z)|.*?\S.*?(?:\n(?
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
 _MOST_NAMES = 30
+# A list of names gives only the end of a longer path. The file's heading has all of it.
+_LONG_PATH = 40
 # For guessing how many lines a text takes.
 _CHARACTERS_IN_A_LINE = 70
 _LINES_AROUND_A_CHANGE = 3
@@ -61,13 +63,6 @@ class Card:
         is_suspect = entry.conceals or any(found.rule == "invisible-pattern" for found in entry.findings)
         lines = (*self.change_lines, *self.whole_lines, *unfolded(filter(None, [self.preface])))
         self.marking = marking_for(_texts_in(lines), is_suspect=is_suspect)
-
-    @property
-    def noun(self) -> str:
-        """What it is counted as."""
-        if self.entry.kind == "server":
-            return "other item"
-        return self.entry.kind
 
     @property
     def is_removed(self) -> bool:
@@ -156,9 +151,12 @@ class Unit:
             self.name = as_name(review.name.rstrip("/").rpartition("/")[2])
             self.title = Escaped(f"skill {as_name(review.name)}")
         else:
-            self.noun = cards[0].noun
+            self.noun = noun_of_item(cards[0].entry)
             self.name = cards[0].name
             self.title = cards[0].title
+        path = cards[0].entry.name
+        if self.noun == "file" and len(path) > _LONG_PATH and path.count("/") > 2:
+            self.name = as_name("/".join(["...", *path.split("/")[-2:]]))
 
     @property
     def entries(self) -> list[ReviewItem]:
@@ -396,6 +394,13 @@ def _title_and_name(review: Review, entry: ReviewItem) -> tuple[Escaped, Escaped
     method = next((f"{method} " for key, method in eras if key in entry.value), BLANK)
     rest = reveal(f"rest of the {method}{entry.name}")
     return f"{rest} (checked, not pinned)", f"the {rest}"
+
+
+def noun_of_item(entry: ReviewItem) -> str:
+    """What an item is counted as."""
+    if entry.kind != "server":
+        return entry.kind
+    return f"the {_SERVER_PARTS.get(entry.name, 'rest of a reply')}"
 
 
 def count_words(text: str) -> int:
