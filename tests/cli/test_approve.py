@@ -177,7 +177,7 @@ def test_two_servers_of_one_name_keep_each_others_forms():
         Path(folder).mkdir()
         write_json(Path(folder, ".mcp.json"), {"mcpServers": {"s": {"command": command, "args": args}}})
     invoke("scan", "a/.mcp.json", "b/.mcp.json", "--yes", "--save", "both.json")
-    code, output = answered("both.json", answers=["y", "y"])
+    code, output = answered("both.json", answers=["y"])
     assert (code, approved()) == (0, {"t": ["a", "b"]}) and '2 servers are named "s"' in output
 
 

@@ -300,7 +300,7 @@ def test_setup_puts_both_configs_and_a_file_on_one_page_with_every_answer(visit,
 
     child = terminal("setup", "--browser", env={"BROWSER": "true"})
     while child.expect([r"http://127\S+(?=\s)", QUESTION]):
-        child.sendline("a")
+        child.sendline("y")
     page = visit(child.match[0])
     box(page, "read").check()
     page.get_by_label("keep both").check()

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from facevalue._base.reveal import BLANK, Escaped, counted, marker, reveal, to_json
 from facevalue._policy.approval import ABSENT, Difference
 from facevalue._protocol.keywords import COMBINERS, DEFINITIONS, keywords_holding
-from facevalue._protocol.kinds import LISTING_OF, Item, Path
+from facevalue._protocol.kinds import LISTING_OF, Item, JsonPath
 from facevalue._reports.marks import inline
 from facevalue._rules.findings import pointer, short_pointer
 
@@ -251,13 +251,13 @@ def change_rows(item: Item, differences: Sequence[Difference], *, full: bool) ->
     return [_row(item.kind, difference, full) for difference in _merged(item, differences)]
 
 
-def _role_at(kind: str, path: Path) -> str:
+def _role_at(kind: str, path: JsonPath) -> str:
     return functools.reduce(role_of, path, kind)
 
 
 def _merged(item: Item, differences: Sequence[Difference]) -> Iterator[Difference]:
     """Differences that read better as one: those in a short list, or in a schema that has a new shape."""
-    by_parent: dict[Path, list[Difference]] = defaultdict(list)
+    by_parent: dict[JsonPath, list[Difference]] = defaultdict(list)
     for difference in differences:
         by_parent[difference.path[:-1]].append(difference)
     has_deeper = {parent[:length] for parent in by_parent for length in range(len(parent))}
@@ -318,7 +318,7 @@ def _gone(label: Escaped, value: Any, role: str, full: bool) -> Row:
     return Row(label, f"{row.signature} (with {counted(len(row.children), 'part')})".lstrip(), row.text)
 
 
-def _place(path: Path) -> Escaped | None:
+def _place(path: JsonPath) -> Escaped | None:
     """The path as a label, if it is plain enough to be one."""
     if not all(isinstance(part, int) or (is_plain_key(part) and "/" not in part) for part in path):
         return None

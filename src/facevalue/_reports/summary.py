@@ -354,7 +354,7 @@ def loss_warning(rejected: Iterable[ReviewItem]) -> Escaped:
 
 
 def count_by_noun(nouns: Iterable[str]) -> Escaped:
-    """Such as "3 tools, 1 prompt and the instructions". A noun with "the" is one of a kind, and comes last."""
+    """Such as "3 tools, 1 prompt and the instructions". A noun with "the" is one of a kind."""
     counts = Counter(nouns)
     parts = [counted(number, noun) for noun, number in counts.items() if not noun.startswith("the ")]
     parts += [reveal(noun) for noun in counts if noun.startswith("the ")]
