@@ -49,9 +49,10 @@ class Plans:
     @property
     def is_empty(self) -> bool:
         """Whether there is no server or hook to speak of."""
-        return not self.hooks and not any(
-            p.changes or p.settled or p.refused or p.built_in for p in self.plans
+        has_servers = any(
+            made.changes or made.settled or made.refused or made.built_in for made in self.plans
         )
+        return not has_servers and not self.hooks
 
 
 # Draws the plans, before the person is asked.
@@ -61,7 +62,7 @@ Show = Callable[[Plans], None]
 def wrap(
     configs: Iterable[Path], options: Options, name: str | None, person: Person, show: Show, *, portable: bool
 ) -> int:
-    """`facevalue wrap`."""
+    """`facevalue wrap`. Gives the exit code, which is 3 if anything was left undone."""
     options.message_limit()
     if options.log and portable:
         raise FacevalueError("--log names a file of this machine. Leave it out with --portable.")
@@ -75,16 +76,20 @@ def wrap(
         return 3
     written = [made for made in plans.plans if made.path not in failed]
     entries = [entry for made in written for entry in made.entries()]
-    if lost := next((e.launcher for e in entries if e.launcher and not can_start(e.launcher)), None):
-        person.say(f"{brief(lost.argv[0])} is not on PATH here, and hosts need it there to start the proxy.")
+    missing = [entry.launcher for entry in entries if entry.launcher and not can_start(entry.launcher)]
+    if missing:
+        program = brief(missing[0].argv[0])
+        person.say(f"{program} is not on PATH here, and hosts need it there to start the proxy.")
     _suggest_approving(entries, person, by_name=name is not None)
-    return 0 if plans.is_complete and not failed else 3
+    if failed or not plans.is_complete:
+        return 3
+    return 0
 
 
 def unwrap(
     configs: Sequence[Path], name: str | None, person: Person, show: Show, *, everywhere: bool = False
 ) -> int:
-    """`facevalue unwrap`."""
+    """`facevalue unwrap`. Gives the exit code, which is 3 if anything was left undone."""
     if everywhere and (configs or name is not None):
         raise FacevalueError("--all unwraps everything. Leave out CONFIG and --name.")
     plans = plan_unwrap(configs, only=_named(name))
@@ -202,22 +207,29 @@ def _offer_to_delete(person: Person, *, but_for: Sequence[Path]) -> None:
 
 
 def _named(name: str | None) -> Only:
-    return None if name is None else lambda entry: entry.name == name
+    if name is None:
+        return None
+    return lambda entry: entry.name == name
 
 
 def _say_none_found(plans: Plans, name: str | None, person: Person) -> None:
     if name is not None and plans.is_complete and not plans.left_alone:
         raise FacevalueError(f'No server is named "{brief(name)}". `facevalue servers` lists them.')
-    has_configs = plans.plans or plans.unread or plans.left_alone
-    person.say("No server was found, so nothing was changed." if has_configs else NONE_FOUND)
+    if plans.plans or plans.unread or plans.left_alone:
+        person.say("No server was found, so nothing was changed.")
+    else:
+        person.say(NONE_FOUND)
 
 
 def _change(plans: Plans, person: Person) -> list[Path] | None:
     """Ask, and write. Gives the files that could not be written, or `None` if the person says no."""
     pending = [made for made in plans.plans if made.changes]
-    servers = counted(sum(len(made.changes) for made in pending), "server")
-    steps = [Escaped(f"change {servers} in {counted(len(pending), 'config')}")] if pending else []
-    steps += [Escaped(f"remove {counted(len(plans.hooks), 'hook')}")] if plans.hooks else []
+    steps: list[Escaped] = []
+    if pending:
+        servers = counted(sum(len(made.changes) for made in pending), "server")
+        steps.append(f"change {servers} in {counted(len(pending), 'config')}")
+    if plans.hooks:
+        steps.append(f"remove {counted(len(plans.hooks), 'hook')}")
     if not steps:
         person.say("Nothing to change.")
         return []
@@ -277,8 +289,9 @@ def plan_wrap(
     options = options._replace(lock=_absolute(options.lock), log=_absolute(options.log))
     if options.lock:
         read_lock(options.lock, missing_ok=True)  # A proxy would not start with a bad one.
-    if options.log and not os.path.isdir(folder := os.path.dirname(options.log)):
-        raise FacevalueError(f"The folder for --log, {reveal(folder)}, does not exist. Create it.")
+    if options.log and not os.path.isdir(os.path.dirname(options.log)):
+        folder = reveal(os.path.dirname(options.log))
+        raise FacevalueError(f"The folder for --log, {folder}, does not exist. Create it.")
     result = _plan(paths, Wrapping(options, portable, name_of), only)
     for made in result.plans:
         if made.changes and not portable and is_tracked(made.path):
@@ -312,15 +325,19 @@ def _plan_to_remove(sites: Iterable[Site], plans: Plans) -> None:
 def _absolute(path: str | None) -> str | None:
     if not path:
         return None
+    absolute = os.path.abspath(os.path.expanduser(path))
     # A final slash says that a lock which does not exist yet is to be a folder.
-    return os.path.abspath(os.path.expanduser(path)) + (os.sep if path.endswith(("/", os.sep)) else "")
+    if path.endswith(("/", os.sep)):
+        return absolute + os.sep
+    return absolute
 
 
 def _plan(paths: Iterable[Path], how: Wrapping | None, only: Only) -> Plans:
     result, machine, named = Plans(), Machine.current(), each_once(paths)
     picks = only or (lambda entry: True)
     for path in named or discover(machine):
-        if why := None if named else _not_unless_named(path, how, machine):
+        why = _why_left_alone(path, how, machine)
+        if why and not named:
             if any(picks(entry) and not entry.disabled for entry in survey([path], machine).entries):
                 result.left_alone.append((path, why))
             continue
@@ -331,27 +348,33 @@ def _plan(paths: Iterable[Path], how: Wrapping | None, only: Only) -> Plans:
     return result
 
 
-def _not_unless_named(path: Path, how: Wrapping | None, machine: Machine) -> Escaped | None:
+def _why_left_alone(path: Path, how: Wrapping | None, machine: Machine) -> Escaped | None:
+    """Why a config that was found is changed only when it is named."""
     origin = origin_of(path, machine)
     if origin and origin.plugins:
-        return Escaped("belongs to a plugin") if how else None
+        if how is None:
+            return None
+        return Escaped("belongs to a plugin")
     if origin and origin.managed:
         return Escaped("is managed for you")
-    return Escaped("is not in this repository") if how and how.portable and not repository_for(path) else None
+    if how and how.portable and not repository_for(path):
+        return Escaped("is not in this repository")
+    return None
 
 
 def carry_out(
     plans: Plans,
-    on_saved: Callable[[Path, Path], None] | None = None,
-    on_failed: Callable[[Path, Problem], None] | None = None,
+    on_saved: Callable[[Path, Path], None] = lambda path, backup: None,
+    on_failed: Callable[[Path, Problem], None] = lambda path, error: None,
 ) -> list[Plan]:
     """Write each file, and give the plans that were saved. `on_saved` gets a file and its backup.
 
     A file that cannot be written is left as it was, and does not stop the others.
     """
-    on_saved, on_failed = on_saved or (lambda path, backup: None), on_failed or (lambda path, error: None)
     saved = []
-    for made in (made for made in plans.plans if made.changes):
+    for made in plans.plans:
+        if not made.changes:
+            continue
         try:
             on_saved(made.path, save(made))
             saved.append(made)
@@ -360,7 +383,8 @@ def carry_out(
     for site in plans.hooks:
         try:
             # It is worked out again, because a host may keep its hooks in the same file as its servers.
-            if edits := hook.removing(site):
+            edits = hook.removing(site)
+            if edits:
                 on_saved(site.file, hook.save(edits) or site.file)
         except Unreadable as error:
             on_failed(site.file, error)
@@ -376,26 +400,25 @@ def _suggest_approving(entries: Iterable[Entry], person: Person, *, by_name: boo
     for entry in entries:
         if entry.wrapped and entry.wrapped.lock and not entry.disabled:
             by_lock.setdefault(entry.wrapped.lock, []).append(entry)
-    for lock, held in by_lock.items():
-        # `approve` says what is wrong with a lock that cannot be used.
-        with contextlib.suppress(UnusableLock):
-            approved = read_lock(lock, missing_ok=True)
-            held[:] = [entry for entry in held if entry.lock_name not in approved]
-        if held:
-            names = Escaped(
-                ", ".join(brief(name, 40) for name in sorted({entry.lock_name for entry in held}))
-            )
-            words = [
-                "facevalue",
-                "approve",
-                *dict.fromkeys(str(entry.path) for entry in held),
-                "--lock",
-                lock,
-            ]
-            words += ["--name", held[0].lock_name] if by_name else []
-            lack = Escaped(
-                f"Nothing is approved for: {names}."
-                if os.path.exists(lock)
-                else "The lock does not exist yet."
-            )
-            person.say(f"{lack} The proxy needs that. Next, run:\n  {command_line(words)}")
+    for lock, in_lock in by_lock.items():
+        lacking = _not_in(lock, in_lock)
+        if not lacking:
+            continue
+        configs = dict.fromkeys(str(entry.path) for entry in lacking)
+        words = ["facevalue", "approve", *configs, "--lock", lock]
+        if by_name:
+            words += ["--name", lacking[0].lock_name]
+        if os.path.exists(lock):
+            names = sorted({entry.lock_name for entry in lacking})
+            lack = Escaped(f"Nothing is approved for: {', '.join(brief(name, 40) for name in names)}.")
+        else:
+            lack = Escaped("The lock does not exist yet.")
+        person.say(f"{lack} The proxy needs that. Next, run:\n  {command_line(words)}")
+
+
+def _not_in(lock: str, entries: list[Entry]) -> list[Entry]:
+    try:
+        approved = read_lock(lock, missing_ok=True)
+    except UnusableLock:
+        return entries  # `approve` will say what is wrong with it.
+    return [entry for entry in entries if entry.lock_name not in approved]

@@ -3,6 +3,7 @@
 import os
 import sys
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -28,17 +29,26 @@ from facevalue._reports.terminal import styled
 from facevalue._secrets.secrets import show
 from facevalue._store.files import decode, read_bounded
 
+_CONFIGS = click.argument(
+    "configs", metavar="[CONFIG]...", nargs=-1, type=click.Path(path_type=Path, readable=False)
+)
+_NAME = click.option("--name", metavar="NAME", help="Only the entries with this name.")
+_YES = click.option("--yes", "-y", is_flag=True, help="Make the changes without asking.")
+
 
 def _as_json(entry: Entry) -> dict[str, object]:
+    config = str(entry.path)
+    if config != "-":
+        config = os.path.abspath(config)
     return {
         "name": entry.name,
         "host": entry.host,
-        "config": os.path.abspath(entry.path) if str(entry.path) != "-" else "-",
+        "config": config,
         "line": entry.line,
         "project": entry.project,
-        "target": show(entry.endpoint, entry.expanded) if entry.endpoint else None,
+        "target": entry.endpoint and show(entry.endpoint, entry.expanded),
         "disabled": entry.disabled,
-        "proxy": entry.wrapped.mode.label if entry.wrapped else None,
+        "proxy": entry.wrapped and entry.wrapped.mode.label,
         "problem": entry.problem and str(entry.problem),
     }
 
@@ -46,22 +56,38 @@ def _as_json(entry: Entry) -> dict[str, object]:
 def _describe(entry: Entry) -> Escaped:
     if entry.endpoint:
         text = show(entry.endpoint, entry.expanded)
+    elif entry.problem:
+        text = styled(f"cannot be checked: {entry.problem}", "yellow")
     else:
-        text = (
-            styled(f"cannot be checked: {entry.problem}", "yellow") if entry.problem else Escaped("built in")
-        )
-    notes = [Escaped(f"project {brief(entry.project)}")] if entry.project else []
+        text = Escaped("built in")
+    notes = _notes_on(entry)
+    if not notes:
+        return text
+    return f"{text}  {styled('(' + '; '.join(notes) + ')', 'cyan')}"
+
+
+def _notes_on(entry: Entry) -> list[Escaped]:
+    notes: list[Escaped] = []
+    if entry.project:
+        notes.append(f"project {brief(entry.project)}")
     if entry.plugin:
         notes.append(f"plugin {brief(entry.plugin)}")
-    if fault := fault_in(entry):
+    fault = fault_in(entry)
+    if fault:
         notes.append(f"not protected: {fault.reason}")
+    elif entry.wrapped and entry.wrapped.lock:
+        notes.append(f"behind the proxy: {entry.wrapped.mode.label}, with a lock")
     elif entry.wrapped:
-        notes.append(
-            f"behind the proxy: {entry.wrapped.mode.label}{', with a lock' if entry.wrapped.lock else ''}"
-        )
+        notes.append(f"behind the proxy: {entry.wrapped.mode.label}")
     if entry.disabled:
         notes.append("switched off")
-    return f"{text}  {styled('(' + '; '.join(notes) + ')', 'cyan')}" if notes else text
+    return notes
+
+
+def _read(path: Path) -> list[Entry]:
+    if str(path) == "-":
+        return read_config(path, decode(read_bounded(sys.stdin.buffer)))
+    return read_config(path)
 
 
 def _print(entries: list[Entry]) -> None:
@@ -74,7 +100,7 @@ def _print(entries: list[Entry]) -> None:
 
 
 @click.command()
-@click.argument("configs", metavar="[CONFIG]...", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@_CONFIGS
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.pass_context
 def servers(ctx: click.Context, configs: tuple[Path, ...], form: str) -> None:
@@ -87,7 +113,7 @@ def servers(ctx: click.Context, configs: tuple[Path, ...], form: str) -> None:
     unread = 0
     for path in paths:
         try:
-            entries = read_config(path, decode(read_bounded(sys.stdin.buffer)) if str(path) == "-" else None)
+            entries = _read(path)
         except Unreadable as error:
             complain(path, error)
             unread += 1
@@ -100,29 +126,38 @@ def servers(ctx: click.Context, configs: tuple[Path, ...], form: str) -> None:
     elif not paths:
         click.echo(NONE_FOUND)
     else:
-        failures = Escaped(f" {counted(unread, 'config')} could not be read." if unread else "")
-        click.echo(f"{counted(len(found), 'server')} in {counted(len(paths) - unread, 'config')}.{failures}")
-    ctx.exit(3 if unread else 0)
+        summary = Escaped(f"{counted(len(found), 'server')} in {counted(len(paths) - unread, 'config')}.")
+        if unread:
+            summary = f"{summary} {counted(unread, 'config')} could not be read."
+        click.echo(summary)
+    if unread:
+        ctx.exit(3)
 
 
-_CONFIGS = click.argument(
-    "configs", metavar="[CONFIG]...", nargs=-1, type=click.Path(path_type=Path, readable=False)
-)
-_NAME = click.option("--name", metavar="NAME", help="Only the entries with this name.")
-_YES = click.option("--yes", "-y", is_flag=True, help="Make the changes without asking.")
+def _type_of(flag: str) -> click.Choice[str] | click.Path | None:
+    if flag == "--transport":
+        return click.Choice(TRANSPORTS)
+    if FLAGS[flag].value in ("PATH", "FILE"):
+        return click.Path(readable=False)
+    return None
 
 
-# The proxy's own options. Each entry gives its proxy its name.
-_FOR_THE_PROXY = [
-    click.Option(
+def _option(flag: str, *, expose_value: bool) -> click.Option:
+    """One of the proxy's flags, for click."""
+    about = FLAGS[flag]
+    return click.Option(
         [flag],
         is_flag=about.value is None,
-        type=click.Path(readable=False) if about.value in ("PATH", "FILE") else None,
+        type=_type_of(flag),
         metavar=about.value,
         help=about.help,
+        expose_value=expose_value,
     )
-    for flag, about in FLAGS.items()
-    if about.is_option and flag != "--name"
+
+
+# `wrap` passes these on to the proxy. Each entry gives its proxy its own name.
+_FOR_THE_PROXY: list[click.Parameter] = [
+    _option(flag, expose_value=True) for flag, about in FLAGS.items() if about.is_option and flag != "--name"
 ]
 
 
@@ -180,7 +215,9 @@ def _show_plans(plans: Plans, *, wrapping: bool) -> None:
     for site in plans.hooks:
         removal = styled("- the hook that runs facevalue status", "red")
         click.echo(f"{heading(site.file, site.hook.host.name)}\n  {removal}\n")
-    entries = [entry for plan in plans.plans if wrapping for entry in plan.entries()]
+    if not wrapping:
+        return
+    entries = [entry for plan in plans.plans for entry in plan.entries()]
     for effect in dict.fromkeys(_effect(entry.wrapped) for entry in entries if entry.wrapped):
         click.echo(effect)
 
@@ -193,9 +230,11 @@ def _show(plan: Plan, *, wrapping: bool) -> None:
             styled(f"- {change.before}", "red"),
             styled(f"+ {change.after}", "green"),
         )
-    lines += [f"{brief(name)} is already wrapped this way." for name in plan.settled if wrapping]
+    verb = Escaped("unwrapped")
+    if wrapping:
+        verb = Escaped("wrapped")
+        lines += [f"{brief(name)} is already wrapped this way." for name in plan.settled]
     lines += [f"{brief(name)} is built in: it has no command or URL to wrap." for name in plan.built_in]
-    verb = Escaped("wrapped" if wrapping else "unwrapped")
     lines += [styled(f"{brief(name)} cannot be {verb}: {why}.", "yellow") for name, why in plan.refused]
     if plan.tracked:
         warning = Escaped(
@@ -207,7 +246,9 @@ def _show(plan: Plan, *, wrapping: bool) -> None:
 
 
 def _effect(options: Options) -> Escaped:
-    fault = Escaped("concealed text, or differs from the lock" if options.lock else "concealed text")
+    fault = Escaped("concealed text")
+    if options.lock:
+        fault = f"{fault}, or differs from the lock"
     if options.mode is Mode.AS_APPROVED:
         return Escaped(
             "The proxy will give hosts only what the lock approves. Whatever differs waits for your review."
@@ -216,7 +257,9 @@ def _effect(options: Options) -> Escaped:
         return f"The proxy will block each item that holds {fault}. The rest of its server keeps working."
     if options.mode is Mode.STRICT:
         return f"The proxy will block any listing that holds {fault}."
-    where = Escaped(reveal(options.log) if options.log else "the host's log")
+    where = Escaped("the host's log")
+    if options.log:
+        where = reveal(options.log)
     return (
         f"The proxy will only warn, in {where}, of metadata that holds {fault}.\n"
         "It will still reach the model. To stop that, add --strict or --withhold, or run `facevalue setup`."
@@ -224,7 +267,7 @@ def _effect(options: Options) -> Escaped:
 
 
 @click.command()
-@click.argument("configs", metavar="[CONFIG]...", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@_CONFIGS
 @click.option(
     "--yes", "-y", is_flag=True, help="Ask nothing. It trusts nothing, and approves no error or change."
 )
@@ -247,7 +290,7 @@ class _Proxy(click.Command):
     """Leaves the parsing to the one parser of these flags."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ours = args[: args.index("--")] if "--" in args else args
+        ours = list(takewhile(lambda word: word != "--", args))
         if ctx.resilient_parsing or set(ours) & set(ctx.help_option_names):
             return super().parse_args(ctx, ours)
         try:
@@ -260,25 +303,13 @@ class _Proxy(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND [ARG]...]"]
 
 
-@click.command(
-    cls=_Proxy,
-    params=[
-        click.Option(
-            [flag],
-            is_flag=value is None,
-            type=click.Choice(TRANSPORTS) if flag == "--transport" else None,
-            metavar=value,
-            help=text,
-            expose_value=False,
-        )
-        for flag, (value, text, _) in FLAGS.items()
-    ],
-)
+@click.command(cls=_Proxy, params=[_option(flag, expose_value=False) for flag in FLAGS])
 def proxy(flags: ProxyFlags) -> None:
     """Stand between a host and a server, and check what the host receives.
 
     Without --strict, --withhold or --as-approved, everything is forwarded and findings are logged.
     """
+    # The other commands do not need it, and it is slow to load.
     from facevalue._enforce.proxy import run
 
     run(flags)

@@ -19,6 +19,7 @@ _LAST_KEY = re.compile(r"""(?:[\w-]+|"[^"]*"|'[^']*')$""")
 _COMMENT = re.compile(r"(?:#|//)[^\r\n]*|/\*.*?\*/", re.DOTALL)
 _COMMENTS = re.compile(rf"(?:\s++|{_COMMENT.pattern})*+", re.DOTALL)
 _LINE_END = re.compile(r"\r?\n")
+_SPACES = re.compile(r"\s*")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 
 
@@ -104,21 +105,26 @@ class Editor:
             for key in table:
                 self.remove((*route, key))
             return
-        before = len(text[: span.key_start].rstrip(" \t"))
-        if text[before - 1 : before] == "\n":
-            before -= 2 if text.endswith("\r\n", 0, before) else 1
+        start = len(text[: span.key_start].rstrip(" \t"))
+        if text.endswith("\r\n", 0, start):
+            start -= 2
+        elif text.endswith("\n", 0, start):
+            start -= 1
         elif not self._in_braces(route):
             # It shares its line with the dash of a YAML list, where the next member has to move up.
-            self._splices.append(Splice(span.key_start, _end_of(re.compile(r"\s*"), text, span.end), ""))
+            self._splices.append(Splice(span.key_start, _end_of(_SPACES, text, span.end), ""))
             return
-        self._splices.append(Splice(before, span.end, ""))
+        self._splices.append(Splice(start, span.end, ""))
         if self._in_braces(route):
-            siblings = at(self._document.value, route[:-1])
-            ends = (
-                [self._span((*route[:-1], key)).end for key in siblings] if isinstance(siblings, dict) else []
-            )
-            comma = _end_of(_COMMENTS, text, max((end for end in ends if end < span.end), default=span.end))
-            self._splices.append(Splice(comma, comma + 1, ""))
+            self._remove_comma(route)
+
+    def _remove_comma(self, route: Route) -> None:
+        """That before the member at `route`, or for a first member, that after it."""
+        own_end = self._span(route).end
+        ends = [self._span((*route[:-1], key)).end for key in table_at(self._document.value, route[:-1])]
+        previous_end = max((end for end in ends if end < own_end), default=own_end)
+        comma = _end_of(_COMMENTS, self._text, previous_end)
+        self._splices.append(Splice(comma, comma + 1, ""))
 
     def replace_first(self, route: Route, count: int, items: Sequence[object]) -> None:
         """Put `items` in place of the first `count` items of a list."""
@@ -130,24 +136,35 @@ class Editor:
             self._splices.append(Splice(whole.start + 1, whole.start + 1, self.write(items)[1:-1]))
             return
         spans = [self._span((*route, index)) for index in range(min(count + 1, len(old)))]
-        start = spans[0].start
-        lead = self._line_before(start)
         if count < len(old):
-            if text[whole.start] != "[":
-                separator = self.newline + lead
-            else:
-                separator = ", " if lead.strip() else f",{self.newline}{lead}"
-            gaps = (text[left.end : right.start] for left, right in pairwise(spans))
-            indent = self.newline + re.sub(r"\S", " ", lead)
-            comments = "".join(comment + indent for gap in gaps for comment in _COMMENT.findall(gap))
-            new = "".join(self.write(item) + separator for item in items)
-            self._splices.append(Splice(start, spans[-1].start, comments + new))
+            self._insert_before_last(spans, items, in_brackets=text[whole.start] == "[")
         elif text[whole.start] != "[":
             self._splices.append(Splice(whole.key_end, whole.end, f": {self.write(items)}"))
-        elif start == whole.start + 1 and text[spans[-1].end] != ",":
-            self._splices.append(Splice(start, spans[-1].end, self.write(items)[1:-1]))
+        elif spans[0].start == whole.start + 1 and text[spans[-1].end] != ",":
+            self._splices.append(Splice(spans[0].start, spans[-1].end, self.write(items)[1:-1]))
         else:
             self.replace(route, items)
+
+    def _insert_before_last(
+        self, spans: Sequence[Span], items: Sequence[object], *, in_brackets: bool
+    ) -> None:
+        """Put `items` in place of all these items but the last. The comments between them are kept."""
+        start = spans[0].start
+        lead = self._line_before(start)
+        separator = self.newline + lead
+        if in_brackets:
+            separator = self._comma_after(lead)
+        gaps = (self._text[left.end : right.start] for left, right in pairwise(spans))
+        indent = self.newline + re.sub(r"\S", " ", lead)
+        comments = "".join(comment + indent for gap in gaps for comment in _COMMENT.findall(gap))
+        new = "".join(self.write(item) + separator for item in items)
+        self._splices.append(Splice(start, spans[-1].start, comments + new))
+
+    def _comma_after(self, lead: str) -> str:
+        """`lead` is what stands before an item on its line. If that is only space, each item has a line."""
+        if lead.strip():
+            return ", "
+        return f",{self.newline}{lead}"
 
     def padded(self, items: Sequence[object]) -> Source:
         """A list with a space inside each bracket, which filling an empty list never gives."""
@@ -163,7 +180,9 @@ class Editor:
 
     @property
     def newline(self) -> str:
-        return "\r\n" if "\r\n" in self._text else "\n"
+        if "\r\n" in self._text:
+            return "\r\n"
+        return "\n"
 
     def _span(self, route: Route) -> Span:
         span = self._document.span(route)
@@ -183,20 +202,26 @@ class Editor:
         lead = self._line_before(self._span(route).key_start)
         if not self._in_braces(route):
             return self.newline + re.sub(r"\S", " ", lead)
-        return ", " if lead.strip() else f",{self.newline}{lead}"
+        return self._comma_after(lead)
 
     def _member(self, beside: Route, key: str, value: object) -> str:
         span, syntax = self._span(beside), self._document.syntax
-        dotted = _LAST_KEY.sub("", self._text[span.key_start : span.key_end]) if syntax == "TOML" else ""
-        separator = self._separator(beside)
-        if not isinstance(value, dict) or not value or syntax == "TOML" or "\n" not in separator:
+        if syntax == "TOML":
+            # Beside `a.b = 1`, the new member is `a.key`.
+            dotted = _LAST_KEY.sub("", self._text[span.key_start : span.key_end])
             return dotted + self.pair(key, self.write(value))
-        return self._nested(key, value, separator.lstrip(","), self._indent(beside))
+        separator = self._separator(beside)
+        if isinstance(value, dict) and value and "\n" in separator:
+            return self._nested(key, value, separator.lstrip(","), self._indent(beside))
+        return self.pair(key, self.write(value))
 
     def _indent(self, route: Route) -> str:
         """One step of the file's indentation."""
-        outer, inner = (self._line_before(self._span(r).key_start) for r in (route[:-1], route))
-        return inner[len(outer) :] if outer.isspace() and inner.isspace() and inner > outer else "  "
+        outer = self._line_before(self._span(route[:-1]).key_start)
+        inner = self._line_before(self._span(route).key_start)
+        if outer.isspace() and inner.isspace() and inner > outer:
+            return inner[len(outer) :]
+        return "  "
 
     def _nested(self, key: str, value: object, newline: str, step: str) -> str:
         if not isinstance(value, dict):
@@ -207,18 +232,25 @@ class Editor:
         return self.pair(key, "{" + ",".join(lines) + newline + "}")
 
     def pair(self, key: str, value: str) -> str:
+        """A member, from its key and the text of its value."""
         syntax = self._document.syntax
-        bare = syntax != "JSON" and re.fullmatch(r"[A-Za-z][\w-]+", key, re.ASCII)
-        return f"{key if bare else self.write(key)}{' =' if syntax == 'TOML' else ':'} {value}"
+        if syntax == "JSON" or not re.fullmatch(r"[A-Za-z][\w-]+", key, re.ASCII):
+            key = self.write(key)
+        if syntax == "TOML":
+            return f"{key} = {value}"
+        return f"{key}: {value}"
 
     def write(self, value: object) -> str:
+        """A value on one line, in the document's syntax."""
         if isinstance(value, Source):
             return value.text
         if isinstance(value, Number):
             return value
         if isinstance(value, dict):
             members = ", ".join(self.pair(key, self.write(item)) for key, item in value.items())
-            return f"{{ {members} }}" if self._document.syntax == "TOML" else f"{{{members}}}"
+            if self._document.syntax == "TOML":
+                return "{ " + members + " }"
+            return "{" + members + "}"
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(self.write, value))}]"
         return "".join(map(self._printable, json.dumps(value, ensure_ascii=False)))
@@ -243,19 +275,31 @@ def with_member(document: Document, route: Route, value: object) -> str:
         heading = ".".join(editor.pair(str(key), "").removesuffix(" = ") for key in route)
         pairs = (editor.pair(key, editor.write(item)) for key, item in table_at(value, ()).items())
         return text + editor.newline.join(["", f"[{heading}]", *pairs, ""])
+    # Go up to the first container that exists.
     while route[:-1] and not document.span(route[:-1]):
-        route, value = route[:-1], [value] if isinstance(route[-1], int) else {route[-1]: value}
-    *outer, key = route
-    container, whole = at(document.value, (*outer,)), document.span((*outer,))
-    if not (whole and isinstance(container, list if isinstance(key, int) else dict)):
+        if isinstance(route[-1], int):
+            value = [value]
+        else:
+            value = {route[-1]: value}
+        route = route[:-1]
+    outer, key = route[:-1], route[-1]
+    container, whole = at(document.value, outer), document.span(outer)
+    if whole and isinstance(key, int) and isinstance(container, list):
+        member = editor.write(value)
+    elif whole and isinstance(key, str) and isinstance(container, dict):
+        member = editor.pair(key, editor.write(value))
+    else:
         raise Unreadable("its settings are not in the shape that the host expects", "correct them")
-    member = editor.write(value) if isinstance(key, int) else editor.pair(key, editor.write(value))
-    spans = [span for each in keys_of(container) if (span := document.span((*outer, each)))]
+
+    spans = _spans_in(document, outer)
     if not spans:
         return spliced(text, [Splice(whole.start + 1, whole.start + 1, member)])
     last = max(spans)
-    indent = re.search(r"\r?\n[ \t]*\Z", text[max(last.key_start - 200, 0) : last.key_start])
-    return spliced(text, [Splice(last.end, last.end, f",{indent[0] if indent else ' '}{member}")])
+    own_line = re.search(r"\r?\n[ \t]*\Z", text[max(last.key_start - 200, 0) : last.key_start])
+    gap = " "
+    if own_line:
+        gap = own_line[0]
+    return spliced(text, [Splice(last.end, last.end, f",{gap}{member}")])
 
 
 def without_member(document: Document, route: Route) -> str:
@@ -268,11 +312,20 @@ def without_member(document: Document, route: Route) -> str:
     if not span:
         raise Unreadable("it is too large to edit", "take facevalue out of it yourself")
     before, after = text[: span.key_start], text[span.end :]
-    siblings = [document.span((*route[:-1], key)) for key in keys_of(at(document.value, route[:-1]))]
-    if earlier := [other.end for other in siblings if other and other.end < span.end]:
-        gap = _without_comma(before[max(earlier) :])
-        return before[: max(earlier)] + (gap if gap.strip() else "") + after
-    return before + _without_comma(after)
+    earlier_ends = [other.end for other in _spans_in(document, route[:-1]) if other.end < span.end]
+    if not earlier_ends:
+        return before + _without_comma(after)
+    previous_end = max(earlier_ends)
+    gap = _without_comma(before[previous_end:])
+    # The gap is kept only if it has a comment.
+    if not gap.strip():
+        gap = ""
+    return before[:previous_end] + gap + after
+
+
+def _spans_in(document: Document, container: Route) -> list[Span]:
+    spans = (document.span((*container, key)) for key in keys_of(at(document.value, container)))
+    return [span for span in spans if span]
 
 
 def _headed_tables(document: Document, route: Route) -> Iterator[Splice]:
@@ -281,9 +334,12 @@ def _headed_tables(document: Document, route: Route) -> Iterator[Splice]:
     if span and span.end > span.start == span.key_start:
         start = len(text[: span.start].removesuffix("\n").removesuffix("\r"))
         is_set_apart = text.endswith("\n", 0, start) or not text[span.end :].strip()
-        yield Splice(start if is_set_apart else span.start, _end_of(_LINE_END, text, span.end), "")
+        if not is_set_apart:
+            start = span.start
+        yield Splice(start, _end_of(_LINE_END, text, span.end), "")
     for key, value in table_at(document.value, route).items():
-        yield from _headed_tables(document, (*route, key)) if isinstance(value, dict) else ()
+        if isinstance(value, dict):
+            yield from _headed_tables(document, (*route, key))
 
 
 def _without_comma(text: str) -> str:
@@ -292,4 +348,7 @@ def _without_comma(text: str) -> str:
 
 
 def _end_of(pattern: re.Pattern[str], text: str, position: int) -> int:
-    return match.end() if (match := pattern.match(text, position)) else position
+    match = pattern.match(text, position)
+    if not match:
+        return position
+    return match.end()

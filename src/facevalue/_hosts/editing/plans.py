@@ -9,18 +9,18 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from facevalue._base.errors import FacevalueError, Problem, Unreadable
-from facevalue._base.reveal import Escaped, brief, reveal
+from facevalue._base.reveal import BLANK, Escaped, brief, reveal
 from facevalue._hosts.editing import wrapping
 from facevalue._hosts.editing.editor import Editor, unusual, with_member, without_member
-from facevalue._hosts.known.host import EntryProblem, Format, Host
+from facevalue._hosts.known.host import EntryProblem, Format, Host, Plugin
 from facevalue._hosts.machine import Machine, matching
 from facevalue._hosts.reading import shapes
 from facevalue._hosts.reading.configs import (
     PLUGIN_VARIABLE,
+    Config,
     entries_of,
     is_for_stand_ins,
     open_config,
@@ -31,6 +31,7 @@ from facevalue._hosts.reading.entry import Entry
 from facevalue._hosts.reading.launcher import (
     STEER_PROXY,
     STEER_PYTHON,
+    ProxyLine,
     can_start,
     is_bare,
     launcher,
@@ -39,9 +40,9 @@ from facevalue._hosts.reading.launcher import (
 )
 from facevalue._hosts.reading.shapes import Fields, Slot
 from facevalue._hosts.reading.variables import pattern_of
-from facevalue._hosts.syntax import Document, Number, Route, at, parse
+from facevalue._hosts.syntax import Document, Number, at, parse
 from facevalue._policy.options import Mode, Options, words_for
-from facevalue._protocol.endpoint import Local, Remote
+from facevalue._protocol.endpoint import Endpoint, Local, Remote
 from facevalue._secrets.secrets import show
 from facevalue._store.files import (
     FileChanged,
@@ -55,6 +56,7 @@ from facevalue._store.state import all_folders, digest
 
 Only = Callable[[Entry], bool]
 _BACKUPS_KEPT = 10
+_NUMBER = re.compile(r"\d+(\.\d+)?")
 
 
 class NotSaved(Problem):
@@ -62,7 +64,7 @@ class NotSaved(Problem):
 
 
 @dataclass(frozen=True)
-class Change:
+class EntryChange:
     """One entry's command or URL before and after, masked and escaped."""
 
     name: str
@@ -91,7 +93,7 @@ class Plan:
     host: str
     old: bytes
     new: bytes = b""
-    changes: list[Change] = field(default_factory=list)
+    changes: list[EntryChange] = field(default_factory=list)
     # Names of entries that need no change, that have no command or URL, and that cannot be changed.
     settled: list[str] = field(default_factory=list)
     built_in: list[str] = field(default_factory=list)
@@ -114,72 +116,97 @@ def plan(path: Path, how: Wrapping | None, only: Only, earlier: Sequence[Plan] =
     """To wrap, or for `None` to unwrap, the entries that `only` picks. Raises `Unreadable`.
 
     The plans take up from the `earlier` ones, and have to be saved after them.
+
+    Most entries are edited where they stand. But a plugin's update would undo an edit to its file. So where
+    the host allows it, a plugin's server gets a *stand-in*: a wrapped copy in the user's own config.
     """
-    machine, latest = Machine.current(), {os.path.realpath(each.path): each.new for each in earlier}
-
-    def content(file: Path) -> bytes:
-        return latest.get(os.path.realpath(file)) or read_file(file)
-
-    data = content(path)
+    machine = Machine.current()
+    data = _content(path, earlier)
     config = open_config(path, decode(data), machine)
     host = config.origin.host
-    own = host.home(machine) / (host.replaces_plugins_in or "")
-    is_own = is_for_stand_ins(path, host, machine)
-    if not (is_own or (how and config.origin.plugins and os.path.isfile(own))):
+    if is_for_stand_ins(path, host, machine):
+        return [_plan_for_users_config(config, data, how, only, machine)]
+
+    users_config = host.home(machine) / (host.replaces_plugins_in or "")
+    if not (how and config.origin.plugins and os.path.isfile(users_config)):
         return [_edited(path, data, how, only, machine)]
 
-    stand_ins, done = Plan(path if is_own else own, host.name, old := content(own), old), set()
-    for (slot, _), entry in zip(config.slots, entries_of(config, machine), strict=True):
-        if not (only(entry) and entry.plugin_key) or (is_own and how and not entry.outdated):
+    users_data = _content(users_config, earlier)
+    stand_ins = Plan(users_config, host.name, old=users_data, new=users_data)
+    done = set()
+    for slot, entry in _slots_with_entries(config, machine):
+        if not only(entry) or not entry.plugin_key or entry.disabled:
             continue
-        if is_own:
-            _take_out(stand_ins, slot, entry)
+        options = _options(entry.wrapped or Options(), how, entry)
+        if _add_stand_in(stand_ins, slot, entry, options, host, machine):
             done.add(slot.name)
-            original = plugins_entry(host, entry.plugin_key, slot.name, machine)
-        else:
-            original = None if entry.disabled else (slot, entry)
+    rest = _edited(path, data, how, lambda entry: only(entry) and entry.name not in done, machine)
+    if stand_ins.changes:
+        return [stand_ins, rest]
+    return [rest]
+
+
+def _content(path: Path, earlier: Sequence[Plan]) -> bytes:
+    """The file's bytes as the earlier plans leave them."""
+    latest = {os.path.realpath(each.path): each.new for each in earlier}
+    return latest.get(os.path.realpath(path)) or read_file(path)
+
+
+def _slots_with_entries(config: Config, machine: Machine) -> list[tuple[Slot, Entry]]:
+    slots = [slot for slot, _ in config.slots]
+    return list(zip(slots, entries_of(config, machine), strict=True))
+
+
+def _plan_for_users_config(
+    config: Config, data: bytes, how: Wrapping | None, only: Only, machine: Machine
+) -> Plan:
+    """Unwrapping removes a stand-in. Wrapping makes one afresh if its plugin has changed."""
+    host = config.origin.host
+    stand_ins = Plan(config.path, host.name, old=data, new=data)
+    done = set()
+    for slot, entry in _slots_with_entries(config, machine):
+        if not only(entry) or not entry.plugin_key:
+            continue
+        if how and not entry.outdated:
+            continue
+        _remove_stand_in(stand_ins, slot, entry)
+        done.add(slot.name)
+        original = plugins_entry(host, entry.plugin_key, slot.name, machine)
         if how and original:
             options = _options(entry.wrapped or Options(), how, entry)
-            done |= {slot.name} if _stand_in(stand_ins, *original, options, host, machine) else set()
+            _add_stand_in(stand_ins, *original, options, host, machine)
     rest = _edited(
-        path, stand_ins.new if is_own else data, how, lambda e: only(e) and e.name not in done, machine
+        config.path, stand_ins.new, how, lambda entry: only(entry) and entry.name not in done, machine
     )
-    if is_own:
-        return [replace(rest, old=data, changes=stand_ins.changes + rest.changes)]
-    return [stand_ins, rest] if stand_ins.changes else [rest]
+    return replace(rest, old=data, changes=stand_ins.changes + rest.changes)
 
 
-def _stand_in(result: Plan, slot: Slot, entry: Entry, options: Options, host: Host, machine: Machine) -> bool:
-    """Add a wrapped copy of a plugin's entry to the user's config, where the plugin's update leaves it alone.
-
-    It is given up unless the host would start the very same server, and still could after an update.
-    """
-    files = plugin_files(host, machine).get(Path(os.path.realpath(entry.path)), ())
-    plugin, format = next((each for each in files if each.key == entry.plugin_key), None), host.formats[0]
-    if not (plugin and entry.endpoint and isinstance(slot.fields, dict)) or entry.obstacle or entry.wrapped:
-        return False
-    root = json.dumps(str(plugin.root))[1:-1]
-    fields = json.loads(json.dumps(slot.fields).replace("${extensionPath}", root))
-    variables = dict(shapes.pairs_of(fields, format.env))
-    is_tied = plugin.is_versioned and root in json.dumps(entry.endpoint)
-    if is_tied or (host.keeps_plugins_keys and variables.keys() & (STEER_PYTHON | STEER_PROXY)):
-        return False
-    # Numbers were read as text, and hosts refuse a timeout in quotes.
-    is_number = re.compile(r"\d+(\.\d+)?").fullmatch
-    copy = {key: Number(v) if isinstance(v, str) and is_number(v) else v for key, v in fields.items()}
+def _add_stand_in(
+    result: Plan, slot: Slot, entry: Entry, options: Options, host: Host, machine: Machine
+) -> bool:
+    """Add a wrapped copy of a plugin's entry to the user's config, and say whether that could be done."""
+    format = host.formats[0]
     route = (*format.tables[0], slot.name)
+    how = Wrapping(options, name_of=lambda _: options.name or slot.name)
+    plugin = _plugin_of(entry, host, machine)
+    copy = plugin and _copy_of(slot, entry, plugin)
+    if not copy:
+        return False
     try:
         document = parse(decode(result.new), result.path.suffix)
         if at(document.value, route) is not None:
             return False
-        text = with_member(document, route, copy | {format.env: variables | {PLUGIN_VARIABLE: plugin.key}})
-        how = Wrapping(options, name_of=lambda _: options.name or slot.name)
-        made = _edited(result.path, _encoded(text, result.old), how, lambda e: e.name == slot.name, machine)
+        with_copy = encoded_like(result.old, with_member(document, route, copy))
+        made = _edited(result.path, with_copy, how, lambda each: each.name == slot.name, machine)
+        if not made.changes:
+            return False
         editor = Editor(parse(decode(made.new), result.path.suffix))
-        for key in format.urls if host.keeps_plugins_keys and made.changes else ():
-            editor.add_after((*route, format.command), key, "")
-        made.new = _encoded(editor.document.text, result.old)
-        if not made.changes or any(each.outdated for each in made.entries()):
+        if host.keeps_plugins_keys:
+            # A URL that is left over from the plugin's entry would win over our command.
+            for key in format.urls:
+                editor.add_after((*route, format.command), key, "")
+        made.new = encoded_like(result.old, editor.document.text)
+        if any(each.outdated for each in made.entries()):
             return False
     except (EntryProblem, Unreadable):
         return False
@@ -188,63 +215,90 @@ def _stand_in(result: Plan, slot: Slot, entry: Entry, options: Options, host: Ho
     return True
 
 
-def _take_out(result: Plan, slot: Slot, entry: Entry) -> None:
-    """Remove a stand-in, so that the host goes by the plugin again."""
+def _plugin_of(entry: Entry, host: Host, machine: Machine) -> Plugin | None:
+    for plugin in plugin_files(host, machine).get(Path(os.path.realpath(entry.path)), ()):
+        if plugin.key == entry.plugin_key:
+            return plugin
+    return None
+
+
+def _copy_of(slot: Slot, entry: Entry, plugin: Plugin) -> Fields | None:
+    """A stand-in's fields, unless the host would not start the very same server, now and after an update."""
+    if not entry.endpoint or not isinstance(slot.fields, dict) or entry.obstacle or entry.wrapped:
+        return None
+    format = plugin.host.formats[0]
+    root = json.dumps(str(plugin.root))[1:-1]
+    fields: Fields = json.loads(json.dumps(slot.fields).replace("${extensionPath}", root))
+    variables = dict(shapes.pairs_of(fields, format.env))
+    # An update moves such a plugin to another folder.
+    if plugin.is_versioned and root in json.dumps(entry.endpoint):
+        return None
+    # Wrapping renames these variables, but the host would still take them from the plugin's entry.
+    if plugin.host.keeps_plugins_keys and variables.keys() & (STEER_PYTHON | STEER_PROXY):
+        return None
+    # Numbers were read as text, and hosts refuse a timeout in quotes.
+    for key, value in fields.items():
+        if isinstance(value, str) and _NUMBER.fullmatch(value):
+            fields[key] = Number(value)
+    return fields | {format.env: variables | {PLUGIN_VARIABLE: plugin.key}}
+
+
+def _remove_stand_in(result: Plan, slot: Slot, entry: Entry) -> None:
+    """The host then goes by the plugin again."""
     document = parse(decode(result.new), result.path.suffix)
     text = without_member(document, slot.route)
     if at(parse(text.strip() or "{}").value, slot.route) is not None:
         result.refused.append((slot.name, Escaped(f"{unusual()}")))
         return
-    result.new = _encoded(text, result.old)
-    before = Escaped(show(entry.launcher._replace(env=())) if entry.launcher else "")
+    result.new = encoded_like(result.old, text)
+    before = _shown(entry.launcher and entry.launcher._replace(env=()))
     result.changes.append(
-        Change(slot.name, entry.line, f"{before} proxy ...", "whatever its plugin says", False)
+        EntryChange(
+            slot.name,
+            entry.line,
+            before=f"{before} proxy ...",
+            after="whatever its plugin says",
+            remote=False,
+        )
     )
 
 
-def _encoded(text: str, like: bytes) -> bytes:
-    mark, codec = encoding_of(like)
+def encoded_like(old: bytes, text: str) -> bytes:
+    """The text in the encoding of `old`, with its byte order mark if it has one."""
+    mark, codec = encoding_of(old)
     return mark + text.encode(codec)
 
 
 def _edited(path: Path, data: bytes, how: Wrapping | None, only: Only, machine: Machine) -> Plan:
     """The plan that edits entries where they stand."""
     config = open_config(path, decode(data), machine)
-    format, document = config.origin.format, config.document
-    result = Plan(path, config.origin.host.name, data)
-    edits: dict[Route, Callable[[Document, Route], Document]] = {}
+    format, original = config.origin.format, config.document
+    result = Plan(path, config.origin.host.name, old=data, new=data)
+    edited: Document = original
     for (slot, plugin), entry in zip(config.slots, entries_of(config, machine), strict=True):
         # A partial entry runs the command of another layer, and that is the one to wrap.
         is_partial = format.layered and not entry.obstacle and not shapes.has_address(slot.fields, format)
         if not only(entry) or is_partial:
             continue
+        if how and entry.built_in:
+            result.built_in.append(slot.name)
+            continue
         try:
-            if how is None:
-                edits[slot.route] = partial(wrapping.unwrap, format=format)
-            elif entry.built_in:
-                result.built_in.append(slot.name)
+            if how:
+                words = _words(entry, slot, (plugin or config.origin).format, how)
+                edited = wrapping.wrap(edited, slot.route, format, words)
             else:
-                edits[slot.route] = partial(
-                    wrapping.wrap,
-                    format=format,
-                    words=_words(entry, slot, (plugin or config.origin).format, how),
-                )
-        except EntryProblem as problem:
-            result.refused.append((slot.name, Escaped(f"{problem}")))
-
-    edited = document
-    for slot in (slot for slot, _ in config.slots if slot.route in edits):
-        try:
-            edited = edits[slot.route](edited, slot.route)
+                edited = wrapping.unwrap(edited, slot.route, format)
         except EntryProblem as problem:
             result.refused.append((slot.name, Escaped(f"{problem}")))
             continue
-        old, new = at(document.value, slot.route), at(edited.value, slot.route)
+        old, new = at(original.value, slot.route), at(edited.value, slot.route)
         if old == new:
             result.settled.append(slot.name)
         else:
-            result.changes.append(_change(slot.name, document.line(slot.route), old, new, format))
-    result.new = _encoded(edited.text, data) if result.changes else data
+            result.changes.append(_change(slot.name, original.line(slot.route), old, new, format))
+    if result.changes:
+        result.new = encoded_like(data, edited.text)
     return result
 
 
@@ -253,47 +307,66 @@ def _words(entry: Entry, slot: Slot, format: Format, how: Wrapping) -> list[str]
     if entry.obstacle:
         raise EntryProblem(entry.obstacle.cause, entry.obstacle.advice)
     assert isinstance(slot.fields, dict)  # Anything else is an obstacle.
-    line = wrapping.proxy_of(slot.fields, format)
-    options = _options(line.flags.options if line else Options(), how, entry)
     repository = repository_for(entry.path)
-    was_portable = bool(line and repository and not os.path.isabs(line.launcher[0]))
     steering = _steering_from_elsewhere(entry, slot.fields, format)
+    line = wrapping.proxy_of(slot.fields, format)
+    old_options, old_words, is_portable = Options(), set(), how.portable
+    if line:
+        old_options, old_words = line.flags.options, set(line.argv)
+        is_portable = is_portable or bool(repository and not os.path.isabs(line.launcher[0]))
+    options = _options(old_options, how, entry)
+
     if format.needs_bare_command:
         if not can_start(Local(("facevalue",))):
             raise EntryProblem("its host takes no path as a command here", "put facevalue on your PATH")
         program = ["facevalue"]
-    elif not (how.portable or was_portable):
+    elif not is_portable:
         program = launcher(isolated=bool(steering))
     elif steering:
         raise EntryProblem(
             f"its {reveal(min(steering))} would steer the proxy too", "set that in the entry itself"
         )
     else:
-        start = entry.launcher or Local(())
-        is_kept = line and start.argv and is_bare(line.launcher[0]) and not not_ours(start, entry.folder)
-        program = list(line.launcher) if line and is_kept else ["facevalue"]
-        if not_ours(start._replace(argv=tuple(program)), entry.folder):
-            raise EntryProblem(
-                "its PATH leads to a facevalue of the project's own", "remove that folder from it"
-            )
-        options = _portable(options, entry, repository)
+        program = _portable_launcher(entry, line)
+        options = _portable_options(options, entry, repository)
+
     words = [*program, "proxy", *words_for(options)]
-    kept = line.argv if line else ()
-    if any(pattern_of(format.variables).search(word) for word in words if word not in kept):
+    if any(pattern_of(format.variables).search(word) for word in words if word not in old_words):
         raise EntryProblem("its host would take its name, or a path, for a variable", "rename that")
     return words
 
 
+def _portable_launcher(entry: Entry, line: ProxyLine | None) -> list[str]:
+    """Plain `facevalue`, unless the entry already has a good launcher such as `uv run facevalue`."""
+    started = entry.launcher or Local(())
+    program: tuple[str, ...] = ("facevalue",)
+    if line and started.argv and is_bare(line.launcher[0]) and not not_ours(started, entry.folder):
+        program = line.launcher
+    if not_ours(started._replace(argv=program), entry.folder):
+        raise EntryProblem("its PATH leads to a facevalue of the project's own", "remove that folder from it")
+    return list(program)
+
+
 def _options(old: Options, how: Wrapping, entry: Entry) -> Options:
-    new = how.options
-    new = (new if new.enforcing else old)._replace(
-        content=new.content or old.content, lock=new.lock or old.lock, log=new.log or old.log
-    )
-    if new.mode is Mode.AS_APPROVED and not new.lock:
-        raise FacevalueError(f'--as-approved needs --lock, since "{brief(entry.name)}" has no lock yet.')
+    """The options that were asked for, and for the rest, those that the entry has."""
+    asked = how.options
     # The lock holds the server under the name that the proxy has had until now.
-    name = how.name_of(entry) if how.name_of else old.name or entry.name
-    return new._replace(name=name, max_size=how.options.max_size or old.max_size)
+    name = old.name or entry.name
+    if how.name_of:
+        name = how.name_of(entry)
+    options = old
+    if asked.enforcing:
+        options = asked
+    options = options._replace(
+        name=name,
+        content=asked.content or old.content,
+        lock=asked.lock or old.lock,
+        log=asked.log or old.log,
+        max_size=asked.max_size or old.max_size,
+    )
+    if options.mode is Mode.AS_APPROVED and not options.lock:
+        raise FacevalueError(f'--as-approved needs --lock, since "{brief(entry.name)}" has no lock yet.')
+    return options
 
 
 def _steering_from_elsewhere(entry: Entry, fields: Fields, format: Format) -> set[str]:
@@ -304,33 +377,41 @@ def _steering_from_elsewhere(entry: Entry, fields: Fields, format: Format) -> se
     return (dict(command.env).keys() - dict(written.env).keys()) & STEER_PYTHON
 
 
-def _portable(options: Options, entry: Entry, repository: Path | None) -> Options:
+def _portable_options(options: Options, entry: Entry, repository: Path | None) -> Options:
+    """The same options, with the lock named from the top of the repository."""
     if options.log and os.path.isabs(options.log):
         raise EntryProblem("its --log is a path of this machine", "wrap it without that")
     if not options.lock or not os.path.isabs(options.lock):
         return options
-    command = entry.launcher or entry.endpoint
-    cwd = command.cwd if isinstance(command, Local) else None
-    lock, top = Path(options.lock).resolve(), repository and repository.resolve()
-    if top is None:
+    if repository is None:
         raise EntryProblem("it is not a project's entry in a Git repository", "wrap it without --portable")
+    lock, top = Path(options.lock).resolve(), repository.resolve()
     if not lock.is_relative_to(top):
         raise EntryProblem("a portable entry needs a lock inside its repository", "give --lock one that is")
-    if cwd and not Path(cwd).resolve().is_relative_to(top):
+    command = entry.launcher or entry.endpoint
+    if isinstance(command, Local) and command.cwd and not Path(command.cwd).resolve().is_relative_to(top):
         raise EntryProblem('its "cwd" is outside the repository, where the lock is not found', "remove that")
-    is_folder = options.lock.endswith(("/", os.sep))
-    return options._replace(lock=lock.relative_to(top).as_posix() + ("/" if is_folder else ""))
+    relative = lock.relative_to(top).as_posix()
+    if options.lock.endswith(("/", os.sep)):
+        relative += "/"
+    return options._replace(lock=relative)
 
 
-def _change(name: str, line: int, old: object, new: object, format: Format) -> Change:
+def _change(name: str, line: int, old: object, new: object, format: Format) -> EntryChange:
     # The file's own lines are never shown: any of them may hold a secret that nothing marks as one.
-    ends = [
-        shapes.command_of(fields, format) or shapes.as_written(fields, format)
-        for fields in (old, new)
-        if isinstance(fields, dict)
-    ]
-    before, after = (Escaped(show(end) if end else "") for end in ends)
-    return Change(name, line, before, after, isinstance(ends[0], Remote))
+    before, after = _address_in(old, format), _address_in(new, format)
+    return EntryChange(name, line, _shown(before), _shown(after), remote=isinstance(before, Remote))
+
+
+def _address_in(fields: object, format: Format) -> Endpoint | None:
+    assert isinstance(fields, dict)  # Nothing else is ever changed.
+    return shapes.command_of(fields, format) or shapes.as_written(fields, format)
+
+
+def _shown(endpoint: Endpoint | None) -> Escaped:
+    if not endpoint:
+        return BLANK
+    return show(endpoint)
 
 
 def save(plan: Plan) -> Path:

@@ -32,13 +32,16 @@ from facevalue._policy.options import FOR_SERVER
 from facevalue._protocol.endpoint import Local, Remote
 from facevalue._secrets.secrets import Secrets
 
+# These variables are meant for the server. Under their own names, the proxy would obey them too.
 _FOR_THE_SERVER = {name: FOR_SERVER + name for name in STEER_PYTHON | STEER_PROXY}
+_AS_THEY_WERE = {renamed: name for name, renamed in _FOR_THE_SERVER.items()}
 
 
 def wrap(document: Document, route: Route, format: Format, words: Sequence[str]) -> Document:
     """`words` is the proxy's command line, without the server. Raises `EntryProblem`."""
     try:
-        if line := proxy_of(at(document.value, route), format):
+        line = proxy_of(at(document.value, route), format)
+        if line:
             return _wrap_again(document, route, format, line, words)
         written = shapes.as_written(at(document.value, route), format)
         if isinstance(written, Remote):
@@ -66,7 +69,9 @@ def _wrap_again(
             return wrap(unwrap(document, route, format), route, format, words)
     count, others = line.through_options()
     edited = _replace_words(document, route, format, count, [*words, *others])
-    return _rename_variables(edited, route, format, _FOR_THE_SERVER) if line.flags.command else edited
+    if line.flags.command:
+        return _rename_variables(edited, route, format, _FOR_THE_SERVER)
+    return edited
 
 
 def unwrap(document: Document, route: Route, format: Format) -> Document:
@@ -82,16 +87,16 @@ def unwrap(document: Document, route: Route, format: Format) -> Document:
     try:
         if line.flags.command:
             usual = _replace_words(document, route, format, len(line.argv) - len(line.flags.command), [])
-            usual = _rename_variables(
-                usual, route, format, {new: old for old, new in _FOR_THE_SERVER.items()}
-            )
-            usual = usual if note is None else _with_note(usual, route, format, None)
+            usual = _rename_variables(usual, route, format, _AS_THEY_WERE)
+            if note is not None:
+                usual = _with_note(usual, route, format, None)
         else:
             new = remote_fields.from_proxy(fields, line.flags, format)
             usual = _rewrite(document, route, format.command, new)
     except Unreadable:
         raise unusual() from None
-    if text := _apply_note(note or "", usual.text, _origin(usual, route)):
+    text = _apply_note(note or "", usual.text, _origin(usual, route))
+    if text:
         with contextlib.suppress(EntryProblem, Unreadable):
             original = type(document)(text)
             # A note is part of the file, so anyone may have written it. It may change spelling and no more.
@@ -102,11 +107,15 @@ def unwrap(document: Document, route: Route, format: Format) -> Document:
 
 def proxy_of(fields: object, format: Format) -> ProxyLine | None:
     """The proxy's command line in an entry, as it is written, whatever else the entry has."""
+    if not isinstance(fields, dict):
+        return None
     try:
-        written = shapes.command_of(fields, format) if isinstance(fields, dict) else None
+        written = shapes.command_of(fields, format)
     except EntryProblem:
         return None
-    return proxy_line(written.argv) if written else None
+    if not written:
+        return None
+    return proxy_line(written.argv)
 
 
 def _fields(document: Document, route: Route) -> Fields:
@@ -114,6 +123,7 @@ def _fields(document: Document, route: Route) -> Fields:
 
 
 def _checked(editor: Editor, before: Document, route: Route, fields: Fields) -> Document:
+    """The edited document, provided that it has `fields` at `route` and is otherwise unchanged."""
     if editor.document.value != with_value(before.value, route, fields):
         raise unusual()
     return editor.document
@@ -140,11 +150,8 @@ def _replace_words(
     if list(argv[:count]) == words:
         return document
     # A command that holds arguments is first split as its host splits it.
-    if (
-        format.splits_command
-        and isinstance(fields[format.command], str)
-        and fields[format.command] != argv[0]
-    ):
+    command = fields[format.command]
+    if format.splits_command and isinstance(command, str) and command != argv[0]:
         in_command = argv[: len(argv) - len(shapes.list_of(fields, format.args))]
         document = _replace_items(document, route, format, 1, list(in_command))
     return _replace_items(document, route, format, count, words)
@@ -155,6 +162,7 @@ def _replace_items(
 ) -> Document:
     """The same, counting the command as one item and each argument as another."""
     editor, key = Editor(document), format.command
+    # In Zed's older configs, the command is a table with its own path and arguments.
     if isinstance(at(document.value, (*route, key)), dict):
         route, key = (*route, key), "path"
     fields, command = _fields(document, route), (*route, key)
@@ -167,6 +175,7 @@ def _replace_items(
     program, *rest = words + old[count:]
     new = fields | {key: program, format.args: rest}
     if not words:
+        # Unwrapping: the server's program moves back from the arguments, as it is spelled there.
         editor.replace(command, editor.source((*args, count - 1)))
         # Padding tells a list that `wrap` added from one that it found empty.
         if not rest and editor.is_padded(args):
@@ -176,7 +185,9 @@ def _replace_items(
             editor.replace_first(args, count, [])
         return _checked(editor, document, route, new)
 
-    items = words[1:] if count else [*words[1:], editor.source(command)]
+    items: list[str | Source] = [*words[1:]]
+    if count == 0:
+        items.append(editor.source(command))
     editor.replace(command, program)
     if format.args in fields:
         editor.replace_first(args, max(count - 1, 0), items)
@@ -189,9 +200,9 @@ def _rewrite(document: Document, route: Route, pivot: str, new: Fields) -> Docum
     """Give an entry the fields `new`. Those that it lacks take the place of the field `pivot`."""
     editor, old = Editor(document), _fields(document, route)
     editor.replace_member((*route, pivot), {key: value for key, value in new.items() if key not in old})
-    _update(
-        editor, route, {key: old[key] for key in old if key != pivot}, {k: new[k] for k in new if k in old}
-    )
+    old_without_pivot = {key: value for key, value in old.items() if key != pivot}
+    kept = {key: value for key, value in new.items() if key in old}
+    _update(editor, route, old_without_pivot, kept)
     return _checked(editor, document, route, new)
 
 
@@ -201,17 +212,24 @@ def _update(editor: Editor, route: Route, old: Fields, new: Fields) -> None:
             _update(editor, (*route, key), old[key], new[key])
         elif old[key] != new[key]:
             # Only a type changes in place, and in YAML one that had no quotes gets none.
-            word = isinstance(new[key], str) and editor.source((*route, key)).text[:1].isalpha()
-            editor.replace((*route, key), Source(new[key]) if word else new[key])
-    for key in [key for key in new if key not in old]:
-        editor.add_after((*route, list(old)[-1]), key, new[key])
-    for key in [key for key in old if key not in new]:
-        editor.remove((*route, key))
+            value = new[key]
+            if isinstance(value, str) and editor.source((*route, key)).text[:1].isalpha():
+                value = Source(value)
+            editor.replace((*route, key), value)
+    for key in new:
+        if key not in old:
+            editor.add_after((*route, list(old)[-1]), key, new[key])
+    for key in old:
+        if key not in new:
+            editor.remove((*route, key))
 
 
 def _origin(document: Document, route: Route) -> int:
+    """Where the entry begins in the text."""
     span = document.span(route)
-    return span.key_start if span else 0
+    if not span:
+        return 0
+    return span.key_start
 
 
 def _with_note(document: Document, route: Route, format: Format, note: str | None) -> Document:
@@ -249,10 +267,9 @@ def _secrets_in(fields: Fields, format: Format) -> list[str]:
     """The values that may be secrets and are written out in an entry."""
     written = shapes.as_written(fields, format)
     values = [value for _, value in shapes.pairs_of(fields, format.env) if len(value) >= 8]
-    values += [
-        *(Secrets.of(written).certain if written else ()),
-        remote_fields.oauth_of(fields, format).client_secret,
-    ]
+    if written:
+        values += Secrets.of(written).certain
+    values.append(remote_fields.oauth_of(fields, format).client_secret)
     return [value for value in values if value and not pattern_of(format.variables).search(value)]
 
 
@@ -273,6 +290,7 @@ _MAX_WORDS = 2000
 
 
 def _shared_start(one: str, other: str) -> int:
+    """How many characters the two begin with alike. They may be whole files, so it searches by halves."""
     return bisect_left(range(min(len(one), len(other))), True, key=lambda i: one[: i + 1] != other[: i + 1])
 
 
@@ -282,12 +300,14 @@ def _layout_difference(usual: str, original: str, secrets: Sequence[str] = ()) -
     Where `secrets` come in the same order in both, the text around them is moved and they stay in place.
     """
     pattern = re.compile(f"({'|'.join(map(re.escape, secrets)) or '(?!)'})")
+    # Every second piece is a secret.
     old, new = pattern.split(usual), pattern.split(original)
     if old[1::2] != new[1::2]:
         old, new = [usual], [original]
     splices = []
     for offset, one, other in zip(accumulate(map(len, old), initial=0), old, new, strict=False):
-        if (found := _difference(one, other, offset)) is None:
+        found = _difference(one, other, offset)
+        if found is None:
             return None
         splices += found
     return splices
@@ -300,9 +320,10 @@ def _difference(usual: str, original: str, offset: int) -> list[Splice] | None:
     if max(len(old), len(new)) > _MAX_WORDS:
         return None
     offsets = list(accumulate(map(len, old), initial=offset + head))
+    steps = SequenceMatcher(a=old, b=new, autojunk=False).get_opcodes()
     return [
         Splice(offsets[start], offsets[end], "".join(new[new_start:new_end]))
-        for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new, False).get_opcodes()
+        for kind, start, end, new_start, new_end in steps
         if kind != "equal"
     ]
 
@@ -323,8 +344,12 @@ def _apply_note(note: str, usual: str, origin: int) -> str | None:
     match = _NOTE.fullmatch(note)
     if not match:
         return None
-    parts = (part.split(",") for part in match[2][1:].split(":"))
-    splices = [
-        Splice(origin + int(at), origin + int(at) + int(size), unquote(text)) for at, size, text in parts
-    ]
-    return spliced(usual, splices) if _checksum(usual, origin, splices) == match[1] else None
+    checksum, parts = match.groups()
+    splices = []
+    for part in parts.removeprefix(":").split(":"):
+        offset, length, text = part.split(",")
+        start = origin + int(offset)
+        splices.append(Splice(start, start + int(length), unquote(text)))
+    if _checksum(usual, origin, splices) != checksum:
+        return None
+    return spliced(usual, splices)

@@ -15,7 +15,7 @@ from pathlib import Path
 from facevalue._base.errors import Problem, Unreadable
 from facevalue._base.reveal import Escaped, reveal
 from facevalue._hosts.editing.editor import Editor, keys_of, with_member, without_member
-from facevalue._hosts.editing.plans import NotSaved, back_up, edited_configs, write_config
+from facevalue._hosts.editing.plans import NotSaved, back_up, edited_configs, encoded_like, write_config
 from facevalue._hosts.hooks import definitions, events
 from facevalue._hosts.hooks.commands import Command, words_in_handler, words_in_javascript
 from facevalue._hosts.hooks.definitions import HOOKS, Hook, Listing
@@ -25,7 +25,7 @@ from facevalue._hosts.machine import Machine, matching, short_path, table_in
 from facevalue._hosts.reading.launcher import can_start, is_bare, launcher, may_be_tracked
 from facevalue._hosts.syntax import JsonDocument, Route, at, list_at
 from facevalue._protocol.endpoint import Local
-from facevalue._store.files import FileChanged, decode, encoding_of, read_file, write_atomically
+from facevalue._store.files import FileChanged, decode, read_file, write_atomically
 from facevalue._store.state import all_folders, digest, own_folder
 
 # Version 1.1 installed a hook that only warned, under this event. It named no host.
@@ -165,8 +165,8 @@ def sites_in_use(machine: Machine) -> list[Site]:
 def sites_elsewhere(machine: Machine) -> list[Site]:
     """Where this person may have our hook in any profile, such as one that CLAUDE_CONFIG_DIR chose."""
     # The usual profile counts too, since another may be the one in use.
-    chosen = {home.split("/")[0][1:] for hook in HOOKS.values() for home in hook.host.homes if home[0] == "$"}
-    usual = {name: value for name, value in machine.environ.items() if name not in chosen}
+    starts = {home.partition("/")[0] for hook in HOOKS.values() for home in hook.host.homes}
+    usual = {name: value for name, value in machine.environ.items() if f"${name}" not in starts}
     sites = sites_in_use(replace(machine, environ=usual))
     for folder in all_folders("hooks"):
         for note in map(table_in, matching(folder, "*.json")):
@@ -237,7 +237,9 @@ def _with_hook(path: Path, listing: Listing, handler: object) -> bytes:
     old = _content(path)
     if old is None:
         return _new_file(listing, handler)
-    document = JsonDocument(decode(old) if old.strip() else "{}")
+    document = JsonDocument("{}")
+    if old.strip():
+        document = JsonDocument(decode(old))
     if _is_all_ours(document, listing) or _is_all_ours(document, _as_in_1_1(listing)):
         return _new_file(listing, handler)
 
@@ -250,12 +252,12 @@ def _with_hook(path: Path, listing: Listing, handler: object) -> bytes:
         # Ours goes last, because Codex remembers which hooks a person trusts by their position.
         position = len(list_at(document.value, ("hooks", listing.event)))
         text = with_member(document, ("hooks", listing.event, position), _item(listing, handler))
-        return _encoded_like(old, text)
+        return encoded_like(old, text)
 
     editor = Editor(document)
     if any(at(document.value, (*ours, key)) != at(handler, (key,)) for key in _COMMAND_KEYS):
         editor.replace(ours, handler)
-    return _encoded_like(old, editor.document.text)
+    return encoded_like(old, editor.document.text)
 
 
 def _without_hook(site: Site) -> bytes | None:
@@ -270,7 +272,7 @@ def _without_hook(site: Site) -> bytes | None:
         if _is_all_ours(document, each) and not site.file.is_symlink():
             return None
         document = _without_ours(document, each)
-    return _encoded_like(old, document.text)
+    return encoded_like(old, document.text)
 
 
 def _as_in_1_1(listing: Listing) -> Listing:
@@ -286,11 +288,6 @@ def _item(listing: Listing, handler: object) -> object:
 def _new_file(listing: Listing, handler: object) -> bytes:
     settings = {**listing.header, "hooks": {listing.event: [_item(listing, handler)]}}
     return json.dumps(settings, indent=2).encode() + b"\n"
-
-
-def _encoded_like(old: bytes, text: str) -> bytes:
-    mark, codec = encoding_of(old)
-    return mark + text.encode(codec)
 
 
 def _is_all_ours(document: JsonDocument, listing: Listing) -> bool:
@@ -339,6 +336,7 @@ def _routes_of_ours(document: JsonDocument, listing: Listing) -> Iterator[Route]
 
 
 def _without_ours(document: JsonDocument, listing: Listing) -> JsonDocument:
+    # Each removal moves the routes of the rest.
     while route := next(_routes_of_ours(document, listing), None):
         # A group goes with its only handler, even if it has a matcher too.
         if listing.has_groups and len(keys_of(at(document.value, route[:-1]))) == 1:

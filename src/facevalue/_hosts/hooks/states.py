@@ -73,7 +73,6 @@ def _in_need_of_adding(site: Site, machine: Machine, cause: Escaped) -> HookStat
 
 def _has_been_run(host: Host, machine: Machine) -> bool:
     hook = HOOKS.get(host.id)
-    traces = list(hook.traces) if hook else []
     if host.homes:
         home = host.home(machine)
         # We make Copilot CLI's folder ourselves, to keep VS Code's hook in.
@@ -83,4 +82,4 @@ def _has_been_run(host: Host, machine: Machine) -> bool:
         # A variable has chosen another profile, so the usual one's files say nothing of this one.
         if any(base.startswith("$") and machine.folder(base) for base, _ in on_system(None, host.homes)):
             return False
-    return any(machine.paths_at(traces))
+    return hook is not None and any(machine.paths_at(hook.traces))

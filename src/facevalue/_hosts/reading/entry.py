@@ -73,12 +73,12 @@ class Entry:
     @property
     def left_alone(self) -> Problem | None:
         """Why `wrap` will not change it, if it will not."""
-        if self.managed and not self.named and not self.obstacle:
-            owner = Escaped(
-                "a plugin, whose next update would undo the change" if self.plugin else "an administrator"
-            )
-            return Problem(f"its file belongs to {owner}", "name the file to change it all the same")
-        return self.obstacle
+        if self.obstacle or self.named or not self.managed:
+            return self.obstacle
+        advice = Escaped("name the file to change it all the same")
+        if self.plugin:
+            return Problem("its file belongs to a plugin, whose next update would undo the change", advice)
+        return Problem("its file belongs to an administrator", advice)
 
 
 class Gap(NamedTuple):
@@ -91,20 +91,21 @@ class Gap(NamedTuple):
 
 def gap_in(entry: Entry) -> Gap | None:
     """`None` if the entry is enforced against a lock that exists. What the lock holds is not looked at."""
-    if fault := fault_in(entry):
+    fault = fault_in(entry)
+    if fault:
         return fault
     options = entry.wrapped
     if options is None and entry.obstacle:
         return Gap(f"not wrapped: {entry.obstacle.cause}", advice=entry.obstacle.advice)
+    if options is None and entry.plugin:
+        return _mended_by("setup", entry, f"in the plugin {brief(entry.plugin)}, not wrapped")
     if options is None:
-        return _mended_by(
-            "setup",
-            entry,
-            f"in the plugin {brief(entry.plugin)}, not wrapped" if entry.plugin else "not wrapped",
-        )
+        return _mended_by("setup", entry, "not wrapped")
     if not options.enforcing:
         return _mended_by("setup", entry, "warn only")
-    return None if options.lock else _mended_by("setup", entry, "no lock")
+    if not options.lock:
+        return _mended_by("setup", entry, "no lock")
+    return None
 
 
 def fault_in(entry: Entry) -> Gap | None:
@@ -114,24 +115,33 @@ def fault_in(entry: Entry) -> Gap | None:
     if not (entry.wrapped and entry.launcher):
         return None
     if entry.outdated and entry.plugin:
-        return _mended_by(
-            "setup", entry, f"it stands in for the plugin {brief(entry.plugin)}, which has changed"
-        )
-    if reason := not_ours(entry.launcher, entry.folder):
+        plugin = brief(entry.plugin)
+        return _mended_by("setup", entry, f"it stands in for the plugin {plugin}, which has changed")
+    fault = _fault_in_launcher(entry, entry.launcher)
+    if fault:
+        return fault
+    lock = entry.wrapped.lock
+    if lock and not os.path.exists(lock):
+        return _mended_by("setup", entry, f"its lock, {reveal(short_path(Path(lock)))}, is gone")
+    return None
+
+
+def _fault_in_launcher(entry: Entry, launcher: Local) -> Gap | None:
+    """Why the host would not start our proxy, or would start one that the entry's variables steer."""
+    reason = not_ours(launcher, entry.folder)
+    if reason:
         return _mended_by("wrap", entry, reason)
-    if not can_start(entry.launcher):
-        if is_bare(program := entry.launcher.argv[0]):
+    program = launcher.argv[0]
+    if not can_start(launcher):
+        if is_bare(program):
             return Gap(f"{brief(program)} is not on PATH", advice="install it in a folder that is")
         return _mended_by("wrap", entry, "its facevalue is gone")
-    steering = sorted(name for name, value in entry.launcher.env if value and name in STEER_PYTHON)
-    if steering and not {"-E", "-I"}.intersection(entry.launcher.argv):
+    steering = sorted(name for name, value in launcher.env if value and name in STEER_PYTHON)
+    if steering and not {"-E", "-I"}.intersection(launcher.argv):
         return _mended_by("wrap", entry, f"its {reveal(steering[0])} also steers the proxy's own Python")
-    if variable := policy_file.moved_by(entry.launcher.env):
+    variable = policy_file.moved_by(launcher.env)
+    if variable:
         return Gap(f"its {brief(variable)} moves the organisation's policy", advice="remove that variable")
-    if entry.wrapped.lock and not os.path.exists(entry.wrapped.lock):
-        return _mended_by(
-            "setup", entry, f"its lock, {reveal(short_path(Path(entry.wrapped.lock)))}, is gone"
-        )
     return None
 
 
@@ -140,4 +150,7 @@ def _mended_by(command: str, entry: Entry, reason: Escaped) -> Gap:
         return Gap(reason, advice=entry.obstacle.advice)
     if entry.managed and not entry.plugin:
         return Gap(reason, advice="ask the administrator who keeps its file")
-    return Gap(reason, ("facevalue", command, *([str(entry.path)] if entry.named or entry.managed else [])))
+    # The command would not find such a file, or would leave it alone.
+    if entry.named or entry.managed:
+        return Gap(reason, command=("facevalue", command, str(entry.path)))
+    return Gap(reason, command=("facevalue", command))

@@ -38,19 +38,26 @@ def launcher(*, isolated: bool = False) -> list[str]:
 
     An `isolated` one ignores the variables that steer Python, and still passes them to its server.
     """
-    script = Path(sysconfig.get_path("scripts"), "facevalue.exe" if os.name == "nt" else "facevalue")
-    if script.is_file() and not isolated:
-        return [str(_lasting(script))]
+    script = Path(sysconfig.get_path("scripts"), "facevalue")
+    if os.name == "nt":
+        script = script.with_suffix(".exe")
     # Without -P, a folder named facevalue in the project would be run instead.
-    return [sys.executable, *(["-E"] if isolated else []), "-P", "-m", "facevalue"]
+    if isolated:
+        return [sys.executable, "-E", "-P", "-m", "facevalue"]
+    if script.is_file():
+        return [str(_lasting(script))]
+    return [sys.executable, "-P", "-m", "facevalue"]
 
 
 def _lasting(script: Path) -> Path:
     """The link or copy of our script that pipx, uv or Homebrew keeps when it moves the environment."""
     folders = (*os.get_exec_path(), os.path.dirname(sys.argv[0]), os.path.expanduser("~/.local/bin"))
-    for file in (Path(folder, script.name) for folder in folders if os.path.isabs(folder)):
+    for folder in filter(os.path.isabs, folders):
+        file = Path(folder, script.name)
+        if file == script or file.is_relative_to(sys.prefix):
+            continue
         with contextlib.suppress(OSError):
-            if not file.is_relative_to(sys.prefix) and file != script and filecmp.cmp(file, script, False):
+            if filecmp.cmp(file, script, shallow=False):
                 return file
     return script
 
@@ -125,11 +132,14 @@ def is_bare(program: str) -> bool:
 def can_start(command: Local) -> bool:
     """Whether the program exists, and so does the Python that it names if it is a script."""
     try:
-        if not (program := _program_of(command)):
+        program = _program_of(command)
+        if not program:
             return False
         with open(program, "rb") as file:
-            first = file.readline(4096).split()
-        return not first or not first[0].startswith(b"#!/") or os.path.exists(first[0][2:])
+            first_line = file.readline(4096)
+        if first_line.startswith(b"#!/"):
+            return os.path.exists(first_line.split()[0].removeprefix(b"#!"))
+        return True
     except (OSError, ValueError):
         return False
 
@@ -141,7 +151,9 @@ def _program_of(command: Local) -> str | None:
 def repository_for(config: Path) -> Path | None:
     """The repository of a project's config. A user's own has none: it applies outside that repository too."""
     origin = origin_of(config, Machine.current())
-    return None if origin and not origin.project else repository_of(Path(os.path.abspath(config)).parent)
+    if origin and not origin.project:
+        return None
+    return repository_of(Path(os.path.abspath(config)).parent)
 
 
 def is_tracked(config: Path) -> bool:
@@ -174,17 +186,17 @@ class ProxyLine:
     def through_options(self) -> tuple[int, list[str]]:
         """How many words reach to the last flag that `Options` stands for, and the other flags among them."""
         first = len(self.launcher) + 1
-        taken = {
-            first + at for given in self.flags.given if FLAGS[given.flag].is_option for at in given.words
-        }
+        taken: set[int] = set()
+        for given in self.flags.given:
+            if FLAGS[given.flag].is_option:
+                taken.update(first + position for position in given.words)
         end = max(taken, default=first - 1) + 1
         return end, [self.argv[index] for index in range(first, end) if index not in taken]
 
 
 def proxy_line(argv: tuple[str, ...]) -> ProxyLine | None:
     """`None` if this command is not our proxy. Raises `EntryProblem` if the proxy would refuse it."""
-    last = min(len(argv) - 1, 12 if _LAUNCHER.search(argv[0]) else 1)
-    count = next((i + 1 for i in range(last) if _PROGRAM.search(argv[i]) and argv[i + 1] == "proxy"), None)
+    count = _length_of_launcher(argv)
     if count is None or _runs_something_else(argv[1:count]):
         return None
     try:
@@ -193,13 +205,24 @@ def proxy_line(argv: tuple[str, ...]) -> ProxyLine | None:
         raise would_not_start(error) from None
 
 
+def _length_of_launcher(argv: tuple[str, ...]) -> int | None:
+    """How many words come before "proxy", if the last of them is our name."""
+    most = 1
+    if _LAUNCHER.search(argv[0]):
+        most = 12
+    for count, (word, following) in enumerate(pairwise(argv[: most + 1]), start=1):
+        if _PROGRAM.search(word) and following == "proxy":
+            return count
+    return None
+
+
 def _runs_something_else(words: tuple[str, ...]) -> bool:
     """Whether a launcher would run one of these words, and hand it "facevalue proxy" as mere arguments."""
     for before, word in pairwise(("", *words[:-1])):
+        if word.startswith("-c"):
+            return True
         is_a_value = before.startswith("--") or before == "-p"
-        if word.startswith("-c") or not (
-            word.startswith("-") or is_a_value or word in ("run", "tool", "python")
-        ):
+        if not (word.startswith("-") or is_a_value or word in ("run", "tool", "python")):
             return True
     return False
 
