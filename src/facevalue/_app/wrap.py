@@ -10,6 +10,7 @@ from pathlib import Path
 from facevalue._app.approving import Person
 from facevalue._base.errors import FacevalueError, Problem, Unreadable, UnusableLock
 from facevalue._base.reveal import Escaped, brief, counted, reveal
+from facevalue._hosts.editing.namesakes import Names
 from facevalue._hosts.editing.plans import NotSaved, Plan, Wrapping, backups_of, edited_configs, plan, save
 from facevalue._hosts.hooks import install as hook
 from facevalue._hosts.hooks.install import Site
@@ -60,13 +61,15 @@ Show = Callable[[Plans], None]
 
 
 def wrap(
-    configs: Iterable[Path], options: Options, name: str | None, person: Person, show: Show, *, portable: bool
+    configs: Sequence[Path], options: Options, name: str | None, person: Person, show: Show, *, portable: bool
 ) -> int:
     """`facevalue wrap`. Gives the exit code, which is 3 if anything was left undone."""
     options.message_limit()
     if options.log and portable:
         raise FacevalueError("--log names a file of this machine. Leave it out with --portable.")
-    plans = plan_wrap(configs, options, only=_named(name), portable=portable)
+    names = _names_in(options.lock, configs)
+    name_of = names.choose if names else None
+    plans = plan_wrap(configs, options, only=_named(name), portable=portable, name_of=name_of)
     show(plans)
     if plans.is_empty:
         _say_none_found(plans, name, person)
@@ -74,6 +77,8 @@ def wrap(
     failed = _change(plans, person)
     if failed is None:
         return 3
+    if names:
+        names.save()
     written = [made for made in plans.plans if made.path not in failed]
     entries = [entry for made in written for entry in made.entries()]
     missing = [entry.launcher for entry in entries if entry.launcher and not can_start(entry.launcher)]
@@ -84,6 +89,15 @@ def wrap(
     if failed or not plans.is_complete:
         return 3
     return 0
+
+
+def _names_in(lock: str | None, configs: Sequence[Path]) -> Names | None:
+    """What gives each entry its name in the lock, so that two different servers never share one."""
+    path = _absolute(lock)
+    if not path:
+        return None
+    entries = survey(each_once([*discover(Machine.current()), *configs])).entries
+    return Names(path, read_lock(path, missing_ok=True), entries)
 
 
 def unwrap(
