@@ -164,9 +164,9 @@ def test_on_macos_a_proxy_and_the_commands_agree_on_the_state_folder(monkeypatch
 
 def test_what_a_packaged_hosts_proxy_wrote_is_found_on_windows(monkeypatch, home):
     package = home / "AppData/Local/Packages/Claude_a1/LocalCache/Local/facevalue"
-    put(package / "notes" / f"{state.digest('db')}.json", '{"seen": 1}')
+    put(package / "waiting/db.json")
     monkeypatch.setattr(sys, "platform", "win32")
-    assert state.recall("notes", "db") == {"seen": 1}
+    assert package / "waiting" in state.all_folders("waiting")
 
 
 def test_a_path_that_was_typed_in_another_case_or_form_is_kept_as_its_folder_spells_it():
