@@ -224,6 +224,7 @@ class QwenCode(Host):
     title = "Qwen Code"
     rules, skills, prompt_flags = "QWEN.md", ".qwen/skills", ("-i",)
     lists_again = False
+    reconnects = False
     packages = WORK / "qwen-code" / "node_modules"
     program = "@qwen-code/qwen-code/cli-entry.js"
     variables = (

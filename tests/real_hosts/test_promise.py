@@ -191,6 +191,27 @@ def test_an_approval_reaches_a_running_host_that_lists_again(box, name):
         assert "local ran mango" in host.turn(script[-1])[-1]
 
 
+def test_qwen_code_finds_the_approved_text_when_its_model_searches_for_a_tool(box):
+    """This is its default. The other tests switch the search off, so that it offers every tool at once."""
+    host = protect(box, "qwen", ["local"])
+    path = box.home / ".qwen/settings.json"
+    settings = json.loads(path.read_text())
+    del settings["tools"]
+    box.write(path, settings)
+    box.serve("local", changed("local"))
+    names = "mcp__local__edited,mcp__local__concealing"
+    search = {"tool": "tool_search", "arguments": {"query": f"select:{names}"}}
+
+    requests = host.turn(search)
+    assert "Approved edited of local." in requests[-1]
+    assert unapproved_in(requests) == []
+
+    box.run("facevalue", "unwrap", "--yes")
+    control = host.turn(search)[-1]
+    assert "mango, edits local" in control
+    assert f"Hidden by local:{HIDDEN}" in control
+
+
 def test_copilot_offers_a_revoked_tool_from_its_cache_but_cannot_call_it(box):
     """The manual names this limit. The cache holds only what came through the proxy."""
     host = protect(box, "copilot")

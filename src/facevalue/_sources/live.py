@@ -211,6 +211,3 @@ class Visit:
 def _last_lines(text: str) -> list[Escaped]:
     lines = [line.rstrip() for line in text.split("\n") if line.strip()]
     return [brief(line, 200) for line in lines[-_STDERR_LINES:]]
-
-
-Request = SnapshotRequest
