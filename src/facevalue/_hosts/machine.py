@@ -23,6 +23,7 @@ from typing import Any
 from facevalue._base.errors import Unreadable
 from facevalue._hosts.syntax import parse, table_at
 from facevalue._store.files import decode, read_file
+from facevalue._store.git import top_of
 
 PROJECT_FOLDERS = ("<project>", "<above>")
 # Package managers fill these.
@@ -73,7 +74,7 @@ class Machine:
     def projects(self) -> list[Path]:
         """The working folder, and those above it as far as the top of its repository."""
         folders = [self.cwd, *self.cwd.parents]
-        tops = {self.cwd, repository_of(self.cwd), self.marked_top}
+        tops = {self.cwd, top_of(self.cwd), self.marked_top}
         highest = max(index for index, folder in enumerate(folders) if folder in tops)
         return folders[: highest + 1]
 
@@ -149,6 +150,15 @@ def names_in(folder: Path) -> list[str]:
     return []
 
 
+def entries_in(folder: str) -> list[os.DirEntry[str]] | None:
+    """What is in a folder, or `None` if it cannot be listed."""
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError:
+        return None
+
+
 def _folders_under(top: Path) -> Iterator[Path]:
     seen = set()
     for parent, folders, _ in os.walk(top, followlinks=True):
@@ -167,9 +177,7 @@ def is_under(path: Path | str, folder: Path | str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
-def repository_of(folder: Path) -> Path | None:
-    """The top of the Git repository that `folder` is in."""
-    return next((top for top in (folder, *folder.parents) if os.path.lexists(top / ".git")), None)
+repository_of = top_of
 
 
 def short_path(path: Path) -> str:

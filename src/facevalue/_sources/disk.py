@@ -7,6 +7,7 @@ A skill's other files are read if they can be shown, and are otherwise pinned by
 import hashlib
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from facevalue._base import limits
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import Escaped, brief, reveal
 from facevalue._protocol.kinds import is_document
+from facevalue._sources.imports import imports_in
 
 _TEXT_BYTES = 2 * limits.MIB
 _TOTAL_BYTES = 256 * limits.MIB
@@ -26,12 +28,6 @@ _LEFT_BEHIND = re.compile(
     r"|\.DS_Store|\._[^/]*|Thumbs\.db|desktop\.ini|\.[^/]*\.sw[a-p]|[^/]*~|\.#[^/]*)$"
 )
 _PACKAGES = ("node_modules", ".venv")
-# An import is "@" and a path, in which "\ " is a space. Code is matched too, since no host imports from it.
-_CODE_OR_IMPORT = re.compile(
-    r"(?m)^ {0,3}(?P<fence>`{3,})[^`\n]*\n(?s:.*?)(?:^ {0,3}(?P=fence)|\Z)"
-    r"|(?<![`\\])`[^`\n]++`(?!`)"
-    r"|(?<![^\W_])@(?P<path>(?:\\ |[^\s`]){1,1000})"
-)
 
 
 class Content(NamedTuple):
@@ -51,7 +47,7 @@ class Content(NamedTuple):
 
     def by_name(self) -> dict[str, dict[str, Any]]:
         """Its files by their names within it, which are the same under any path. A lone file's is empty."""
-        return {"/".join(path.relative_to(self.path).parts): value for path, value in self.files.items()}
+        return {_name_within(self.path, path): value for path, value in self.files.items()}
 
 
 def read_content(path: Path, boundary: Path, name_of: Callable[[Path], str]) -> Content:
@@ -73,123 +69,158 @@ def read_content(path: Path, boundary: Path, name_of: Callable[[Path], str]) -> 
     return Content(path, is_folder, reader.files, imports, next(iter(reader.problems), None))
 
 
-Source = Content
-read_source = read_content
-
-
 def is_left_behind(name: str, texts: Iterable[str] = ()) -> bool:
     """Whether tools make this file by themselves, so that it is no part of the skill that has these texts.
 
     A skill could keep its real instructions under such a name, but it would have to point to them.
     """
-    return bool(_LEFT_BEHIND.search(f"/{name}")) and not any(name in text for text in texts)
+    if not _LEFT_BEHIND.search(f"/{name}") or name.endswith("/SKILL.md"):
+        return False
+    return not any(name in text for text in texts)
 
 
 class _Reader:
     def __init__(self, boundary: Path, name_of: Callable[[Path], str]) -> None:
-        self._within, self._name_of = [boundary], name_of
+        self._name_of = name_of
+        # The real paths of the folders that links may lead into, and of those that are read.
+        self._allowed = [boundary]
+        self._entered: list[Path] = []
         self._bytes_left, self._files_left = _TOTAL_BYTES, _MOST_FILES
-        self._entered: list[Path] = []  # The real paths of the folders that are read.
         self.files: dict[Path, dict[str, Any]] = {}
         self.imports: list[Path] = []
         self.problems: list[Escaped] = []
 
     def read_folder(self, top: Path) -> None:
-        is_skill = os.path.lexists(top / "SKILL.md")
         self._entered = [Path(os.path.realpath(top))]
-        self._within += self._entered * is_skill
+        if _has_a_skill_file(top):
+            self._allowed += self._entered
+            self._read_skill(top)
+            return
+        # It is a folder of rules or the like, which a link has led to. No name hides a document in it.
+        for path in self._walk(top, self._follows):
+            if is_document(path.name):
+                self.add(path, is_given=True)
+
+    def _read_skill(self, top: Path) -> None:
         left_behind = []
-        for path in self._walk(top, follow=True):
-            if is_left_behind(name := path.relative_to(top).as_posix()):
+        for path in self._walk(top, self._follows_in_a_skill):
+            name = _name_within(top, path)
+            if is_left_behind(name):
                 left_behind.append((name, path))
-            elif is_skill or is_document(name):
+            else:
                 self.add(path, is_given=is_document(name))
         texts = [value["text"] for value in self.files.values() if "text" in value]
         for name, path in left_behind:
             if not is_left_behind(name, texts):
                 self.add(path, is_given=False)
 
-    def _walk(self, top: Path, *, follow: bool = False) -> Iterator[Path]:
+    def _walk(self, top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
         """Every file under a folder, SKILL.md first. A folder that is not entered is given itself."""
         for parent, folders, files in os.walk(top, onerror=self._note, followlinks=True):
             names = {*folders, *files} - {".git", "facevalue.lock"}
-            folders[:] = sorted(f for f in folders if f in names and self._enters(Path(parent, f), follow))
+            folders[:] = sorted(name for name in folders if name in names and enters(Path(parent, name)))
             for name in sorted(names.difference(folders), key=lambda name: (name != "SKILL.md", name)):
                 self._spend(files=1)
                 yield Path(parent, name)
 
-    def _enters(self, folder: Path, follow: bool) -> bool:
+    def _follows_in_a_skill(self, folder: Path) -> bool:
+        return folder.name not in _PACKAGES and self._follows(folder)
+
+    def _follows(self, folder: Path) -> bool:
         if not folder.is_symlink():
-            return not (follow and folder.name in _PACKAGES)
+            return True
         real = Path(os.path.realpath(folder))
-        is_new = not any(real.is_relative_to(old) or old.is_relative_to(real) for old in self._entered)
-        if not (follow and is_new and self._is_within(real)) or {".git", *_PACKAGES} & {
-            real.name,
-            folder.name,
-        }:
+        if _is_filled_by_tools(folder, real) or not self._is_allowed(real):
+            return False
+        if any(real.is_relative_to(old) or old.is_relative_to(real) for old in self._entered):
             return False
         self._entered.append(real)
         return True
 
-    def _is_within(self, real: Path) -> bool:
-        return any(map(real.is_relative_to, self._within))
+    def _is_allowed(self, real: Path) -> bool:
+        return any(map(real.is_relative_to, self._allowed))
 
     def add(self, path: Path, is_given: bool) -> None:
         """`is_given` if a host gives the file to a model as text, whatever it holds."""
         try:
-            value = self.files[path] = self._value(path, is_given)
+            value = self._value(path, is_given)
         except OSError as error:
             self._note(error, path)
             return
+        self.files[path] = value
         if is_given and "text" in value:
-            self.imports += _imports_in(value["text"], path)
+            self.imports += imports_in(value["text"], path)
 
     def _value(self, path: Path, is_given: bool) -> dict[str, Any]:
-        real = Path(os.path.realpath(path))
-        link = {"link": os.readlink(path).replace(os.sep, "/")} if path.is_symlink() else {}
-        if link and not os.path.exists(path):
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            return self._value_of_link(path, is_given)
+        if stat.S_ISDIR(status.st_mode):
+            return self._value_of_packages(path, path)
+        return self._value_of_file(path, path, status, is_given)
+
+    def _value_of_link(self, path: Path, is_given: bool) -> dict[str, Any]:
+        link = {"link": os.readlink(path).replace(os.sep, "/")}
+        if not os.path.exists(path):
             return {**link, "notReviewed": "it is a link that leads nowhere, or round in a loop"}
+        real = Path(os.path.realpath(path))
         if os.path.isdir(real):
-            if any(map(real.is_relative_to, self._entered)) and link and ".git" not in real.parts:
+            if any(map(real.is_relative_to, self._entered)) and ".git" not in real.parts:
                 return link  # The files that it leads to are items under their own names.
-            if link and not (self._is_within(real) and {".git", *_PACKAGES} & {real.name, path.name}):
-                return {**link, "notReviewed": "it leads out of its folder or project"}
-            return {**link, **self._digest(real), "notReviewed": "it is a folder that tools fill"}
-        size = real.stat().st_size
-        if not real.is_file():
-            why, digest = "it is a pipe or a device", False
-        elif not (is_given or self._is_within(real)):
+            if self._is_allowed(real) and _is_filled_by_tools(path, real):
+                return {**link, **self._value_of_packages(path, real)}
+            return {**link, "notReviewed": "it leads out of its folder or project"}
+        if real.is_file() and not (is_given or self._is_allowed(real)):
             return {**link, **self._digest(real), "notReviewed": "it leads out of its folder or project"}
-        elif not is_given and _holds_secrets(real):
-            why, digest = "its name says that it holds secrets", True
-        elif size > _TEXT_BYTES:
-            why, digest = limits.too_large(_TEXT_BYTES), True
-        else:
-            self._spend(size)
-            # Some files under /proc claim to be empty, and hold secrets or never end.
-            if (text := _text_of(real.read_bytes() if size else b"")) is not None:
-                return {"text": text}
-            why, digest = "it has a NUL byte, or is not UTF-8 text", True
+        return self._value_of_file(path, real, real.stat(), is_given)
+
+    def _value_of_packages(self, path: Path, real: Path) -> dict[str, Any]:
+        """One digest, of the names and contents of all that the folder holds."""
+        whole = hashlib.sha256()
+        for file in self._walk(real, lambda folder: not folder.is_symlink()):
+            name = _name_within(real, file)
+            if is_left_behind(name):
+                continue
+            content: object = False
+            if file.is_symlink():
+                content = os.readlink(file)
+            elif file.is_file():
+                content = self._digest(file)
+            whole.update(ascii([name, content]).encode())
+            # Some hosts take a skill from any depth.
+            if file.name == "SKILL.md" and file.is_file():
+                self.add(path / name, is_given=True)
+        return {"sha256": whole.hexdigest(), "notReviewed": "it is a folder that tools fill"}
+
+    def _value_of_file(
+        self, path: Path, real: Path, status: os.stat_result, is_given: bool
+    ) -> dict[str, Any]:
+        if not stat.S_ISREG(status.st_mode):
+            return self._not_reviewed(path, "it is a pipe or a device", is_given)
+        if not is_given and _holds_secrets(real):
+            return self._digest(real) | self._not_reviewed(path, "its name says that it holds secrets", False)
+        if status.st_size > _TEXT_BYTES:
+            too_large = limits.too_large(_TEXT_BYTES)
+            return self._digest(real) | self._not_reviewed(path, too_large, is_given, advice="split it")
+        self._spend(status.st_size)
+        # Some files under /proc claim to be empty, and hold secrets or never end.
+        text = _text_of(real.read_bytes()) if status.st_size else ""
+        if text is None:
+            why = "it has a NUL byte, or is not UTF-8 text"
+            return self._digest(real) | self._not_reviewed(path, why, is_given)
+        return {"text": text}
+
+    def _not_reviewed(
+        self, path: Path, why: str, is_given: bool, advice: Escaped = "save it as UTF-8"
+    ) -> dict[str, Any]:
+        # A host gives the model what it can make of such a file, so it must not be approved unseen.
         if is_given:
-            # A host gives the model what it can make of this file, so it must not be approved unseen.
-            advice = Escaped("split it" if size > _TEXT_BYTES else "save it as UTF-8")
-            otherwise = Escaped("" if is_document(path.name) else ", or put its import between backticks")
-            self.problems.append(
-                f'"{brief(self._name_of(path))}" cannot be shown: {reveal(why)}; {advice}{otherwise}'
-            )
-        return {**(self._digest(real) if digest else {}), "notReviewed": why}
+            if not is_document(path.name):
+                advice = f"{advice}, or put its import between backticks"
+            self.problems.append(f'"{brief(self._name_of(path))}" cannot be shown: {reveal(why)}; {advice}')
+        return {"notReviewed": why}
 
     def _digest(self, path: Path) -> dict[str, Any]:
-        """Of a file's bytes, or of the names and contents of all that a folder holds."""
-        if path.is_dir():
-            whole = hashlib.sha256()
-            for file in self._walk(path):
-                if is_left_behind(file.relative_to(path).as_posix()):
-                    continue
-                is_plain = file.is_file() and not file.is_symlink()
-                content = self._digest(file) if is_plain else file.is_symlink() and os.readlink(file)
-                whole.update(ascii([file.relative_to(path).as_posix(), content]).encode())
-            return {"sha256": whole.hexdigest()}
         size = path.stat().st_size
         self._spend(size)
         with path.open("rb") as stream:
@@ -207,8 +238,25 @@ class _Reader:
         self.problems.append(f'"{name}" cannot be opened ({error.strerror}); check the path')
 
 
+def _has_a_skill_file(folder: Path) -> bool:
+    """On macOS and Windows, and for some agent frameworks anywhere, `skill.md` will do."""
+    try:
+        return "skill.md" in map(str.lower, os.listdir(folder))
+    except OSError:
+        return False  # The walk reports it.
+
+
+def _name_within(folder: Path, path: Path) -> str:
+    return "/".join(path.parts[len(folder.parts) :])
+
+
+def _is_filled_by_tools(link: Path, real: Path) -> bool:
+    return not {link.name, real.name}.isdisjoint([".git", *_PACKAGES])
+
+
 def _holds_secrets(path: Path) -> bool:
-    from facevalue._secrets.secrets import is_file_of_secrets
+    # The patterns for secrets are slow to load, and many skills have only documents.
+    from facevalue._secrets.files import is_file_of_secrets
 
     return is_file_of_secrets(path.as_posix())
 
@@ -219,19 +267,3 @@ def _text_of(data: bytes) -> str | None:
         return None if b"\0" in data else data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError:
         return None
-
-
-def _imports_in(text: str, importer: Path) -> Iterator[Path]:
-    """Hosts differ on where a path ends, as in "**@a.md**" or "@a.md#top", so each reading is tried."""
-    if "@" not in text:
-        return
-    # The importer may be a link, and then a path may start from either of its two folders.
-    folders = dict.fromkeys([importer.parent, Path(os.path.realpath(importer)).parent])
-    for written in dict.fromkeys(match["path"] for match in _CODE_OR_IMPORT.finditer(text) if match["path"]):
-        if re.match(r"[/\\]{2}", written):
-            continue  # On Windows, even to look for such a path contacts another machine.
-        bare = re.split(r"[#*\])]", written.replace("\\ ", " "))[0]
-        for reading in dict.fromkeys([written, bare, bare.rstrip(".,;:!?_\"'")]):
-            expanded = os.path.expanduser(reading) if reading.startswith("~/") else reading
-            paths = (os.path.abspath(os.path.join(folder, expanded)) for folder in folders)
-            yield from map(Path, filter(os.path.isfile, paths))

@@ -1,6 +1,5 @@
 """The hosts that we know. A plain host is a row here, and one that needs code has a module of its own."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from facevalue._hosts.known.claude_code import CLAUDE_CODE, NEVER_SENT
@@ -72,7 +71,6 @@ HOSTS = (
         own_manifest=".cursor-plugin/plugin.json",
         plugin_folders=under(["~/.cursor/plugins"], "cache/*/*/*", "local/*"),
         plugin_format=Format(variables=("${CLAUDE_PLUGIN_ROOT}", "${env:VAR}", "${VAR}")),
-        agent_variables=("CURSOR_AGENT",),
     ),
     VS_CODE,
     COPILOT_CLI,
@@ -292,8 +290,3 @@ def loading_variables() -> list[str]:
             if base.startswith("$"):
                 names.add(base.removeprefix("$"))
     return sorted(names)
-
-
-def started_by_agent(environ: Mapping[str, str]) -> str | None:
-    """The name of the host whose agent started a process with this environment, if one did."""
-    return next((host.name for host in HOSTS if any(map(environ.get, host.agent_variables))), None)

@@ -198,5 +198,4 @@ CLAUDE_CODE = _ClaudeCode(
         sets=("CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA"),
         variables=("${user_config.KEY}", *_FORMAT.variables),
     ),
-    agent_variables=("CLAUDECODE",),
 )

@@ -121,5 +121,4 @@ CODEX = _Codex(
     plugin_folders=under(_HOMES, "plugins/cache/*/*/*"),
     plugin_format=replace(_FORMAT, layered=False),
     replaces_plugins_in="config.toml",
-    agent_variables=("CODEX_THREAD_ID", "CODEX_SANDBOX"),
 )

@@ -11,8 +11,9 @@ from urllib.parse import unquote
 from facevalue._hosts.known.claude_code import PROJECT_SETTINGS as CLAUDE_SETTINGS
 from facevalue._hosts.known.host import Format, Host, Plugin, SettingsFiles
 from facevalue._hosts.known.plugins import from_marketplaces, source_in
-from facevalue._hosts.machine import Machine, repository_of, table_in, under
+from facevalue._hosts.machine import Machine, table_in, under
 from facevalue._hosts.syntax import at, list_at, table_at
+from facevalue._store.git import top_of
 
 _HOMES = ("~/.copilot", "$COPILOT_HOME")
 _FORMAT = Format(
@@ -61,7 +62,7 @@ class _CopilotCli(Host):
         def folders(variable: str) -> list[str]:
             return [folder.strip() for folder in machine.environ.get(variable, "").split(",")]
 
-        if repository_of(machine.cwd) is None:
+        if top_of(machine.cwd) is None:
             yield from under(["<above>"], *_SKILLS_ABOVE)
         for folder in machine.named_in_setting(folders("COPILOT_CUSTOM_INSTRUCTIONS_DIRS"), machine.cwd):
             yield from machine.named_in_setting(["AGENTS.md", "**/*.instructions.md"], folder)
@@ -88,7 +89,6 @@ COPILOT_CLI = _CopilotCli(
     loading_variables=("COPILOT_CUSTOM_INSTRUCTIONS_DIRS", "COPILOT_SKILLS_DIRS"),
     plugin_folders=under(_HOMES, "installed-plugins/*/*"),
     plugin_format=replace(_FORMAT, starts_in_plugin=True),
-    agent_variables=("COPILOT_AGENT_SESSION_ID",),
 )
 
 # A user's folder in each build of VS Code, and on a machine that it is connected to.
@@ -154,6 +154,5 @@ VS_CODE = _VsCode(
         *under(VS_CODE_FOLDERS, "prompts", "profiles/*/prompts"),
     ),
     settings_files=(_HOOKS, CLAUDE_SETTINGS, _VS_CODE_SETTINGS),
-    agent_variables=("COPILOT_AGENT",),
     plugin_format=Format(variables=("${CLAUDE_PLUGIN_ROOT}", "${env:VAR}")),
 )

@@ -130,7 +130,6 @@ GEMINI_CLI = _Gemini(
     plugin_format=_for_extensions(_FORMAT),
     replaces_plugins_in="settings.json",
     keeps_plugins_keys=True,
-    agent_variables=("GEMINI_CLI",),
 )
 
 _QWEN_HOMES = ("~/.qwen", "$QWEN_HOME")
@@ -167,6 +166,5 @@ QWEN_CODE = _QwenCode(
     loading_variables=("QWEN_SYSTEM_MD",),
     plugin_folders=under(_QWEN_HOMES, "extensions/*"),
     plugin_format=_for_extensions(_QWEN_FORMAT),
-    agent_variables=("QWEN_CODE",),
     word="qwen",
 )

@@ -184,9 +184,6 @@ class Host:
     # Whether the keys that such an entry lacks are still taken from the plugin's.
     keeps_plugins_keys: bool = False
 
-    # One of these is set for the commands that its agent runs.
-    agent_variables: tuple[str, ...] = ()
-
     @property
     def id(self) -> str:
         """Its name on a command line."""

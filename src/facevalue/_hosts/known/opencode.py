@@ -73,5 +73,4 @@ OPENCODE = _Opencode(
         *under(_FOLDERS, *_COLLECTIONS),
     ),
     settings_files=(_SETTINGS,),
-    agent_variables=("OPENCODE",),
 )

@@ -95,7 +95,9 @@ class _Reader:
         self._host, self._format = config.origin.host, config.origin.format
         self._resolver = Resolver(self._host, self._format, machine.cwd / config.path, machine)
         self._layers = Layers(config.origin, config.path, machine)
-        self._allow_lists = AllowLists(self._host, machine, in_plugin=bool(config.origin.plugins))
+        self._allow_lists = AllowLists(
+            self._host, machine, in_plugin=bool(config.origin.plugins), config=config.path
+        )
 
     def entry(self, slot: Slot, plugin: Plugin | None) -> Entry:
         """The entry in one slot. Its faults are in the result, and are not raised."""
@@ -174,7 +176,7 @@ class _Reader:
             server = outer = _local(written, fields, format, resolver, self._project(slot), plugin)
             if line := proxy_line(outer.argv):
                 try:
-                    options = _options_of(line, outer)
+                    options = _options_of(line, outer, _start_of(outer, written, self._machine))
                 except EntryProblem as refusal:
                     self._note(obstacle=refusal)
                     raise
@@ -357,7 +359,14 @@ def _remote(written: Remote, fields: Fields, format: Format, resolver: Resolver)
     return Remote(resolver.expand(written.url, own, to_send=True), tuple(headers), written.transport, client)
 
 
-def _options_of(line: ProxyLine, outer: Local) -> Options:
+def _start_of(outer: Local, written: Local, machine: Machine) -> Path:
+    """Where the proxy starts. A host that is started in a subfolder of the project starts it there."""
+    if not outer.cwd or (not written.cwd and machine.cwd.is_relative_to(outer.cwd)):
+        return machine.cwd
+    return Path(outer.cwd)
+
+
+def _options_of(line: ProxyLine, outer: Local, start: Path) -> Options:
     """The options with which the host's command `outer` runs the proxy."""
     options = line.flags.options
     try:
@@ -371,7 +380,7 @@ def _options_of(line: ProxyLine, outer: Local) -> Options:
     if lock is not None and not os.path.isabs(lock):
         from facevalue._store.lock import find_lock
 
-        found = find_lock(lock, Path(outer.cwd or "."))
+        found = find_lock(lock, start, name=options.name)
         lock = os.path.join(found, "") if lock.endswith("/") else str(found)
     return options._replace(mode=mode, lock=lock, log=log and os.path.join(outer.cwd or "", log))
 

@@ -20,15 +20,16 @@ from facevalue._hosts.machine import (
     PACKAGE_FOLDERS,
     PROJECT_FOLDERS,
     Machine,
+    entries_in,
     is_under,
     matching,
     names_in,
     on_system,
     read_settings,
-    repository_of,
 )
 from facevalue._hosts.reading import packs
-from facevalue._hosts.reading.settings import hidden_in_settings, hooks_in, scripts_of, text_keys_in
+from facevalue._hosts.reading.settings import scripts_of
+from facevalue._hosts.reading.subfolders import is_tracked, subfolders_with
 from facevalue._hosts.syntax import at
 from facevalue._protocol.kinds import is_document
 from facevalue._store import git
@@ -46,7 +47,7 @@ class Kind(Enum):
     """What a found file is. That decides how much of it needs approval."""
 
     # A skill or an instruction file. All of it needs approval.
-    INSTRUCTIONS = "own"
+    INSTRUCTIONS = "instructions"
     # The settings of a user or an administrator. Their known text keys need approval.
     OWN_SETTINGS = "own settings"
     # The settings or manifest of a project or a plugin. Their known text keys and their hooks need
@@ -95,10 +96,10 @@ class Places:
         self._names_in = functools.cache(names_in)
         self._read_settings = functools.cache(read_settings)
         self._plugins = functools.cache(lambda host: list(host.plugins(self.machine)))
-        self._subfolders = functools.cache(self._walk)
+        self._subfolders = functools.cache(subfolders_with)
         self._expanded = functools.cache(self._expand)
         self._packs = functools.cache(self._packs_for)
-        self._tracked = functools.cache(_tracked)
+        self._tracked = functools.cache(is_tracked)
 
     # Names
 
@@ -183,7 +184,7 @@ class Places:
         places = [*host.instructions, *(each for each in more if isinstance(each, str))]
         if exactly:
             places = host.in_use(places, machine)
-        patterns = _project_patterns(places, machine)
+        patterns = _project_patterns(places, machine.system)
         enabled = [plugin for plugin in self._plugins(host) if plugin.enabled]
 
         yield from self._all_under(machine.paths_at(host.built_in_skills), Kind.BUILT_IN)
@@ -202,8 +203,7 @@ class Places:
         for path in host.memory(machine):
             yield from self._memory_in(path)
         for found in self._settings_of(host, machine, exactly):
-            if self._may_show(found):
-                yield os.path.realpath(found.path), found
+            yield os.path.realpath(found.path), found
             for script in self._scripts_of(found):
                 yield os.path.realpath(script), Found(script, kind=Kind.SCRIPT, plugin=found.plugin)
 
@@ -237,13 +237,12 @@ class Places:
 
     def _below(self, top: Path, patterns: dict[str, list[str]], exactly: bool) -> Iterator[tuple[str, Found]]:
         """What a host loads from the subfolders of a project, as its model comes to them."""
-        # Git is slow to ask, so it is not asked about these, which need approval in any case.
-        at_the_top = self._matching(top, patterns, exactly)
-        known = {each.real for path in at_the_top for each in self._expanded(path)}
+        # The home is no project, and searching all of it would take minutes.
+        if self._holds_the_home:
+            return
         in_hidden_folders = []
-        for folder, names in self._subfolders(top):
-            if names.isdisjoint(patterns):
-                continue
+        # The names of all hosts are looked for, so that one search serves them all.
+        for folder in self._subfolders(_names_in_projects().union(patterns), top):
             paths = list(self._matching(Path(folder), patterns, exactly))
             parts = Path(folder).relative_to(top).parts
             packages = [index for index, name in enumerate(parts) if name in PACKAGE_FOLDERS]
@@ -257,16 +256,19 @@ class Places:
             else:
                 yield from self._all_under(paths, Kind.INSTRUCTIONS)
         # A hidden folder may be the authors', as .github is, or a tool's, as .cache and .worktrees are.
+        # Git is slow, so it is not asked about those that need approval in any case.
+        at_the_top = self._matching(top, patterns, exactly)
+        known = {each.real for path in at_the_top for each in self._expanded(path)}
         in_hidden_folders = [path for path in in_hidden_folders if os.path.realpath(path) not in known]
         of_tools = self._ignored_or_in_a_worktree(in_hidden_folders)
         for path in in_hidden_folders:
             yield from self._all_under([path], Kind.DEPENDENCY if path in of_tools else Kind.INSTRUCTIONS)
 
     def _ignored_or_in_a_worktree(self, paths: list[Path]) -> set[Path]:
-        own_top = repository_of(self.root)
+        own_top = git.top_of(self.root)
         in_a_worktree = set()
         for path in paths:
-            top = repository_of(path.parent)
+            top = git.top_of(path.parent)
             if top and top != own_top and git.main_checkout(top) != top:
                 in_a_worktree.add(path)
         try:
@@ -286,23 +288,6 @@ class Places:
             if self._tracked(Path(os.path.realpath(folder))) and self._tracked(Path(real)):
                 found = found._replace(kind=Kind.INSTRUCTIONS)
             yield real, found
-
-    def _walk(self, top: Path) -> list[tuple[str, frozenset[str]]]:
-        """Each folder below `top`, with the names in it in lower case."""
-        # The home is no project, and searching all of it would take minutes.
-        if self._holds_the_home:
-            return []
-        listed = []
-        folders = [str(top)]
-        for folder in folders:  # The list grows as subfolders are found.
-            entries = _entries_in(folder) or []
-            listed.append((folder, frozenset([entry.name.lower() for entry in entries])))
-            folders += [
-                entry.path
-                for entry in entries
-                if entry.is_dir(follow_symlinks=False) and entry.name != ".git"
-            ]
-        return listed[1:]
 
     # Settings
 
@@ -342,23 +327,6 @@ class Places:
         if found.plugin:
             return scripts_of(settings, found.path, [found.plugin.root])
         return scripts_of(settings, found.path, self.machine.projects())
-
-    def _may_show(self, found: Found) -> bool:
-        try:
-            settings = self.settings_in(found)
-        except Unreadable:
-            return True
-        texts = text_keys_in(settings, found.settings_files)
-        return bool(texts or hooks_in(settings) or hidden_in_settings(settings))
-
-    def text_in_config(self, path: Path) -> str | None:
-        found = self.at(path)
-        if found.kind is Kind.INSTRUCTIONS:
-            return None
-        try:
-            return "\n".join(text_keys_in(self.settings_in(found), found.settings_files))
-        except Unreadable:
-            return ""
 
     # Paths that a person or a lock names
 
@@ -425,14 +393,14 @@ class _Search:
         if wanted is not _Wanted.DOCUMENTS and is_skill(folder):
             yield _Path(folder, real, is_skill=True)
             return
-        entries = _entries_in(folder)
+        entries = entries_in(folder)
         if entries is None or not is_under(real, self._places.boundary_of(Path(folder))):
             yield _Path(folder, real)
             return
         # Links come last, so that a folder is reached by its own name if it can be.
         for entry in sorted(entries, key=lambda entry: (entry.is_symlink(), entry.name)):
             target = os.path.realpath(entry.path) if entry.is_symlink() else os.path.join(real, entry.name)
-            if not os.path.isdir(entry.path):
+            if not (entry.is_dir(follow_symlinks=False) or os.path.isdir(entry.path)):
                 if wanted is not _Wanted.SKILLS and _holds_instructions(entry.path):
                     yield _Path(entry.path, target)
             elif entry.name not in (".git", *PACKAGE_FOLDERS) or wanted is _Wanted.DOCUMENTS:
@@ -451,28 +419,19 @@ def _part_of(found: Found) -> object:
     return "script" if found.kind is Kind.SCRIPT else "settings"
 
 
-def _project_patterns(places: Iterable[str], machine: Machine) -> dict[str, list[str]]:
+def _project_patterns(places: Iterable[str], system: str | None) -> dict[str, list[str]]:
     """The places in a project, filed under their first names so that each folder is quick to rule out."""
     patterns = defaultdict(list)
-    for base, rest in on_system(machine.system, places):
+    for base, rest in on_system(system, places):
         if base == "<project>":
             patterns[rest.partition("/")[0].lower()].append(rest)
     return patterns
 
 
-def _tracked(path: Path) -> bool:
-    try:
-        return git.tracks(path)
-    except Problem:
-        return False  # Where Git does not work, no pull can bring anything.
-
-
-def _entries_in(folder: str) -> list[os.DirEntry[str]] | None:
-    try:
-        with os.scandir(folder) as entries:
-            return list(entries)
-    except OSError:
-        return None
+@functools.cache
+def _names_in_projects() -> frozenset[str]:
+    places = [place for host in HOSTS for place in host.instructions]
+    return frozenset(_project_patterns(places, system=None))
 
 
 def _skill_around(path: Path, top: Path) -> Path | None:
