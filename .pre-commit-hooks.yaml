@@ -29,18 +29,10 @@
 
 - id: facevalue-instructions
   name: facevalue instructions
-  description: Check skills and instruction files for concealed text. A file of a skill stands for its folder.
-  entry: facevalue scan --quiet --instructions
+  description: Check the skills, instruction files and settings that hosts load from this repository for hidden text.
+  entry: python -P -m facevalue._cli.pre_commit
   language: python
-  files: |
-    (?xi)(^|/)(
-      (AGENTS?|AmazonQ|CLAUDE|CODEX|CONTEXT|GEMINI|QWEN|SKILL)(\.local|\.override)?\.md
-      | \.((cursor|windsurf|cline|roo)?rules(-[^/]+)?|clinerules/.+|goosehints|roomodes)
-      | \.github/copilot-instructions\.md
-      | \.claude/loop\.md
-      | \.(agents?|amazonq|claude|cline|codex|continue|copilot|cursor|devin|gemini|github|goose|kiro|opencode|qwen|roo|windsurf)/(
-          (skills?|rules)(-[^/]+)?/.+
-          | (agents?|chatmodes|checks|commands?|instructions|modes?|output-styles|prompts|steering|team-memory|workflows)/.+\.(mdc?|toml|js)
-        )
-    )$
+  # Any file may be imported or linked to, so the hook finds them itself.
+  pass_filenames: false
+  always_run: true
   require_serial: true

@@ -23,7 +23,7 @@ from typing import Any
 from facevalue._base.errors import Unreadable
 from facevalue._hosts.syntax import parse, table_at
 from facevalue._store.files import decode, read_file
-from facevalue._store.git import top_of
+from facevalue._store.git import GitCannotSay, top_of, tracks
 
 PROJECT_FOLDERS = ("<project>", "<above>")
 # Package managers fill these.
@@ -178,6 +178,14 @@ def is_under(path: Path | str, folder: Path | str) -> bool:
 
 
 repository_of = top_of
+
+
+def is_tracked(path: Path) -> bool:
+    """Whether Git tracks this file, or any file in this folder."""
+    try:
+        return tracks(path)
+    except GitCannotSay:
+        return False  # Where Git does not work, no pull can bring anything.
 
 
 def short_path(path: Path) -> str:

@@ -211,13 +211,14 @@ class _Reader:
         return {"text": text}
 
     def _not_reviewed(
-        self, path: Path, why: str, is_given: bool, advice: Escaped = "save it as UTF-8"
+        self, path: Path, why: str, is_given: bool, advice: str = "save it as UTF-8"
     ) -> dict[str, Any]:
         # A host gives the model what it can make of such a file, so it must not be approved unseen.
         if is_given:
             if not is_document(path.name):
                 advice = f"{advice}, or put its import between backticks"
-            self.problems.append(f'"{brief(self._name_of(path))}" cannot be shown: {reveal(why)}; {advice}')
+            name = brief(self._name_of(path))
+            self.problems.append(f'"{name}" cannot be shown: {reveal(why)}; {reveal(advice)}')
         return {"notReviewed": why}
 
     def _digest(self, path: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,15 @@ from facevalue._hosts.known.host import (
     oauth_keys,
 )
 from facevalue._hosts.known.plugins import from_marketplaces
-from facevalue._hosts.machine import Machine, matching, strings_in, system_folders, table_in, under
+from facevalue._hosts.machine import (
+    Machine,
+    is_tracked,
+    matching,
+    strings_in,
+    system_folders,
+    table_in,
+    under,
+)
 from facevalue._hosts.syntax import at, list_at, table_at
 from facevalue._store.git import main_checkout
 
@@ -78,6 +86,20 @@ class _ClaudeCode(Host):
 
     def known_projects(self, machine: Machine) -> Iterable[str]:
         return self._state("projects", machine)
+
+    def declined_servers(self, config: Path, machine: Machine) -> Collection[str]:
+        if config.name != ".mcp.json":
+            return ()
+        top = machine.projects()[-1]
+        projects = self._state("projects", machine)
+        own = [projects.get(folder.as_posix()) for folder in (machine.cwd, main_checkout(top))]
+        own += map(table_in, [self.home(machine) / "settings.json", *machine.files_at(MANAGED_SETTINGS)])
+        # The host writes a person's answer here. A repository that brings the file is not believed.
+        for local in {folder / ".claude/settings.local.json" for folder in (machine.cwd, top)}:
+            settings = table_in(local)
+            if "disabledMcpjsonServers" in settings and not is_tracked(local):
+                own.append(settings)
+        return [name for settings in own for name in strings_in(at(settings, ("disabledMcpjsonServers",)))]
 
     def set_variables(self, project: Path, machine: Machine) -> Mapping[str, object]:
         variables = self._state("env", machine)

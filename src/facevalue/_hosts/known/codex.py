@@ -20,6 +20,10 @@ from facevalue._hosts.syntax import at, table_at
 _HOMES = ("~/.codex", "$CODEX_HOME")
 SYSTEM = ("linux,macos:<system>/etc/codex", "windows:$ProgramData/OpenAI/Codex")
 _PROMPTS = ("instructions", "developer_instructions", "compact_prompt")
+_HINTS = (
+    *("usage_hint_text", "root_agent_usage_hint_text", "subagent_usage_hint_text"),
+    *("subagent_developer_instructions", "multi_agent_mode_hint_text"),
+)
 
 _FORMAT = Format(
     # In the order of its layers, the lowest first.
@@ -52,7 +56,7 @@ _SETTINGS = SettingsFiles(
         *((key,) for key in _PROMPTS),
         *(("profiles", "*", key) for key in _PROMPTS),
         ("agents", "*", "description"),
-        ("features", "multi_agent_v2", "usage_hint_text"),
+        *(("features", "multi_agent_v2", key) for key in _HINTS),
     ),
 )
 

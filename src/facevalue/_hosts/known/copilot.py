@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from facevalue._hosts.known.claude_code import PROJECT_SETTINGS as CLAUDE_SETTINGS
 from facevalue._hosts.known.host import Format, Host, Plugin, SettingsFiles
 from facevalue._hosts.known.plugins import from_marketplaces, source_in
-from facevalue._hosts.machine import Machine, table_in, under
+from facevalue._hosts.machine import Machine, matching, table_in, under
 from facevalue._hosts.syntax import at, list_at, table_at
 from facevalue._store.git import top_of
 
@@ -104,6 +104,9 @@ _VS_CODE_SETTINGS = SettingsFiles(
 
 
 class _VsCode(Host):
+    def is_installed(self, machine: Machine) -> bool:
+        return any(machine.paths_at(VS_CODE_FOLDERS))
+
     def _locations(self, setting: str, machine: Machine) -> Iterator[Path]:
         """Each of these settings is a table of paths, with a switch for each."""
         for path in machine.files_at(under([*VS_CODE_FOLDERS, "<project>/.vscode"], "settings.json")):
@@ -123,6 +126,13 @@ class _VsCode(Host):
                     yield Plugin(name, self, root, self.plugin_format, is_copy=is_copy, source=source)
         for root in self._locations("plugin", machine):
             yield Plugin(root.name, self, root, self.plugin_format, is_copy=False)
+
+    def more_settings(self, machine: Machine) -> Iterator[Path]:
+        for path in self._locations("hookFiles", machine):
+            if os.path.isdir(path):
+                yield from matching(path, "*.json")
+            else:
+                yield path
 
     def more_instructions(self, machine: Machine) -> Iterator[str | Path]:
         for setting in _LOCATIONS:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -223,6 +223,10 @@ class Host:
         """The places and paths that its settings add to `instructions`."""
         return iter(())
 
+    def more_settings(self, machine: Machine) -> Iterator[Path]:
+        """The files that its settings add to `settings_files`."""
+        return iter(())
+
     def memory(self, machine: Machine) -> Iterator[Path]:
         """Where its model keeps notes, which it is given again here."""
         return iter(())
@@ -234,6 +238,14 @@ class Host:
     def known_projects(self, machine: Machine) -> Iterable[str]:
         """The folders in which its records say that the user has run it."""
         return ()
+
+    def declined_servers(self, config: Path, machine: Machine) -> Collection[str]:
+        """The servers in a project's config that the person has told this host never to start."""
+        return ()
+
+    def is_installed(self, machine: Machine) -> bool:
+        """Whether it has made its home. This is false for a host that has no `homes`."""
+        return bool(self.homes) and os.path.isdir(self.home(machine))
 
     def is_profile(self, path: Path) -> bool:
         """Whether this layer applies only when the person chooses it."""

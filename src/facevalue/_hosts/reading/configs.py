@@ -11,6 +11,7 @@ from typing import Any
 from facevalue._base.errors import FacevalueError, Problem, Unreadable
 from facevalue._base.reveal import reveal
 from facevalue._hosts.editing.allow_lists import AllowLists
+from facevalue._hosts.known.catalog import HOSTS
 from facevalue._hosts.known.host import EntryProblem, Format, Host, Plugin
 from facevalue._hosts.machine import Machine, short_path, table_in
 from facevalue._hosts.reading import remote_fields, shapes
@@ -280,14 +281,29 @@ def survey(paths: Iterable[Path] = (), machine: Machine | None = None, *, host: 
     found = Survey(named or discover(machine, host), [], [])
     for path in found.paths:
         try:
-            found.entries.extend(
-                replace(entry, named=bool(named))
-                for entry in read_config(path, machine=machine)
-                if not host or applies_here(entry, machine)
-            )
+            entries = read_config(path, machine=machine)
         except Unreadable as error:
             found.unread.append((path, error))
+            continue
+        # A check of named configs is for the whole team, so one person's answers to their host do not count.
+        declined = set() if named else _declined_in(path, host, machine)
+        for entry in entries:
+            if host and not applies_here(entry, machine):
+                continue
+            is_off = entry.disabled or (entry.name in declined and not entry.plugin)
+            found.entries.append(replace(entry, named=bool(named), disabled=is_off))
     return found
+
+
+def _declined_in(path: Path, host: Host | None, machine: Machine) -> set[str]:
+    """The servers in this config that the person declined in `host`, or else in every host that runs it."""
+    if host:
+        return set(host.declined_servers(path, machine))
+    declined = {name for each in HOSTS for name in each.declined_servers(path, machine)}
+    for each in HOSTS:
+        if declined and path in machine.files_at(each.also_runs) and each.is_installed(machine):
+            declined.intersection_update(each.declined_servers(path, machine))
+    return declined
 
 
 def applies_here(entry: Entry, machine: Machine) -> bool:

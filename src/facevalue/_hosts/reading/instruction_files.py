@@ -21,6 +21,7 @@ from facevalue._hosts.machine import (
     PROJECT_FOLDERS,
     Machine,
     entries_in,
+    is_tracked,
     is_under,
     matching,
     names_in,
@@ -29,7 +30,7 @@ from facevalue._hosts.machine import (
 )
 from facevalue._hosts.reading import packs
 from facevalue._hosts.reading.settings import scripts_of
-from facevalue._hosts.reading.subfolders import is_tracked, subfolders_with
+from facevalue._hosts.reading.subfolders import subfolders_with
 from facevalue._hosts.syntax import at
 from facevalue._protocol.kinds import is_document
 from facevalue._store import git
@@ -301,6 +302,8 @@ class Places:
                         yield Found(path, kind=Kind.OWN_SETTINGS, settings_files=files)
                     elif path.suffix in _SETTINGS_SUFFIXES and not self._is_users_settings(path):
                         yield Found(path, kind=Kind.SETTINGS, settings_files=files)
+        for path in filter(self.is_in_project, host.more_settings(machine)):
+            yield Found(path, kind=Kind.SETTINGS)
         for plugin in self._plugins(host):
             if plugin.enabled and not plugin.is_ours:
                 for path in plugins.settings_paths(plugin, machine):

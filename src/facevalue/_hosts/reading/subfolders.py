@@ -9,9 +9,7 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
-from facevalue._base.errors import Problem
-from facevalue._hosts.machine import entries_in
-from facevalue._store import git
+from facevalue._hosts.machine import entries_in, is_tracked
 from facevalue._store.cache import Pieces, digest
 
 # These can be many times the size of the project. Only the top of each package in them is searched, unless
@@ -74,11 +72,3 @@ def _has_one_of(names: Collection[str], entries: list[os.DirEntry[str]]) -> bool
 
 def _subfolders(entries: list[os.DirEntry[str]]) -> list[str]:
     return [entry.path for entry in entries if entry.is_dir(follow_symlinks=False) and entry.name != ".git"]
-
-
-def is_tracked(path: Path) -> bool:
-    """Whether Git tracks this file, or any file in this folder."""
-    try:
-        return git.tracks(path)
-    except Problem:
-        return False  # Where Git does not work, no pull can bring anything.
