@@ -134,7 +134,10 @@ function isAtOrBelowTheTop(element) {
 }
 
 one("search").hidden = false;
-search.addEventListener("input", filter);
+search.addEventListener("input", () => {
+  filter();
+  scrollTo(0, 0);
+});
 document.addEventListener("keydown", (event) => {
   if (event.target === search) {
     if (event.key === "Enter") step(1);

@@ -99,6 +99,7 @@ def _template() -> jinja2.Template:
     environment.globals |= {
         "style": Markup(_read("page.css")),
         "script": Markup(_read("page.js")),
+        "Row": Row,
         "rules": RULES,
         "say": diagnostics,
         "unfolded": unfolded,

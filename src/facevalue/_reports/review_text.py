@@ -191,7 +191,8 @@ def _quotes(summary: Summary, width: int) -> Iterator[Escaped]:
     yield BLANK
     yield styled("  A host sends this to the model without being asked:", bold=True)
     for quote in summary.quotes:
-        spans = [Span("name", f"{quote.unit.name}:"), Span("text", f" {quote.text}")]
+        spans = [Span("name", f"{quote.unit.name}:"), Span("text", " ")]
+        spans += quote.marking.of(quote.text).spans()
         if quote.words_cut:
             spans += [Span("text", " "), ours(counted(quote.words_cut, "more word"))]
         gutter = Escaped(f"{_LINE} ")

@@ -22,7 +22,7 @@ from facevalue._policy.review import (
 )
 from facevalue._protocol.kinds import INSTRUCTIONS
 from facevalue._reports.diagnostics import contents_of, groups_of, is_comment, noun_of, verdict_of
-from facevalue._reports.marks import inline
+from facevalue._reports.marks import Marking, inline, marking_for
 from facevalue._reports.rows import as_name
 from facevalue._reports.view import Card, Unit, View, count_words, noun_of_item
 from facevalue._rules.findings import ItemFinding
@@ -94,7 +94,8 @@ class Quote(NamedTuple):
     """The beginning of a text that a host sends to the model without being asked."""
 
     unit: Unit
-    text: Escaped
+    text: str  # Not escaped.
+    marking: Marking
     words_cut: int
 
 
@@ -123,6 +124,8 @@ class Summary:
     @property
     def verdict(self) -> tuple[Escaped, str]:
         """How its riskiest part stands, in a word or two, and how severe that is."""
+        if self.risk is Risk.WARNINGS:
+            return Escaped("warnings"), "warning"
         return verdict_of(self.views[0].review)
 
     @cached_property
@@ -167,8 +170,13 @@ class Summary:
 
     @cached_property
     def _unasked_texts(self) -> list[tuple[Unit, str]]:
-        texts = [(unit, _sent_unasked(card)) for card, unit in self._unit_of.items()]
-        return [(unit, text) for unit, text in texts if text]
+        """A repository often has one skill in several hosts' folders, so each text is given once."""
+        first_with: dict[str, Unit] = {}
+        for card, unit in self._unit_of.items():
+            text = _sent_unasked(card)
+            if text:
+                first_with.setdefault(text, unit)
+        return [(unit, text) for text, unit in first_with.items()]
 
     def points(self) -> Iterator[Point]:
         """Most important first."""
@@ -289,7 +297,7 @@ class Summary:
         text = counted(self.words, "word")
         files = self._cards(lambda card: card.entry.kind == "file")
         if len(files) > 1:
-            text += f", with {counted(len(files), 'file')} in all"
+            text += f" in {counted(len(files), 'file')}"
         return Point("To read", text)
 
     def _cards(self, is_wanted: Callable[[Card], bool]) -> list[Card]:
@@ -428,9 +436,11 @@ def _description_in(text: str) -> str:
 
 def _quote(unit: Unit, text: str, room: int) -> Quote:
     line = re.sub(r"[ \t\r\n]+", " ", text).strip(" ")
-    if len(line) <= room:
-        return Quote(unit, inline(line), words_cut=0)
-    end = line.rfind(" ", room // 2, room)
-    if end < 0:
-        end = room
-    return Quote(unit, inline(line[:end]), words_cut=max(count_words(line[end:]), 1))
+    words_cut = 0
+    if len(line) > room:
+        end = line.rfind(" ", room // 2, room)
+        if end < 0:
+            end = room
+        words_cut = max(count_words(line[end:]), 1)
+        line = line[:end]
+    return Quote(unit, line, marking_for([line], is_suspect=unit.has_errors), words_cut)

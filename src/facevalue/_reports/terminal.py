@@ -108,7 +108,9 @@ def _end_of_piece(span: Span, start: int, room: int, width: int) -> int:
     if room < width and (is_short_mark or space < 0):
         return start
     if space < 0:
-        return end
+        # A path or a URL that is too long for a line is easier to read if it is broken after a slash.
+        slash = text.rfind("/", (start + end) // 2, end)
+        return slash + 1 if slash >= 0 else end
     # Spaces at the end of a line could not be counted, so a run of them begins the next.
     return start + (len(text[start:space].rstrip(" ")) or space - start)
 

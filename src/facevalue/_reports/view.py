@@ -116,11 +116,14 @@ class Card:
         return Row("", text=opening[0], numbered=True) if opening else None
 
     @property
-    def can_wait(self) -> bool:
-        """Whether it is a new file that nothing runs, and that no rule has doubts about."""
-        if self.entry.kind != "file" or self.entry.state != "unapproved":
-            return False
-        return not (is_script(self.entry.item) or self.has_findings or self.warnings)
+    def can_be_folded(self) -> bool:
+        """Whether it is a new file with no error. Its warnings say enough without its whole text."""
+        is_new_file = self.entry.kind == "file" and self.entry.state == "unapproved"
+        return is_new_file and not (self.entry.conceals or self.warnings)
+
+    @property
+    def is_script(self) -> bool:
+        return not self.is_removed and is_script(self.entry.item)
 
     @property
     def has_findings(self) -> bool:
@@ -284,7 +287,7 @@ class View:
 
     @property
     def scripts(self) -> list[Card]:
-        return [card for card in self.cards if card.state != "removed" and is_script(card.entry.item)]
+        return [card for card in self.cards if card.is_script]
 
     def _fold(self, cards: list[Card]) -> None:
         groups_of = _shared_changes(cards)
