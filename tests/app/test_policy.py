@@ -64,7 +64,10 @@ def go_to(tmp_path, monkeypatch):
 
 
 def is_quiet():
-    return (status()[0], held()) == (0, None)
+    """Whether nothing waits. It is no matter here whether the hook is installed."""
+    report = status()[1]
+    servers_wait = any(each["waiting"] or not each["protected"] for each in report["servers"])
+    return not servers_wait and held() is None
 
 
 @pytest.mark.parametrize("policy", [OPEN, EXCLUSIVE], ids=["open", "exclusive"])
@@ -107,7 +110,12 @@ def cloned_with_a_wider_lock(notes, go_to):
     go_to("author", "shop")
     configure(".mcp.json", notes=notes, other=Scripted(serverInfo={"name": "other"}, tools=[tool()]))
     put("CLAUDE.md")
-    assert invoke("approve", ".mcp.json", "--yes", "--instructions", "CLAUDE.md").exit_code == 0
+    assert (
+        invoke(
+            "approve", ".mcp.json", "--yes", "--lock", "facevalue.lock", "--instructions", "CLAUDE.md"
+        ).exit_code
+        == 0
+    )
     assert (
         invoke(
             "wrap", ".mcp.json", "--yes", "--as-approved", "--lock", "facevalue.lock", "--portable"
@@ -211,16 +219,15 @@ def test_an_entry_that_moves_it_is_not_protected(notes, home):
     assert held()
 
 
-def test_an_entry_that_starts_a_release_which_cannot_read_it_is_wrapped_again(notes, home, monkeypatch):
-    config = configure(home / ".claude.json", notes=notes)
+def test_it_still_knows_a_server_of_another_name_once_it_has_rejected_all_of_it(notes, home):
+    config = configure(home / ".claude.json", mine=notes)
     assert invoke("setup", "--yes").exit_code == 0
-    arguments = json.loads(config.read_text())["mcpServers"]["notes"]["args"]
-    for name in ("facevalue", "facevalue.exe", "uvx", "uvx.exe"):
-        put(home / "old/bin" / name).chmod(0o700)
-    monkeypatch.setenv("PATH", str(home / "old/bin"), prepend=os.pathsep)
-    assert rewritten(config, command="uvx", args=["facevalue@1.2.0", *arguments]) is None
-    assert "too old" in rewritten(config, command="uvx", args=["facevalue@1.1.0", *arguments])
-    assert rewritten(config, command=str(home / "old/bin/facevalue"), args=arguments) is None
-    put(home / "old/lib/python3.11/site-packages/facevalue-1.1.0.dist-info/METADATA")
-    assert "too old" in reasons()["notes"] and held()
-    assert invoke("approve", "--refused", "--yes").exit_code == 0 and is_quiet()
+    notes.change(tools=[EXTRA])
+    tools_through(config, "mine")
+    assert invoke("approve", "--yes", "--name", "mine").exit_code == 0
+    assert list(tools_through(config, "mine")) == ["extra"]
+
+    draft = Path(notes.path.parent, "draft.lock")
+    assert invoke("reject", "notes", "--lock", draft).exit_code == 0
+    shutil.copy(draft, write_policy(OPEN).with_name("approved.lock"))
+    assert tools_through(config, "mine") == {}

@@ -259,6 +259,10 @@ class Protecting:
                 target.snapshot = max(twins, key=lambda each: (bool(each.results), bool(each.reason)))
         for job, target in targets.items():
             job.snapshot = target.snapshot
+            if lock_of(job.entry) != job.lock:
+                job.name = self._locks.policy.name_for(job.name, job.snapshot.items)
+            if job.name != job.snapshot.name:
+                job.snapshot = replace(job.snapshot, name=job.name)
 
     def _keep_what_is_left(self, outcome: Outcome) -> None:
         """The server is now in the lock. Without this, the rest would not wait until a host listed it."""

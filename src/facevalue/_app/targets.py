@@ -129,7 +129,7 @@ def _tell_files_apart(targets: list[Target]) -> None:
 
 def is_named(wanted: str | None, name: str) -> bool:
     """Whether `--name` picks this name in a lock. A person knows `db@shop` as `db`."""
-    return wanted in (None, name, name.rpartition("@")[0] or None)
+    return wanted is None or name == wanted or name.startswith(f"{wanted}@")
 
 
 def _named(targets: list[Target], name: str) -> list[Target]:

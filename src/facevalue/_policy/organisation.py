@@ -22,6 +22,8 @@ from facevalue._base.reveal import BLANK, Escaped
 from facevalue._policy.approval import Approval, Servers, form_of, same
 from facevalue._protocol.kinds import SERVER_INFO, Item, Key
 
+# In a server's name, this comes before the name that the policy has for it, as in "my-notes@policy:notes".
+_TIE = "@policy:"
 _MOST_REMEMBERED = 1000
 
 
@@ -76,6 +78,17 @@ class Policy:
         approval = self.merged(own, matches, confirmed or by_item)
         return approval.but(rejected=approval.rejected | self.rejections_of(named | by_item))
 
+    def name_for(self, name: str, listed: Iterable[Item]) -> str:
+        """The name under which to wrap a server that lists these items.
+
+        If only its items show which of the policy's servers it is, the name says so too. Otherwise an update
+        that changed every item would put it out of the policy's reach.
+        """
+        by_item = _recognised_by(self.matches_in(listed))
+        if len(by_item) != 1 or self._named(name):
+            return name
+        return name + _TIE + by_item.pop()
+
     def merged(self, own: Approval | None, matches: Iterable[Match], servers: Collection[str]) -> Approval:
         """`own` with the forms that were matched, and with all that these servers of the policy agree on."""
         own = own or Approval()
@@ -118,7 +131,7 @@ class Policy:
 
     def _named(self, name: str) -> set[str]:
         """The policy's server of this name, if it has one. An entry `db` may be `db@shop` in its lock."""
-        for each in (name, name.rpartition("@")[0]):
+        for each in (name, name.partition(_TIE)[2], name.rpartition("@")[0]):
             if each and each in self.servers:
                 return {each}
         return set()
