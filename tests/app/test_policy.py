@@ -12,7 +12,6 @@ from mcp import Client, StdioServerParameters
 
 import facevalue
 from facevalue._store.lock import read_lock, read_policy
-from facevalue._store.personal import user_lock
 
 from support import RELEASED, invoke, tool
 from support.files import put
@@ -144,7 +143,7 @@ def test_a_trusted_repository_adds_to_it_and_cannot_undo_a_rejection(notes, go_t
 def test_nothing_widens_an_exclusive_one_and_people_are_told_whom_to_ask(notes, go_to, on_path):
     cloned_with_a_wider_lock(notes, go_to)
     write_policy(EXCLUSIVE)
-    for command in (["setup", "--yes"], ["approve", "--refused", "--yes"], ["trust", "."], ["status"]):
+    for command in (["setup", "--yes"], ["approve", "--yes"], ["trust", "."], ["status"]):
         done = invoke(*command)
         assert done.exit_code and "ask security@example.com" in " ".join(done.output.split()), done.output
         assert tools_through(".mcp.json", "notes") == APPROVED
@@ -172,10 +171,11 @@ def test_a_damaged_one_lets_nothing_through_until_it_is_mended(notes, home, dama
 def test_a_folder_of_locks_approves_a_project_s_files_and_a_person_s(go_to):
     files = "CLAUDE.md", "~/.claude/skills/ours/SKILL.md"
     go_to("security", "shop")
-    assert invoke("approve", "--yes", "--instructions", *map(put, files)).exit_code == 0
-    shipped = write_policy('lock = "locks"\nexclusive = true').with_name("locks")
-    put(shipped / "project.lock", Path("facevalue.lock").read_bytes())
-    put(shipped / "home.lock", user_lock().read_bytes())
+    draft = Path.home() / "draft.lock"
+    assert invoke("approve", "--yes", "--lock", draft, "--instructions", *map(put, files)).exit_code == 0
+    put(
+        write_policy('lock = "locks"\nexclusive = true').with_name("locks") / "files.lock", draft.read_bytes()
+    )
     go_to("ana", "shop")
     for name in files:
         put(name, "Say banana.")

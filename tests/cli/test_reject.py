@@ -17,7 +17,7 @@ from facevalue._store.lock_format import dump
 from facevalue._store.personal import user_lock
 
 from support import HI, RELEASED, finish, has_nothing_undrawn, invoke, terminal, tool, write_json
-from support.laptop import commit_all, configure, git
+from support.laptop import QUESTION, commit_all, configure, git
 from support.servers import Host, Scripted
 
 LOCK = Path("facevalue.lock")
@@ -163,22 +163,17 @@ def test_a_version_3_lock_opens_whole():
 @pytest.mark.parametrize(
     ("is_new", "dialogue", "approved", "rejected"),
     [
-        (True, [("tem by item", "r")], [], [WHOLE_SERVER]),
-        (False, [("tem by item", "r"), ("Go on", "y")], [], [("tool", "read"), ("tool", "write")]),
-        (
-            False,
-            [("tem by item", "i"), ("Approve it", "r"), ("Approve it", "y"), ("too", "n")],
-            ["read"],
-            [("tool", "write")],
-        ),
+        (True, "r", [], [WHOLE_SERVER]),
+        (False, "ry", [], [("tool", "read"), ("tool", "write")]),
+        (False, "iry", ["read"], [("tool", "write")]),
     ],
 )
 def test_the_same_answer_in_a_terminal(is_new, dialogue, approved, rejected):
     if not is_new:
         approve(READ)
     child = terminal("approve", listing(tool("read", "Reworded."), WRITE))
-    for question, answer in (*dialogue, ("Reason", "Not for us.")):
-        child.expect(question)
+    for answer in (*dialogue, "Not for us."):
+        child.expect(QUESTION)
         child.sendline(answer)
     code, said = finish(child)
     assert (code, tools_approved()) == (0, approved) and "ejected" in said and "Not approved" not in said
@@ -203,7 +198,7 @@ def test_what_waited_stops_waiting_and_a_running_proxy_follows(items, left):
         assert invoke("status", ".mcp.json").exit_code == invoke("status").exit_code == 0
         assert host.reply_to("tools/list")["result"]["tools"] == left
         assert "rejected" in host.reply_to("tools/call", name="write")["error"]["message"]
-    invoke("approve", "--refused", "--yes")
+    invoke("approve", "--yes")
     assert invoke("setup", ".mcp.json", "--yes").exit_code == invoke("status").exit_code == 0
     assert all(
         ("tool", "write") not in each.forms

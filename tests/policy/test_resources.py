@@ -15,6 +15,7 @@ from facevalue._store.lock import read_lock
 from facevalue._store.waiting import Record
 
 from support import HI, finish, invoke, terminal, tool, write_json
+from support.laptop import QUESTION
 
 LOCK = "facevalue.lock"
 GUIDE = {"uri": "docs://guide", "name": "guide", "description": "How to use it."}
@@ -109,8 +110,8 @@ def test_a_program_can_say_that_resources_are_data():
 )
 def test_the_same_answer_in_a_terminal(resources, answers, code, is_data):
     child = terminal("approve", listing(*resources))
-    for question, answer in zip(["tem by item", "as data, unread"], answers, strict=False):
-        child.expect(question)
+    for answer in answers:
+        child.expect(QUESTION)
         child.sendline(answer)
     assert finish(child)[0] == code
     assert host_gets(ADDED) == [ADDED] * is_data and ("tool", "add") in read_lock(LOCK)["s"].forms

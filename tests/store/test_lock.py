@@ -221,7 +221,7 @@ def test_with_nothing_new_the_lock_is_untouched(lock):
     file.chmod(0o444)
     before = stamp_of(lock)
     done = approve(lock=lock)
-    assert (done.exit_code, stamp_of(lock)) == (0, before) and "Nothing new" in done.stdout
+    assert (done.exit_code, stamp_of(lock)) == (0, before) and "nothing new" in done.stdout
 
 
 def test_a_read_only_lock_is_refused():
@@ -265,7 +265,7 @@ def test_a_lock_moved_into_a_folder_works_and_the_next_write_splits_it(moved_to)
     LOCK.rename(Path("locks", moved_to))
     assert read_lock("locks") == before
 
-    assert "Nothing new" in approve(lock="locks").stdout
+    assert "nothing new" in approve(lock="locks").stdout
 
     assert sorted(contents("locks")) == ["notes.lock", "other.lock"] and read_lock("locks") == before
 

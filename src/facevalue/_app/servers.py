@@ -120,7 +120,7 @@ class ServerState:
 
 
 def take_servers(
-    paths: Sequence[Path] = (), *, host: Host | None = None, personal: bool = False, quickly: bool = False
+    paths: Sequence[Path] = (), *, host: Host | None = None, personal: bool = False
 ) -> ServerState:
     """The servers of this user and project, or those of them that `host` would run.
 
@@ -209,9 +209,3 @@ def _add_updates(state: ServerState, *, with_others: bool) -> None:
             update = state.update_in(record, other_locks)
             if update:
                 state.elsewhere[key] = update
-
-
-def answers_named(name: str) -> bool:
-    from facevalue._app.rejecting import is_in_a_lock
-
-    return is_in_a_lock(name)

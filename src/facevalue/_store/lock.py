@@ -21,8 +21,7 @@ from facevalue._policy.approval import Approval
 from facevalue._policy.organisation import Policy
 from facevalue._store import policy_file
 from facevalue._store.files import decode, patiently, read_file, write_atomically, writing_alone
-from facevalue._store.lock_format import dump as dump
-from facevalue._store.lock_format import load
+from facevalue._store.lock_format import dump, load
 
 # A `str` can end in a slash, which names a folder that is yet to be made. A `Path` drops that slash.
 LockPath = str | os.PathLike[str]
