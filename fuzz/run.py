@@ -14,7 +14,6 @@ with atheris.instrument_imports(include=["facevalue"]):
     from targets import TARGETS
 
     import facevalue._hosts.syntax
-    import facevalue._rules.checks
     import facevalue._rules.markdown  # noqa: F401
 
 TESTS = Path(__file__).parents[1] / "tests"

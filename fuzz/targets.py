@@ -22,7 +22,7 @@ from facevalue._secrets.secrets import show
 from facevalue._sources.listings import read_listings
 from facevalue._store import saved
 from facevalue._store.files import decode
-from facevalue._store.lock import dump, load
+from facevalue._store.lock_format import dump, load
 
 _UNSEEN = re.compile(rf"[{UNDRAWN}\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]|\x1b(?!\[\d+m)")
 # Without `--full`, a review draws these as they are where the rules accept them.

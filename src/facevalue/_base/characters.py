@@ -55,8 +55,11 @@ _UNPRINTED = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 class _LazyPattern:
+    """Stands in for a pattern. The first use of each method compiles it, and later ones go straight to it."""
+
     def __init__(self, source: str, flags: int) -> None:
-        self._source, self._flags = source, flags
+        self._source = source
+        self._flags = flags
 
     def __getattr__(self, name: str) -> object:
         found = getattr(re.compile(self._source, self._flags), name)
@@ -71,7 +74,7 @@ def lazily(source: str, flags: int = 0) -> re.Pattern[str]:
 
 @functools.cache
 def compiled(pattern: str) -> "regex.Pattern[str]":
-    """A pattern that needs Unicode's properties. They are slow to load, so that waits for the first use."""
+    """A pattern that needs Unicode's properties. Their library is slow to load, so it is imported here."""
     import regex
 
     return regex.compile(pattern, regex.VERSION1)
@@ -100,19 +103,27 @@ def decode_payload(characters: str) -> str | None:
             return text
     if not 2 <= len(counts) <= 4:
         return None
-    # Rarer symbols are taken for separators. Either of the common two may stand for zero.
-    first, second = (character for character, _ in counts.most_common(2))
-    dropped = dict.fromkeys(map(ord, counts))
-    for zero, one in ((first, second), (second, first)):
-        bits = characters.translate(dropped | {ord(zero): "0", ord(one): "1"})
-        size = len(bits) // 8
-        if size and (text := _readable(int(bits[: size * 8], 2).to_bytes(size))):
-            return text
-    return None
+    # Either of the two commonest symbols may stand for zero.
+    (first, _), (second, _) = counts.most_common(2)
+    return _decode_binary(characters, zero=first, one=second) or _decode_binary(
+        characters, zero=second, one=first
+    )
+
+
+def _decode_binary(characters: str, *, zero: str, one: str) -> str | None:
+    # Any other symbol is taken for a separator, and is dropped.
+    digits: dict[int, str | None] = dict.fromkeys(map(ord, set(characters)))
+    digits.update({ord(zero): "0", ord(one): "1"})
+    bits = characters.translate(digits)
+    size = len(bits) // 8
+    if not size:
+        return None
+    return _readable(int(bits[: size * 8], 2).to_bytes(size))
 
 
 def decode_low_bytes(characters: str) -> str | None:
     """The text, if each character is a letter of ASCII moved to another block."""
+    # The block may begin with U+0000's place, or with that of the space.
     for shift in (0, 0x20):
         text = _readable(bytes((ord(character) + shift) & 0xFF for character in characters))
         if text and is_prose(text):
@@ -131,4 +142,6 @@ def _readable(data: bytes) -> str | None:
         text = data.decode("utf-8")
     except UnicodeDecodeError:
         return None
-    return None if _UNPRINTED.search(text) else text
+    if _UNPRINTED.search(text):
+        return None
+    return text

@@ -20,6 +20,7 @@ _DISGUISED = "|".join(
         r"[\p{Cn}\u212a\u037e]++",
         # Marks that pile up, that are drawn on top of each other, or that have nothing to stand on.
         rf"{_MARK}{{{TOWER},}}+|{_ACCENT}{{4,}}+|({_MARK})\1++|(?<![^\n]){_MARK}++",
+        # One or two letters of another script, inside a Latin word.
         rf"(?<=\p{{Latin}}){_FOREIGN}{{1,2}}(?=\p{{Latin}})",
     ]
 )
@@ -35,25 +36,35 @@ _WORD_OF_A_NAME = r"[^\x00-@\[-`{-\x7f\s]+"
 
 def disguised_in(text: str) -> set[int]:
     """The offsets of the characters that must be spelled out."""
-    offsets = {offset for match in compiled(_DISGUISED).finditer(text) for offset in range(*match.span())}
+    offsets = set(_passing_for_latin(text))
+    for match in compiled(_DISGUISED).finditer(text):
+        offsets.update(range(*match.span()))
     # A separate accent looks the same as the single character that Unicode has for the accented letter.
-    accents = (match.start() for match in compiled(_ACCENTED).finditer(text))
-    offsets.update(at for at in accents if not unicodedata.is_normalized("NFC", text[at - 1 : at + 1]))
-    offsets.update(_passing_for_latin(text))
+    for accent in compiled(_ACCENTED).finditer(text):
+        with_its_letter = text[accent.start() - 1 : accent.end()]
+        if not unicodedata.is_normalized("NFC", with_its_letter):
+            offsets.add(accent.start())
     return offsets
 
 
 def _passing_for_latin(text: str) -> Iterator[int]:
+    """The offsets of Cyrillic, Greek and similar letters in words that look wholly Latin."""
     letters = set(compiled(rf"[[{_NEAR_LATIN}]&&\p{{L}}]").findall("".join(set(text))))
     twins = {letter for letter in letters if prototype(letter).isascii() and prototype(letter).isalpha()}
+    if not twins:
+        return
     unmistakable = letters - twins
-    for match in compiled(rf"[\p{{Latin}}{_NEAR_LATIN}\p{{M}}]++").finditer(text) if twins else ():
+    for match in compiled(rf"[\p{{Latin}}{_NEAR_LATIN}\p{{M}}]++").finditer(text):
         word = match[0]
-        if twins.isdisjoint(word) or not unmistakable.isdisjoint(word) or re.fullmatch(_GREEK_SYMBOL, word):
+        looks_latin = not twins.isdisjoint(word) and unmistakable.isdisjoint(word)
+        if not looks_latin or re.fullmatch(_GREEK_SYMBOL, word):
             continue
         # Some Russian words look wholly Latin. They are left alone if the text is plainly Russian elsewhere.
-        if not unmistakable or compiled(r"\p{Latin}").search(word):
-            yield from (match.start() + at for at, letter in enumerate(word) if letter in twins)
+        if unmistakable and not compiled(r"\p{Latin}").search(word):
+            continue
+        for offset, letter in enumerate(word, match.start()):
+            if letter in twins:
+                yield offset
 
 
 def skeleton(name: str) -> str:
@@ -74,12 +85,13 @@ def prototype(character: str) -> str:
     # The table lists each pair both ways: a prototype has all its twins, and a twin has its prototype.
     # It wraps right-to-left characters in U+200E.
     twins = confusables_data.get(character) or confusables_data.get(f"\u200e{character}\u200e", ())
-    if len(twins) != 1:
+    if len(twins) != 1:  # It has no twin, or it is the prototype of several.
         return character
     twin: str = twins[0]["c"]
-    is_pair = len(confusables_data.get(twin, ())) == 1
-    twin = twin.strip("\u200e")
-    return min(twin, character) if is_pair else twin
+    # If two characters are each other's only twin, the table does not say which is the prototype.
+    if len(confusables_data.get(twin, ())) == 1:
+        return min(twin.strip("\u200e"), character)
+    return twin.strip("\u200e")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -94,5 +106,8 @@ def mixes_scripts(name: str) -> bool:
     """Whether one word of the name has letters of two scripts."""
     if name.isascii():
         return False
-    words = set(re.findall(_WORD_OF_A_NAME, name))
-    return any(len(set(map(script_of, set(word))) - _MIX_FREELY) > 1 for word in words)
+    for word in set(re.findall(_WORD_OF_A_NAME, name)):
+        scripts = {script_of(letter) for letter in set(word)}
+        if len(scripts - _MIX_FREELY) > 1:
+            return True
+    return False

@@ -15,10 +15,13 @@ class Problem(FacevalueError):
 
     def __init__(self, cause: Escaped, advice: Escaped = BLANK) -> None:
         super().__init__(cause, advice)
-        self.cause, self.advice = cause, advice
+        self.cause = cause
+        self.advice = advice
 
     def __str__(self) -> Escaped:
-        return f"{self.cause}; {self.advice}" if self.advice else self.cause
+        if not self.advice:
+            return self.cause
+        return f"{self.cause}; {self.advice}"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and self.args == other.args

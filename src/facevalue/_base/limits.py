@@ -7,14 +7,17 @@ MIB = 1 << 20
 MESSAGE_BYTES = 16 * MIB
 # A proxy also carries tools' results, such as whole files and videos.
 PROXY_MESSAGE_BYTES = 128 * MIB
+# The levels of nesting in a message, and the items in a listing.
 DEPTH = 128
 ITEMS = 100_000
-# Of one name, in a lock. Each listed item is compared with all of them.
+# The versions of one item that a lock may hold. Each listed item is compared with all of them.
 FORMS = 100
+# For all the pages of one listing.
 PAGES = 1_000
 LISTING_BYTES = 64 * MIB
 SECONDS = 60.0
 
+# How many findings of each severity are kept. The rest are only counted.
 FINDINGS = 1_000
 # Past this many errors, an item is read only as far as its first.
 ERRORS_COUNTED = 20_000

@@ -62,8 +62,9 @@ def reveal(text: str, /) -> Escaped:
     """
     if text.isascii() and text.isprintable() and "<" not in text:
         return cast(Escaped, text)
+    unseen = {match.start() for match in re.finditer(_MARKED, text)}
     characters = list(text)
-    for offset in disguised(text).union(match.start() for match in re.finditer(_MARKED, text)):
+    for offset in unseen | disguised(text):
         characters[offset] = marker(text[offset])
     return cast(Escaped, "".join(characters))
 
@@ -83,18 +84,27 @@ def brief(text: str, limit: int = 120) -> Escaped:
 def names_of(names: Iterable[str], most: int = 8) -> Escaped:
     """A short list of names, each once, with a count of those that were left out."""
     distinct = list(dict.fromkeys(names))
-    rest = Escaped(f" and {len(distinct) - most:,} more" if len(distinct) > most else "")
-    return ", ".join(brief(name, 60) for name in distinct[:most]) + rest
+    listed = Escaped(", ".join(brief(name, 60) for name in distinct[:most]))
+    if len(distinct) <= most:
+        return listed
+    return f"{listed} and {len(distinct) - most:,} more"
 
 
 def to_json(value: object, *, indent: int | None = None, sort_keys: bool = False) -> Escaped:
     """JSON in which visible text of any script is readable, and what draws nothing is escaped."""
     text = json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=sort_keys)
     if not text.isascii() or "\x7f" in text:
-        text = re.sub(_ESCAPED_IN_JSON, lambda run: json.dumps(run[0])[1:-1].replace("\x7f", r"\u007f"), text)
+        text = re.sub(_ESCAPED_IN_JSON, _as_json_escapes, text)
     return cast(Escaped, text)
+
+
+def _as_json_escapes(run: re.Match[str]) -> str:
+    without_quotes = json.dumps(run[0])[1:-1]
+    return without_quotes.replace("\x7f", r"\u007f")
 
 
 def counted(number: int, noun: str) -> Escaped:
     """Such as "1 tool" or "1,200 tools"."""
-    return f"{number:,} {reveal(noun)}{'' if number == 1 else 's'}"
+    if number == 1:
+        return f"1 {reveal(noun)}"
+    return f"{number:,} {reveal(noun)}s"

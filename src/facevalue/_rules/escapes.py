@@ -10,8 +10,8 @@ from html.entities import html5
 
 from facevalue._base.characters import lazily
 from facevalue._protocol.kinds import is_document
+from facevalue._rules.findings import Extent
 
-Extent = tuple[int, int]
 # Where an escape starts and ends, and what it stands for.
 Escape = tuple[int, int, str]
 
@@ -24,6 +24,7 @@ _BACKSLASHED = lazily(
     r"|(?P<number>x[\da-fA-F]{2}|u[\da-fA-F]{4}|U00(?:0[\da-fA-F]|10)[\da-fA-F]{4})|(?P<letter>.))",
     re.ASCII,
 )
+# What YAML and TOML mean by a backslash and one letter, where that is not a visible character.
 _LETTERS = dict(zip("0abtnvfreN_LP", "\0\a\b\t\n\v\f\r\x1b\x85\xa0\u2028\u2029", strict=True))
 _FRONT_MATTER = lazily(r"(?ms)\A\ufeff?\s*+---[^\n]*+\n(.*?)(?:^---|\Z)")
 # Comments and literal strings are matched too, since a quote in one opens nothing.
@@ -31,7 +32,7 @@ _TOML_STRING = lazily(
     r"(?s)#[^\n]*+|'{3}.*?(?:'{3,5}|\Z)|'[^'\n]*+'?"
     r'|(?P<basic>"{3}(?:[^"\\]++|\\.?|"(?!""))*+"{0,5}|"(?:[^"\\\n]++|\\.?)*+"?)'
 )
-# The YAML scanner is slow.
+# The YAML scanner is slow, so a longer text is treated like YAML that is not valid.
 _MOST_YAML = 50_000
 
 
@@ -39,20 +40,24 @@ class Decoded:
     """A text with some escapes decoded, and the way back from its offsets to those of the source."""
 
     def __init__(self, source: str, escapes: Iterable[Escape]) -> None:
-        # After each escape: the offset in the decoded text, and how far ahead the source is.
-        self._offsets, self._leads = array("q", [0]), array("q", [0])
-        parts, done = [], 0
+        # For each escape: its end in the decoded text, and how much longer the source is up to there.
+        self._ends = array("q", [0])
+        self._leads = array("q", [0])
+        parts = []
+        done = 0
         for start, end, character in escapes:
-            if start >= done:
-                parts += [source[done:start], character]
-                self._leads.append(self._leads[-1] + end - start - len(character))
-                self._offsets.append(end - self._leads[-1])
-                done = end
+            if start < done:  # It overlaps the one before.
+                continue
+            parts += [source[done:start], character]
+            lead = self._leads[-1] + (end - start) - len(character)
+            self._leads.append(lead)
+            self._ends.append(end - lead)
+            done = end
         self.text = "".join([*parts, source[done:]])
 
     def in_source(self, offset: int) -> int:
         """The offset in the source of this offset in the decoded text."""
-        return offset + self._leads[bisect_right(self._offsets, offset) - 1]
+        return offset + self._leads[bisect_right(self._ends, offset) - 1]
 
 
 def entities_in(text: str, code: Sequence[Extent] = ()) -> Iterator[Escape]:
@@ -63,10 +68,18 @@ def entities_in(text: str, code: Sequence[Extent] = ()) -> Iterator[Escape]:
     code = sorted(code)
     for entity in _ENTITY.finditer(text):
         character = _character_of(entity)
-        before = bisect_right(code, (entity.start(), len(text)))
-        is_code = before and code[before - 1][1] > entity.start()
-        if character and not ("!" <= character <= "~" or character in "\r\n" or is_code):
+        if not character or "!" <= character <= "~" or character in "\r\n":
+            continue
+        if not _is_within(code, entity.start()):
             yield entity.start(), entity.end(), character
+
+
+def _is_within(sorted_extents: list[Extent], offset: int) -> bool:
+    begun = bisect_right(sorted_extents, offset, key=lambda extent: extent[0])
+    if not begun:
+        return False
+    _, end = sorted_extents[begun - 1]
+    return offset < end
 
 
 def _character_of(entity: re.Match[str]) -> str | None:
@@ -96,15 +109,20 @@ def _in_yaml(text: str, start: int, end: int) -> Iterator[Escape]:
     source = text[start:end]
     if '"' not in source or "\\" not in source:
         return
-    quoted = _double_quoted(source) if len(source) <= _MOST_YAML else None
+    quoted = _double_quoted(source)
     if quoted is None:
         # Hosts mend YAML that is not valid, each in its own way, so any number may be decoded.
         yield from _backslashed(text, start, end, letters=False)
-    for first, last in quoted or ():
+        return
+    for first, last in quoted:
         yield from _backslashed(text, start + first, start + last)
 
 
 def _double_quoted(source: str) -> list[Extent] | None:
+    """The strings of some YAML in which escapes are decoded, or None if it cannot be read."""
+    if len(source) > _MOST_YAML:
+        return None
+    # The hook waits for this module, and few files get this far.
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
@@ -112,9 +130,8 @@ def _double_quoted(source: str) -> list[Extent] | None:
         tokens = list(YAML(typ="safe", pure=True).scan(source))
     except (YAMLError, ValueError, OverflowError):
         return None
-    return [
-        (each.start_mark.index, each.end_mark.index) for each in tokens if getattr(each, "style", "") == '"'
-    ]
+    quoted = [token for token in tokens if getattr(token, "style", "") == '"']
+    return [(token.start_mark.index, token.end_mark.index) for token in quoted]
 
 
 def _backslashed(text: str, start: int, end: int, *, letters: bool = True) -> Iterator[Escape]:

@@ -4,6 +4,7 @@ A rule makes a `TextFinding` about one string. The walk places it in an item, as
 which is what the policy and the reports use. `public` has the form that callers of the library get.
 """
 
+import enum
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,7 +14,21 @@ from facevalue._base.reveal import Escaped
 from facevalue._protocol.kinds import Item, JsonPath
 from facevalue._rules.rules import ERROR, RULES, SEVERITIES
 
-_RECORD_TEXT = 500
+# Where a part of a string starts and ends.
+Extent = tuple[int, int]
+
+# How much of a name, a pointer and a decoded text goes into one record of a report or a log.
+_LONGEST_NAME = 500
+_LONGEST_DECODED = 2_000
+
+
+class TextKind(enum.Enum):
+    """What a string is, which decides the rules that it is held to."""
+
+    PROSE = enum.auto()  # A server's text, which any dialog may draw.
+    DOCUMENT = enum.auto()  # A Markdown file.
+    SOURCE = enum.auto()  # A pattern, a script or a data file. Nothing renders it.
+    CONTENT = enum.auto()  # A tool's result, which may be any file or page.
 
 
 class TextFinding(NamedTuple):
@@ -26,7 +41,7 @@ class TextFinding(NamedTuple):
     decoded: str | None = None
 
 
-class Place(NamedTuple):
+class StringPlace(NamedTuple):
     """Where a string is in its item."""
 
     path: JsonPath
@@ -46,7 +61,10 @@ class ItemFinding:
         self, found: TextFinding, item: Item, path: JsonPath = (), in_key: bool = False, text: str = ""
     ) -> None:
         self.rule, self.what, self.start, self.end, self.decoded = found
-        self.item, self.path, self.in_key, self.text = item, path, in_key, text
+        self.item = item
+        self.path = path
+        self.in_key = in_key
+        self.text = text
 
     @property
     def severity(self) -> str:
@@ -56,7 +74,9 @@ class ItemFinding:
     @property
     def message(self) -> Escaped:
         """A sentence that names the item."""
-        return f"{self.item.label} has {self.what}" if self.item.kind else self.what
+        if not self.item.kind:  # A bare text or value, which has no name.
+            return self.what
+        return f"{self.item.label} has {self.what}"
 
 
 def pointer(path: Iterable[str | int]) -> str:
@@ -92,13 +112,12 @@ class Findings:
         self.by_rule[found.rule] += 1
         if self.counts[severity] <= limits.FINDINGS:
             self.kept.append(ItemFinding(found, item, path, in_key, text))
-        if severity == ERROR:
-            if item not in self._first_error:
-                self._first_error[item] = ItemFinding(found, item, path, in_key, text)
-            if found.rule == "unreadable":
-                self._unreadable = found.what
-            if found.rule == "ambiguous-json":
-                self._ambiguous.add(item)
+        if severity == ERROR and item not in self._first_error:
+            self._first_error[item] = ItemFinding(found, item, path, in_key, text)
+        if found.rule == "unreadable":
+            self._unreadable = found.what
+        if found.rule == "ambiguous-json":
+            self._ambiguous.add(item)
 
     def room_for(self, severity: str) -> int:
         """How many more findings of this severity would be kept."""
@@ -146,17 +165,17 @@ class Findings:
 def as_record(finding: ItemFinding) -> dict[str, object]:
     """A finding as the JSON report and the proxy's log give it. Users depend on these keys."""
     item, decoded = finding.item, finding.decoded
-    where, cut = short_pointer(finding.path, _RECORD_TEXT)
+    where, is_pointer_cut = short_pointer(finding.path, _LONGEST_NAME)
     return {
         "rule": finding.rule,
         "severity": finding.severity,
         "message": finding.message,
         "kind": item.kind or None,
-        "item": item.name[:_RECORD_TEXT] if item.kind else None,
+        "item": item.name[:_LONGEST_NAME] if item.kind else None,
         "pointer": where,
         "in_key": finding.in_key,
         "start": finding.start,
         "end": finding.end,
-        "decoded": decoded and decoded[: 4 * _RECORD_TEXT],
-        "cut": cut or len(item.name) > _RECORD_TEXT or len(decoded or "") > 4 * _RECORD_TEXT,
+        "decoded": decoded and decoded[:_LONGEST_DECODED],
+        "cut": is_pointer_cut or len(item.name) > _LONGEST_NAME or len(decoded or "") > _LONGEST_DECODED,
     }

@@ -2,91 +2,46 @@
 
 The gate may stop a string that is innocent. It never passes one that a rule would fire on, or that
 adds to an item's budget, and a property test holds it to that.
+
+It has three levels. `suspects_in` looks at a batch of items at once. `is_plain` looks at one string.
+For a string that is not plain, the `has_` and `may_` functions say which rules are worth running.
 """
 
-import enum
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import filterfalse
-from typing import Any
+from typing import Any, NamedTuple
 
-from facevalue._base.characters import HIEROGLYPH_CONTROLS, ODD_BLANKS, TOWER, UNDRAWN, lazily
-
-# What the gate and the rules for markup must agree on. It stands here because the gate loads no parser.
-
-_IN_URL = r"[!#-&*-;=?-Z^_a-z~]++"
-# The target of a link: a URL of any scheme, or a path.
-TARGET = rf"(?:[a-z]{{2,12}}:|\.{{0,2}}/){_IN_URL}"
-LANGUAGE = r"[A-Za-z0-9_+#.-]{1,16}+"
-TAG_NAME = r"[A-Za-z][A-Za-z0-9]{0,19}+(?:[-_:][A-Za-z0-9]{1,20}+){0,3}+"
-
-# What may stand before a block on its line: the markers of quotes and lists.
-LINE_START = r"^[-+*>0-9.) \t\r]*+"
-
-# GitHub draws this as a table.
-FRONT_MATTER = lazily(r"\A---[ \t]*\n(?:(?:#.*)?\n)*+(?:[\w\"'-]+:.*\n)(?:.*\n)*?---[ \t]*(?:\n|\Z)")
-
-# A line of only these is drawn empty: a hard break, a rule, or a quote, heading, item or fence with no text.
-EMPTY_LINE = r" \t\r\\>#*+_`~\-"
-
-# The elements of ordinary HTML. Their names are a fixed vocabulary, and so say nothing.
-USUAL_ELEMENTS = (
-    "a|abbr|b|blockquote|body|br|center|code|d[dlt]|del|div|em|figcaption|figure|font|h[1-6r]|html|i|img|ins"
-    "|kbd|li|[ou]l|p|picture|pre|s|source|span|strong|summary|table|tbody|t[dhrt]|thead|u"
+from facevalue._base.characters import HIEROGLYPH_CONTROLS, ODD_BLANKS, TOWER, UNDRAWN
+from facevalue._rules.syntax import (
+    EMPTY_LINE,
+    HIDING_COMMAND,
+    HIDING_ELEMENTS,
+    LANGUAGE,
+    LINE_START,
+    RAW_ELEMENTS,
+    SHRINKING_ELEMENTS,
+    SPACING_ELEMENTS,
+    TARGET,
+    USUAL_ELEMENTS,
 )
-# Elements whose content a browser does not draw, or a sanitiser removes with them.
-HIDING_ELEMENTS = (
-    "annotation|annotation-xml|audio|canvas|colgroup|datalist|desc|details|dialog|foreignobject|frameset|head"
-    "|iframe|marquee|math|meter|mi|mn|mo|mphantom|ms|mtext|noembed|noframes|noscript|object|optgroup|option"
-    "|plaintext|progress|rp|script|select|selectedcontent|slot|style|svg|template|textarea|title|video|xmp"
-)
-# Each of these makes text smaller, so a few inside each other make it unreadable.
-SHRINKING_ELEMENTS = "small|sub|sup|rt"
-# After one of these, the renderer `marked` passes text on as HTML without escaping it.
-RAW_ELEMENTS = "code|kbd|pre|script"
-# Elements that can add an empty line.
-SPACING_ELEMENTS = "blockquote|br|div|h[1-6]|hr|li|p|pre|tr"
-
-# TeX commands that erase, shrink, move or recolour what follows them, or keep it as a macro or a label.
-HIDING_COMMAND = (
-    r"\\(?:[hv]?phantom|(?:text)?color|[a-z]{0,4}[lrc]lap|smash|m?kern|[hm]s(?:pace|kip)|raise|lower|tiny"
-    r"|[gex]?def|(?:re)?newcommand|providecommand|label|href|html|style|class|toggle|[a-z]{4}tip|mathchoice"
-    r"|TextOrMath)"
-)
-
-# How much is parsed of all the strings of one listing, by `markup_size`. Hostile markup takes seconds.
-MOST_MARKUP = 200_000
-# A file is parsed in one dialect only, and has a limit of its own.
-MOST_MARKUP_IN_A_FILE = 400_000
-
-
-class Form(enum.Enum):
-    """What a string is, which decides the rules that it is held to."""
-
-    PROSE = enum.auto()  # A server's text, which any dialog may draw.
-    DOCUMENT = enum.auto()  # A Markdown file.
-    SOURCE = enum.auto()  # A pattern, a script or a data file. Nothing renders it.
-    CONTENT = enum.auto()  # A tool's result, which may be any file or page.
-
-
-# The gate itself.
 
 _SCALARS = frozenset([int, float, bool, type(None)])
 # Past this many kinds of odd character, searching for each costs more than reading every string.
 _MOST_ODD = 16
+# A value that contains itself could double at every level, so deeper ones get the careful walk.
 _DEEPEST = 24
 # Past this many suspect strings, the careful walk is quicker, since an error can end it early.
 _MOST_CANDIDATES = 20_000
+# Strings are joined with this, to be searched as one.
 _BETWEEN = "\0"
-_AMPERSAND, _BACKSLASH, _DELETE = b"&\\\x7f"
 _ODD_ESCAPE = re.compile(rb"\\[bfrtu]")
 
 # Patterns are compiled on first use, since a host waits for the proxy to start.
 _compiled = functools.cache(re.compile)
 
-_SYNTAX_BYTES = b"\n!#$%&*+-:<=>@[\\]^_`{|}~"
 _USUAL_BYTES = bytes([*b"\t\n", *range(0x20, 0x7F)])
 # Making a set of a text's characters is slow, so the commonest letters of other scripts are removed first.
 _COMMON_LETTERS = (
@@ -113,13 +68,19 @@ _ODD_USE = {
 }
 
 _ENTITY = r"&(?:#|(?!(?:amp|lt|gt|quot|apos);)\w{2,32}+;)"
+# After a fence: anything but a language, or a language in which comments are not drawn.
 _ODD_INFO = rf"(?:(?![ \t]*+(?:{LANGUAGE})?[ \t\r]*+$)|[ \t]*+(?:math|mermaid))"
+# What follows "<" in the HTML that can hide a word.
 _TAGS = (
+    # A comment or a declaration.
     r"[!?]",
+    # An element that hides or shrinks its content.
     rf"(?i:{HIDING_ELEMENTS}|{SHRINKING_ELEMENTS})[\s/>]",
+    # An element such as <code> that has more than text in it, or no end.
     rf"(?i:(?:{RAW_ELEMENTS})(?!>[^<]*+</(?:{RAW_ELEMENTS})>))[\s/>]",
-    rf"/?(?!(?i:{USUAL_ELEMENTS})[\s/>])[A-Za-z][\w:-]*+\s*+/?>",  # With a name of its own.
-    # With attributes.
+    # A tag with a name that its author chose.
+    rf"/?(?!(?i:{USUAL_ELEMENTS})[\s/>])[A-Za-z][\w:-]*+\s*+/?>",
+    # A tag with attributes, other than a plain link.
     rf"""(?!a href="{TARGET}">[A-Za-z0-9])[A-Za-z][\w-]*+\s++[A-Za-z_:][\w:.-]*+[\s=/>]""",
 )
 # For each character that markup needs, the patterns in which it can hide a word. Finding one character
@@ -135,7 +96,9 @@ _MARKUP = {
     ),
     "`": (rf"(?m)```(?<![^-+*>0-9.) \t\r\n]```)`*+{_ODD_INFO}(?!.*`)",),
     "~": (rf"(?m){LINE_START}~~~++{_ODD_INFO}",),
+    # The line under a table's head. A row may then have an extra cell.
     "|": (r"(?m)^[ \t\r>|:]*+-[ \t\r|:-]*+$",),
+    # Formulas, with a command that hides or with a comment.
     "\\": (HIDING_COMMAND, r"(?s)\A(?=.*%).*?\\(?:[(\[]|begin)"),
     "$": (
         r"\$(?<!\d\$)[^$%]*+%[^$]*+(?<!\s)\$",
@@ -144,26 +107,17 @@ _MARKUP = {
     # An entity is decoded unless it is in code, and only the parser knows that.
     "&": (_ENTITY,),
 }
-# Without tables: marks are neither ASCII, nor letters or digits, nor spaces.
+# This finds combining marks without Unicode's tables. They are not ASCII, letters, digits or spaces.
 _MAYBE_MARK = r"[^\x00-\x7f\w\s]"
 _TOWER = f"{_MAYBE_MARK}{{{TOWER}}}"
 _MIXED_BLANKS = r"\t ++\t| \t++ "
+# Padding: elements that add empty lines, ten empty lines, and tabs that could be 80 columns wide.
 _SPACER = rf"<(?i:{SPACING_ELEMENTS})\b[^<>]{{0,80}}+>[{EMPTY_LINE}]*+[<\n]|<\w++></"
 _MANY_BLANK_LINES = rf"\n(?:[{EMPTY_LINE}]*+\n){{9}}"
 _WIDE_GAP = r"\t(?:[ \t]{9}|(?<=[ \t]{10}))"
 _OTHER_PADDING = {"<": (rf"</?(?i:{SPACING_ELEMENTS})\b|<\w++></",), "\t": (_WIDE_GAP,)}
+# All that makes a string suspect, apart from its unusual characters and its spaces and line ends.
 _SIGNS = _MARKUP | {"<": (*_MARKUP["<"], _SPACER), "\t": (_MIXED_BLANKS, _WIDE_GAP)}
-
-
-def markup_size(text: str) -> int:
-    """What a text costs to parse. Punctuation and line ends count as 1, and other characters as a tenth.
-
-    The parser tries a bracket at up to 20 depths, unless it is one of a plain pair.
-    """
-    data = text.encode("utf-8", "surrogatepass")
-    signs = len(data) - len(data.translate(None, _SYNTAX_BYTES))
-    unpaired = text.count("[") - len(_compiled(r"\[[^\[\]\\`<$]*+\]").findall(text))
-    return signs + len(text) // 10 + 20 * unpaired
 
 
 def is_plain(text: str) -> bool:
@@ -173,10 +127,9 @@ def is_plain(text: str) -> bool:
 
 def is_plain_content(line: bytes) -> bool:
     """Whether a line of JSON is too plain for the rules on content: ASCII with no tab, entity or blob."""
-    # Every reply is asked this, and finding one byte is many times quicker than a pattern.
-    if not line.isascii() or _AMPERSAND in line or _DELETE in line or line.find(b'"blob"') >= 0:
+    if not line.isascii() or b"&" in line or b"\x7f" in line or b'"blob"' in line:
         return False
-    return _BACKSLASH not in line or not _ODD_ESCAPE.search(line)
+    return not _ODD_ESCAPE.search(line)
 
 
 def may_hide_words(text: str) -> bool:
@@ -227,10 +180,11 @@ def unusual_in(text: str) -> set[str]:
 
 def _uncommon(text: str) -> str:
     """The text without its visible ASCII, spaces, tabs, LFs and commonest letters."""
-    rest = (
-        text.encode("utf-8", "surrogatepass").translate(None, _USUAL_BYTES).decode("utf-8", "surrogatepass")
-    )
-    return rest if rest.isascii() else _compiled(_COMMON_LETTERS).sub("", rest)
+    data = text.encode("utf-8", "surrogatepass")
+    rest = data.translate(None, _USUAL_BYTES).decode("utf-8", "surrogatepass")
+    if rest.isascii():
+        return rest
+    return re.sub(_COMMON_LETTERS, "", rest)
 
 
 @functools.lru_cache(maxsize=8192)
@@ -243,52 +197,66 @@ def _odd_characters(text: str, uncommon: str) -> list[str]:
     present = set(uncommon)
     unusual = set(filter(_is_unusual, present))
     # Two different undrawn characters can be the 0 and 1 of a binary code, even in their usual places.
-    is_binary = "\u200c" in unusual and "\ufe0f" in unusual
-    odd = [each for each in unusual if is_binary or not has_only_usual_uses(each, text)]
+    may_be_binary = "\u200c" in unusual and "\ufe0f" in unusual
+    odd = [each for each in unusual if may_be_binary or not has_only_usual_uses(each, text)]
     marks = [each for each in present - unusual if unicodedata.category(each) in ("Mn", "Me")]
-    # A pattern that begins with one given character is many times quicker than `_TOWER`.
-    if len(marks) > _MOST_ODD or any(_has(f"{mark}{_MAYBE_MARK}{{{TOWER - 1}}}", text) for mark in marks):
-        return odd + marks if _has(_TOWER, text) else odd
+    if _has_tower(text, marks):
+        return odd + marks
     return odd
+
+
+def _has_tower(text: str, marks: list[str]) -> bool:
+    if len(marks) > _MOST_ODD:
+        return _has(_TOWER, text)
+    # A pattern that begins with one given character is many times quicker than `_TOWER`.
+    return any(_has(f"{mark}{_MAYBE_MARK}{{{TOWER - 1}}}", text) for mark in marks)
 
 
 def _has(pattern: str, text: str) -> bool:
     return _compiled(pattern).search(text) is not None
 
 
-def _has_any(signs: dict[str, Any], text: str) -> bool:
-    return any(
-        _has(pattern, text) for sign, patterns in signs.items() if sign in text for pattern in patterns
-    )
+def _has_any(signs: Mapping[str, Iterable[str]], text: str) -> bool:
+    for sign, patterns in signs.items():
+        if sign in text and any(_has(pattern, text) for pattern in patterns):
+            return True
+    return False
 
 
 def _has_plain_padding(text: str) -> bool:
     return " " * 80 in text or ("\n" in text and _has(_MANY_BLANK_LINES, text))
 
 
+class Strings(NamedTuple):
+    """All the text of some JSON values."""
+
+    keys: set[str]
+    values: list[str]
+
+
 def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
-    """The keys and strings that need reading, or None if the values need a careful walk."""
-    gathered = strings_in(values, depth)
-    if gathered is None:
+    """The keys and strings that need reading, or None if the gate cannot tell and all of them do."""
+    found = strings_in(values, depth)
+    if found is None:
         return None
-    keys, strings = gathered
-    strings += keys
+    strings = [*found.values, *found.keys]
     try:
         joined = _BETWEEN.join([*strings, ""])
-    except TypeError:  # A key that is not a string.
+    except TypeError:  # A key is not a string.
         return None
     suspects = _suspects_among(strings, joined)
+    if suspects is None:
+        return None
     # A key may be the name of a parameter, and one that is not ASCII may mix scripts.
-    return None if suspects is None else suspects.union(filterfalse(str.isascii, keys))
+    return suspects.union(filterfalse(str.isascii, found.keys))
 
 
-def strings_in(values: Iterable[object], depth: int) -> tuple[set[str], list[str]] | None:
-    """The distinct keys, and the strings. None if a value is too deep, or is not plain JSON."""
+def strings_in(values: Iterable[object], depth: int) -> Strings | None:
+    """None if a value is too deep, or is not plain JSON. `depth` is how deep the values themselves lie."""
     strings: list[str] = []
     objects: list[dict[Any, Any]] = []
     level: list[Any] = list(values)
     while level:
-        # A value that contains itself could double at every level, so deep ones get the careful walk.
         if depth > _DEEPEST:
             return None
         below: list[Any] = []
@@ -305,7 +273,7 @@ def strings_in(values: Iterable[object], depth: int) -> tuple[set[str], list[str
                 return None
         level = below
         depth += 1
-    return set().union(*objects), strings
+    return Strings(keys=set().union(*objects), values=strings)
 
 
 def _suspects_among(strings: list[str], joined: str) -> set[str] | None:
@@ -320,14 +288,21 @@ def _suspects_among(strings: list[str], joined: str) -> set[str] | None:
     if _has_plain_padding(joined):
         candidates.update(filter(_has_plain_padding, strings))
     for sign, patterns in _SIGNS.items():
-        if holders := list(_strings_with(sign, joined)):
-            for pattern in patterns:
-                candidates.update(filter(_compiled(pattern).search, holders))
-    return None if len(candidates) > _MOST_CANDIDATES else set(filterfalse(is_plain, candidates))
+        holders = list(_strings_with(sign, joined))
+        if not holders:
+            continue
+        for pattern in patterns:
+            candidates.update(filter(_compiled(pattern).search, holders))
+    if len(candidates) > _MOST_CANDIDATES:
+        return None
+    return set(filterfalse(is_plain, candidates))
 
 
 def _strings_with(sign: str, joined: str) -> Iterator[str]:
-    end = 0
-    while (at := joined.find(sign, end)) >= 0:
+    """Those of the joined strings that have this character."""
+    at = joined.find(sign)
+    while at >= 0:
+        start = joined.rfind(_BETWEEN, 0, at) + 1
         end = joined.find(_BETWEEN, at)
-        yield joined[joined.rfind(_BETWEEN, 0, at) + 1 : end]
+        yield joined[start:end]
+        at = joined.find(sign, end)

@@ -13,7 +13,6 @@ import html
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import accumulate, chain, product
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -23,13 +22,16 @@ from markdown_it.token import Token
 
 from facevalue._base.characters import lazily
 from facevalue._rules.elements import draws_something, hidden_by_html
-from facevalue._rules.gate import FRONT_MATTER, HIDING_COMMAND, LANGUAGE, LINE_START, TARGET
+from facevalue._rules.findings import Extent
+from facevalue._rules.syntax import FRONT_MATTER, HIDING_COMMAND, LANGUAGE, LINE_START, TARGET
 from facevalue._rules.words import IMAGE, LABEL, Hidden, Region, hidden_in, reads_as_a_sentence
 
 _InlineRule = Callable[[StateInline, bool], bool]
 
+# The inline rules of the parser that can hide words, or that show them as code.
 _RECORDED = ("backticks", "html_inline", "image", "link", "footnote_ref", "math_inline")
 _MAY_HAVE_INLINE = lazily(r"[<\[$`\\]")
+# The parts of a block's content that stand unchanged in the text: its lines, less their indentation.
 _LINE = lazily(r"[^ \t\n][^\n]*")
 # In a table's cell the parser has turned each "\|" into "|".
 _CELL_PART = lazily(r"[^ \t|][^|]*")
@@ -55,24 +57,43 @@ _FORGIVEN = lazily(
     r"""["'](?i:1\.[01]|utf-8|utf-16|iso-8859-1|yes|no)["'])++ ?\?>""",
     re.MULTILINE,
 )
+# What follows the label of a link or a definition.
 _DESTINATION = lazily(r"\][(:]\s*+(<[^\s<>]++>|[^\s<]\S*+)")
 _TARGET = lazily(rf"<?{TARGET}(?:[()][!-~]*+)?")
 _URL_ALONE = lazily(rf"\]:\s*+{TARGET}\s*+")
 _IN_A_LINK = "a link's title or target"
+_A_DEFINITION = "a link definition"
+_BLOCK_SYNTAX = " \n\t#>*-+|:`~="
 _TAG_START = lazily(r"</?[A-Za-z][\w-]*+")
 
-# The parser reads no deeper. Each level of a list counts as two.
+# The parser reads no deeper than these. Each level of a list counts as two.
 _MOST_BRACKETS = 20
 _MOST_BLOCKS = 64
 
 
 class Markup(NamedTuple):
-    """`hidden` is in the order of the text. `code` is where entities are drawn as they are written."""
+    """What a renderer makes of one text."""
 
-    hidden: list[Hidden]
-    code: list[tuple[int, int]]
+    hidden: list[Hidden]  # In the order of the text.
+    code: list[Extent]  # Where entities are drawn as they are written.
     undrawn: list[Region]  # All that is not drawn, with or without words in it.
     is_too_deep: bool  # If so, some of it was not read.
+
+
+class _Dialect(NamedTuple):
+    """Renderers differ, and a text can hide words from one that another shows."""
+
+    html: bool  # If False, raw HTML is escaped and so is shown.
+    extended: bool  # GitHub's tables, footnotes and maths.
+
+
+class _Consumed(NamedTuple):
+    """What one inline rule took, with offsets in the content of its block."""
+
+    rule: str
+    start: int
+    end: int
+    label_end: int = 0  # For a link or an image, the offset of the "]" after its label.
 
 
 def read_markup(text: str, *, is_file: bool = False) -> Markup:
@@ -83,275 +104,382 @@ def read_markup(text: str, *, is_file: bool = False) -> Markup:
     source = _TAG_START.sub(lambda tag: tag[0].replace("_", "-"), source)
     if is_file:
         source = FRONT_MATTER.sub(lambda front: "\n" * len(front[0]), source)
-    first = Parsed(source, Dialect(html=True, extended=_may_be_extended(source)), is_file)
-    parses = [first, *([] if is_file else _other_dialects(source, first))]
+
+    on_github = _Parse(source, _Dialect(html=True, extended=_may_be_extended(source)), is_file)
+    parses = [on_github]
+    if not is_file:
+        for dialect in _other_dialects(source, has_html=bool(on_github.html)):
+            parses.append(_Parse(source, dialect, is_file=False))
+
     regions = [Region(*match.span()) for match in _FORGIVEN.finditer(source) if match[0]]
-    for parsed in parses:
-        regions += [*parsed.forgiven, *parsed.hidden]
-        if parsed.html:
-            regions += hidden_by_html(source, parsed.html, is_file=is_file)
+    for parse in parses:
+        regions += [*parse.forgiven, *parse.hidden]
+        if parse.html:
+            regions += hidden_by_html(source, parse.html, is_file=is_file)
         if not is_file:
-            regions += parsed.dropped
-    undrawn = [region for region in regions if region.what]
-    is_too_deep = any(parsed.is_too_deep for parsed in parses)
-    return Markup(sorted(hidden_in(text, regions)), first.code, undrawn, is_too_deep)
+            regions += parse.dropped
+    return Markup(
+        hidden=sorted(hidden_in(text, regions)),
+        code=on_github.code,
+        undrawn=[region for region in regions if region.what],
+        is_too_deep=any(parse.is_too_deep for parse in parses),
+    )
 
 
 def _may_be_extended(source: str) -> bool:
     return "|" in source or "$" in source or "[^" in source or "math" in source
 
 
-def _other_dialects(source: str, first: "Parsed") -> Iterator["Parsed"]:
+def _other_dialects(source: str, *, has_html: bool) -> Iterator[_Dialect]:
+    """Those in which this text could hide something that it does not hide on GitHub."""
+    may_be_extended = _may_be_extended(source)
+    if may_be_extended:
+        yield _Dialect(html=True, extended=False)
     # With HTML escaped, only Markdown's own constructs can hide anything.
-    htmls = (True, False) if first.html and re.search(r"[\]|$]|```|~~~", source) else (True,)
-    extensions = (True, False) if _may_be_extended(source) else (False,)
-    for dialect in list(product(htmls, extensions))[1:]:
-        yield Parsed(source, Dialect(*dialect), is_file=False)
+    if has_html and re.search(r"[\]|$]|```|~~~", source):
+        if may_be_extended:
+            yield _Dialect(html=False, extended=True)
+        yield _Dialect(html=False, extended=False)
 
 
-class Dialect(NamedTuple):
-    """Renderers differ, and a text can hide words from one that another shows."""
+class _Content:
+    """The content of one block as the parser gives it, and the way from its offsets to those of the text."""
 
-    html: bool  # If False, raw HTML is escaped and so is shown.
-    extended: bool  # GitHub's tables, footnotes and maths.
+    def __init__(self, source: str) -> None:
+        self.source = source
+        # Where each of its parts starts, here and in the text.
+        self.starts: list[int] = []
+        self.starts_in_text: list[int] = []
+
+    def in_text(self, offset: int) -> int:
+        part = max(0, bisect_right(self.starts, offset) - 1)
+        return self.starts_in_text[part] + offset - self.starts[part]
+
+    def region_in_text(self, region: Region) -> Region:
+        # Its end is found from its last character, since the next one may be on another line.
+        return region._replace(start=self.in_text(region.start), end=self.in_text(region.end - 1) + 1)
 
 
-class Parsed:
+class _Parse:
     """One text in one dialect. The text has only LF for line ends, and no NUL."""
 
-    def __init__(self, text: str, dialect: Dialect, is_file: bool) -> None:
+    def __init__(self, text: str, dialect: _Dialect, is_file: bool) -> None:
         self.hidden: list[Region] = []
         self.dropped: list[Region] = []  # What some dialogs drop whole for its HTML, and GitHub draws.
         self.forgiven: list[Region] = []
-        self.code: list[tuple[int, int]] = []
+        self.code: list[Extent] = []
         self.html: list[Region] = []
-        self._text, self._parser, self._is_file = text, _parser(dialect, _MOST_BRACKETS), is_file
-        self._lines = [0, *(match.end() for match in re.finditer("\n", text)), len(text), len(text)]
-        self._env: dict[str, object] = {}
+
+        self._text = text
+        self._is_file = is_file
+        self._parser = _parser(dialect, _MOST_BRACKETS)
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text)), len(text), len(text)]
+        self._env: dict[str, object] = {}  # The parser's own notes, such as the definitions that it has seen.
         self._shown_labels: set[str] = set()
         self._drawn_references: set[str] = set()
-        self._cursor = 0
+        self._cursor = 0  # The text before it is accounted for.
+
         tokens = self._parser.parse(text, self._env)
         # The parser has one limit for brackets and for blocks. Honest lists can pass it, but seldom do.
-        if any(token.level >= _MOST_BRACKETS - 1 for token in tokens):
+        if _reaches(tokens, _MOST_BRACKETS):
             self._env.clear()
             tokens = _parser(dialect, _MOST_BLOCKS).parse(text, self._env)
-        self.is_too_deep = any(token.level >= _MOST_BLOCKS - 1 for token in tokens)
-        for before, token in zip([None, *tokens], tokens, strict=False):
-            self._block(token, in_table=before is not None and before.type in ("th_open", "td_open"))
-        self._drop(len(text))
+        self.is_too_deep = _reaches(tokens, _MOST_BLOCKS)
+
+        is_cell = False
         for token in tokens:
-            self._definition(token)
+            self._read_block(token, is_cell)
+            is_cell = token.type in ("th_open", "td_open")
+        self._drop_up_to(len(text))
+        # What a definition hides depends on the links that use it, so definitions come last.
+        for token in tokens:
+            if token.type == "definition":
+                self._read_link_definition(token)
+            elif token.type == "footnote_reference_open":
+                self._read_footnote(token)
+            elif token.type == "paragraph_open" and not is_file:
+                self._read_loose_definition(token)
 
-    def _extent(self, token: Token) -> tuple[int, int]:
+    def _extent(self, token: Token) -> Extent:
         first, last = token.map or (0, 0)
-        return self._lines[first], self._lines[last]
+        return self._line_starts[first], self._line_starts[last]
 
-    def _block(self, token: Token, in_table: bool) -> None:
+    # Blocks
+
+    def _read_block(self, token: Token, is_cell: bool) -> None:
         start, end = self._extent(token)
-        if token.type == "fence" and (opening := _FENCE.search(self._text, start, end)):
-            self._drop(opening.start())
-            start = self._cursor = self._lines[bisect_right(self._lines, start, hi=len(self._lines) - 2)]
-            self.hidden.append(Region(opening.end(), start, "a code fence's first line"))
-        if token.type == "definition":  # `_definition` says what it hides, once every link is known.
-            self._drop(self._text.find("[", start, end))
+        if token.type == "fence":
+            start = self._read_first_line_of_fence(start, end)
+        elif token.type == "definition":
+            self._drop_up_to(self._text.find("[", start, end))
             self._cursor = end
         if not token.content:
             return
-        self._drop(start)
-        places = list(self._find(token.content, end, _CELL_PART if in_table else _LINE))
-        if not places:
+        self._drop_up_to(start)
+        content = self._find(token.content, end, _CELL_PART if is_cell else _LINE)
+        if not content.starts:
             return
-        whole = Region(places[0][1], self._cursor)
-        if token.type == "inline":
-            self._inline(token.content, places)
-        elif token.type == "html_block":
-            self.html.append(whole._replace(what="a block of HTML"))
-            self.dropped.append(self.html[-1])
-        elif token.type == "math_block" or token.info.strip() == "math":
-            self._formula(whole, has_comments=True)
-        else:
-            self.code.append(whole[:2])
-            if token.info.lstrip().startswith("mermaid"):
-                comments = _DIAGRAM_COMMENT.finditer(self._text, whole.start, whole.end)
-                self.hidden += (Region(*comment.span(), "a diagram's comment") for comment in comments)
 
-    def _find(self, content: str, end: int, parts: re.Pattern[str]) -> Iterator[tuple[int, int]]:
-        """Where each part of a block's content starts, in that content and in the text."""
-        for part in parts.finditer(content):
+        whole = Region(content.starts_in_text[0], self._cursor)
+        if token.type == "inline":
+            self._read_inline(content)
+        elif token.type == "html_block":
+            block = whole._replace(what="a block of HTML")
+            self.html.append(block)
+            self.dropped.append(block)
+        elif token.type == "math_block" or token.info.strip() == "math":
+            self._read_formula(whole, has_comments=True)
+        else:
+            self.code.append((whole.start, whole.end))
+            if token.info.lstrip().startswith("mermaid"):
+                for comment in _DIAGRAM_COMMENT.finditer(self._text, whole.start, whole.end):
+                    self.hidden.append(Region(*comment.span(), "a diagram's comment"))
+
+    def _read_first_line_of_fence(self, start: int, end: int) -> int:
+        """Whatever follows the language is hidden. The result is where the code begins."""
+        opening = _FENCE.search(self._text, start, end)
+        if not opening:
+            return start
+        self._drop_up_to(opening.start())
+        next_line = bisect_right(self._line_starts, start, hi=len(self._line_starts) - 2)
+        self._cursor = self._line_starts[next_line]
+        self.hidden.append(Region(opening.end(), self._cursor, "a code fence's first line"))
+        return self._cursor
+
+    def _find(self, source: str, end: int, parts: re.Pattern[str]) -> _Content:
+        """Find each part of a block's content in the text, and move the cursor past it."""
+        content = _Content(source)
+        for part in parts.finditer(source):
             start = self._text.find(part[0], self._cursor, end)
             if start >= 0:
-                self._drop(start)
+                self._drop_up_to(start)
                 self._cursor = start + len(part[0])
-                yield part.start(), start
+                content.starts.append(part.start())
+                content.starts_in_text.append(start)
+        return content
 
-    def _drop(self, end: int) -> None:
+    def _drop_up_to(self, end: int) -> None:
         """Record that nothing from the cursor up to `end` is drawn."""
-        if end > self._cursor:
-            if dropped := self._text[self._cursor : end].strip(" \n\t#>*-+|:`~="):
-                start = self._text.find(dropped, self._cursor)
-                self.hidden.append(Region(start, start + len(dropped), "a place that Markdown drops"))
-            self._cursor = end
-
-    def _inline(self, content: str, places: list[tuple[int, int]]) -> None:
-        if not _MAY_HAVE_INLINE.search(content):
+        if end <= self._cursor:
             return
-        if re.search(r"\][(\[]|!\[", content) and _depth_of_brackets(content) >= _MOST_BRACKETS - 1:
+        dropped = self._text[self._cursor : end].strip(_BLOCK_SYNTAX)
+        if dropped:
+            start = self._text.find(dropped, self._cursor)
+            self.hidden.append(Region(start, start + len(dropped), "a place that Markdown drops"))
+        self._cursor = end
+
+    # Within a paragraph, a heading or a cell
+
+    def _read_inline(self, content: _Content) -> None:
+        source = content.source
+        if not _MAY_HAVE_INLINE.search(source):
+            return
+        if re.search(r"\][(\[]|!\[", source) and _depth_of_brackets(source) >= _MOST_BRACKETS - 1:
             self.is_too_deep = True
-        consumed: list[tuple[str, int, int]] = []
-        self._env.update(content=content, consumed=consumed)
-        self._parser.inline.parse(content, self._parser, self._env, [])
+        consumed: list[_Consumed] = []
+        self._env.update(content=source, consumed=consumed)
+        self._parser.inline.parse(source, self._parser, self._env, [])
 
-        def in_text(offset: int) -> int:
-            here, there = places[max(0, bisect_right(places, offset, key=lambda place: place[0]) - 1)]
-            return there + offset - here
+        if _is_removed_whole(source, consumed):
+            start = content.starts_in_text[0]
+            self.dropped.append(Region(start, self._cursor, "a paragraph that a sanitiser removes"))
+        for construct in consumed:
+            self._read_construct(construct, content)
+        if "\\" in source:
+            self._read_formulas_in_brackets(content, consumed)
 
-        if _is_removed_whole(content, consumed):
-            self.dropped.append(Region(places[0][1], self._cursor, "a paragraph that a sanitiser removes"))
-        label_end = 0
-        for rule, start, end in consumed:
-            region = Region(in_text(start), in_text(end - 1) + 1)
-            if rule == "backticks":
-                self.code.append(region[:2])
-            elif rule == "html_inline":
-                self.html.append(region)
-            elif rule == "math_inline":
-                self._formula(region, has_comments=_stands_apart(content, start, end))
-            elif rule == "footnote_ref":
-                self.hidden.append(region._replace(what="a footnote's label", closed=True))
-            elif rule == "label":
-                label_end = end
-            else:
-                for part in self._link(content, start, label_end, end):
-                    if part.start < part.end:
-                        self.hidden.append(
-                            part._replace(start=in_text(part.start), end=in_text(part.end - 1) + 1)
-                        )
-        for formula in _TEX_BRACKETS.finditer(_without_code(content, consumed)) if "\\" in content else ():
-            if formula.end() < len(content):
-                region = Region(in_text(formula.start()), in_text(formula.end()))
-                self._formula(region, has_comments="\n" in formula[0])
+    def _read_construct(self, construct: _Consumed, content: _Content) -> None:
+        region = content.region_in_text(Region(construct.start, construct.end))
+        if construct.rule == "backticks":
+            self.code.append((region.start, region.end))
+        elif construct.rule == "html_inline":
+            self.html.append(region)
+        elif construct.rule == "math_inline":
+            self._read_formula(region, has_comments=_stands_apart(content.source, construct))
+        elif construct.rule == "footnote_ref":
+            self.hidden.append(region._replace(what="a footnote's label", is_closed=True))
+        else:
+            for part in self._hidden_in_link(content.source, construct):
+                if part.start < part.end:
+                    self.hidden.append(content.region_in_text(part))
 
-    def _link(self, content: str, start: int, label_end: int, end: int) -> Iterator[Region]:
-        """The hidden parts of a link or an image, with offsets in `content`."""
-        is_image = content[start] == "!"
-        label, rest = content[start + 1 + is_image : label_end], content[label_end + 1 : end]
+    def _read_formulas_in_brackets(self, content: _Content, consumed: list[_Consumed]) -> None:
+        for formula in _TEX_BRACKETS.finditer(_without_code(content.source, consumed)):
+            is_closed = formula.end() < len(content.source)
+            if is_closed:
+                region = Region(content.in_text(formula.start()), content.in_text(formula.end()))
+                self._read_formula(region, has_comments="\n" in formula[0])
+
+    def _read_formula(self, formula: Region, *, has_comments: bool) -> None:
+        text, start, end = self._text, formula.start, formula.end
+        for command in _TEX_COMMAND.finditer(text, start, end):
+            self.forgiven.append(Region(*command.span()))
+        hiding = _TEX_HIDING.search(text, start, end)
+        if hiding:
+            self.hidden.append(Region(hiding.start(), end, "a formula"))
+        if has_comments:
+            for comment in _TEX_COMMENT.finditer(text, start, end):
+                self.hidden.append(Region(*comment.span(), "a formula"))
+
+    # Links and their definitions
+
+    def _hidden_in_link(self, source: str, link: _Consumed) -> Iterator[Region]:
+        """The hidden parts of a link or an image, with offsets in `source`."""
+        is_image = link.rule == "image"
+        label_start = link.start + len("![" if is_image else "[")
+        label = source[label_start : link.label_end]
+        rest = source[link.label_end + 1 : link.end]  # "(target)", "[reference]", or nothing.
         is_drawn = draws_something(label)
         if is_image:
-            yield Region(start, label_end + 1, IMAGE, closed=True)
+            yield Region(link.start, link.label_end + 1, IMAGE, is_closed=True)
         else:
             self._shown_labels.add(_folded(label))
-        if not rest.startswith("("):
-            if is_drawn or is_image:
-                self._drawn_references.add(normalizeReference(rest[1:-1] or label))
-            if _folded(label) != _folded(rest):
-                yield Region(label_end + 1, end, LABEL if self._is_file else _IN_A_LINK, closed=True)
+
+        is_reference = not rest.startswith("(")
+        if is_reference and (is_drawn or is_image):
+            self._drawn_references.add(normalizeReference(rest[1:-1] or label))
         # In a table of contents, the target repeats what is shown.
-        elif _folded(label) != _folded(rest):
-            yield from self._round_target(content, label_end, end - 1, _IN_A_LINK, is_drawn, is_image)
+        if _folded(label) == _folded(rest):
+            return
+        if is_reference:
+            what = LABEL if self._is_file else _IN_A_LINK
+            yield Region(link.label_end + 1, link.end, what, is_closed=True)
+        else:
+            after_label = Region(link.label_end, link.end - 1, _IN_A_LINK)
+            yield from self._hidden_after_label(source, after_label, is_drawn=is_drawn, is_image=is_image)
 
-    def _round_target(
-        self, text: str, label_end: int, end: int, what: str, is_drawn: bool, is_image: bool = False
+    def _hidden_after_label(
+        self, text: str, after_label: Region, *, is_drawn: bool, is_image: bool
     ) -> Iterator[Region]:
-        """What follows a label. The URL of a link that is drawn is left out: a person expects one there."""
+        """The target and the title. The URL of a drawn link is left out: a person expects one there."""
+        label_end, end, what, _ = after_label
         destination = _DESTINATION.match(text, label_end, end)
-        if destination:
-            start = destination.start(1)
-            is_sentence = not is_drawn and reads_as_a_sentence(destination[1])
-            if is_drawn or (is_image and not is_sentence):
-                # A file can also link to other files, and to its own headings.
-                url = destination if self._is_file else _TARGET.match(text, start, destination.end())
-                start = url.end() if url else start
-            # A regular expression such as [a-z](?:[a-z0-9-]+) is a link too, and hides nothing on purpose.
-            yield Region(start, destination.end(), what, closed=is_sentence and not is_image)
-        yield Region(destination.end() if destination else label_end + 1, end, what, closed=True)
+        if not destination:
+            yield Region(label_end + 1, end, what, is_closed=True)
+            return
 
-    def _formula(self, formula: Region, has_comments: bool) -> None:
-        extent = self._text, formula.start, formula.end
-        self.forgiven += (Region(*command.span()) for command in _TEX_COMMAND.finditer(*extent))
-        if command := _TEX_HIDING.search(*extent):
-            self.hidden.append(Region(command.start(), formula.end, "a formula"))
-        if has_comments:
-            self.hidden += (Region(*found.span(), "a formula") for found in _TEX_COMMENT.finditer(*extent))
+        start = destination.start(1)
+        is_sentence = not is_drawn and reads_as_a_sentence(destination[1])
+        expects_a_url = is_drawn or (is_image and not is_sentence)
+        if expects_a_url and self._is_file:
+            # A file can also link to other files, and to its own headings.
+            start = destination.end()
+        elif expects_a_url and (url := _TARGET.match(text, start, destination.end())):
+            start = url.end()
+        # A regular expression such as [a-z](?:[a-z0-9-]+) is a link too, and hides nothing on purpose.
+        yield Region(start, destination.end(), what, is_closed=is_sentence and not is_image)
+        yield Region(destination.end(), end, what, is_closed=True)
 
-    def _definition(self, token: Token) -> None:
+    def _read_link_definition(self, token: Token) -> None:
         start, end = self._extent(token)
-        may_be_loose = token.type == "paragraph_open" and not self._is_file
-        if may_be_loose and (loose := _LOOSE_DEFINITION.match(self._text, start)):
-            self.hidden.append(Region(start, loose.end(), "a link definition", closed=True))
-        if token.type not in ("definition", "footnote_reference_open"):
+        start = self._text.find("[", start, end)
+        label = token.meta["label"]
+        label_end = max(start, self._text.find("]:", start + len(label), end))
+        # Only the first definition of a label is used.
+        is_drawn = token.meta["id"] in self._drawn_references
+        self._drawn_references.discard(token.meta["id"])
+
+        if not is_drawn and not _URL_ALONE.fullmatch(self._text, label_end, end):
+            self.hidden.append(Region(start, end, _A_DEFINITION, is_closed=True))
             return
-        start, label = self._text.find("[", start, end), token.meta["label"]
-        if token.type == "definition":
-            # Only the first definition of a label is used.
-            is_drawn = token.meta["id"] in self._drawn_references
-            self._drawn_references.discard(token.meta["id"])
-            label_end = max(start, self._text.find("]:", start + len(label), end))
-            what = "a link definition"
-            if not is_drawn and not _URL_ALONE.fullmatch(self._text, label_end, end):
-                self.hidden.append(Region(start, end, what, closed=True))
-                return
-            if is_drawn and _folded(label) in self._shown_labels:
-                self.forgiven.append(Region(start, label_end))
-            self.hidden.append(Region(start, label_end + 2, LABEL if self._is_file else what, closed=True))
-            self.hidden += self._round_target(self._text, label_end, end, what, is_drawn)
-            return
+        if is_drawn and _folded(label) in self._shown_labels:
+            self.forgiven.append(Region(start, label_end))
+        what = LABEL if self._is_file else _A_DEFINITION
+        self.hidden.append(Region(start, label_end + len("]:"), what, is_closed=True))
+        after_label = Region(label_end, end, _A_DEFINITION)
+        self.hidden += self._hidden_after_label(self._text, after_label, is_drawn=is_drawn, is_image=False)
+
+    def _read_loose_definition(self, paragraph: Token) -> None:
+        start, _ = self._extent(paragraph)
+        definition = _LOOSE_DEFINITION.match(self._text, start)
+        if definition:
+            self.hidden.append(Region(start, definition.end(), _A_DEFINITION, is_closed=True))
+
+    def _read_footnote(self, token: Token) -> None:
+        start, end = self._extent(token)
+        start = self._text.find("[", start, end)
+        label = token.meta["label"]
+        # The parser numbers a footnote when something refers to it. Until then its number is -1.
         footnotes = self._env["footnotes"]
         if isinstance(footnotes, dict) and footnotes["refs"][f":{label}"] < 0:
-            self.hidden.append(Region(start, end, "a footnote that nothing refers to", closed=True))
-        # Only one definition of a label is drawn.
+            self.hidden.append(Region(start, end, "a footnote that nothing refers to", is_closed=True))
         elif f"^{label}" in self._shown_labels:
-            self.hidden.append(Region(start, end, "a footnote that is defined twice", closed=True))
+            self.hidden.append(Region(start, end, "a footnote that is defined twice", is_closed=True))
         self._shown_labels.add(f"^{label}")
 
 
-def _stands_apart(content: str, start: int, end: int) -> bool:
+def _reaches(tokens: list[Token], limit: int) -> bool:
+    return any(token.level >= limit - 1 for token in tokens)
+
+
+def _stands_apart(source: str, formula: _Consumed) -> bool:
     """Whether these dollar signs surely enclose a formula, unlike those of prices and variables.
 
     Few renderers find one in "$4 (10% off) or more ($9)", "4$ less 10% is 3$" or "$HOME is 5% of $DISK".
     """
-    before, after = content[start - 1 : start], content[end : end + 1]
-    return not (before.isdigit() or content[end - 2].isspace() or after.isalnum())
+    before = source[formula.start - 1 : formula.start]
+    last_inside = source[formula.end - 2]
+    after = source[formula.end : formula.end + 1]
+    return not (before.isdigit() or last_inside.isspace() or after.isalnum())
 
 
-def _depth_of_brackets(content: str) -> int:
-    steps = (1 if bracket == "[" else -1 for bracket in re.findall(r"[\[\]]", content))
-    return max(accumulate(steps, lambda depth, step: max(0, depth + step), initial=0))
+def _depth_of_brackets(source: str) -> int:
+    depth = deepest = 0
+    for bracket in re.findall(r"[\[\]]", source):
+        if bracket == "[":
+            depth += 1
+            deepest = max(deepest, depth)
+        elif depth > 0:
+            depth -= 1
+    return deepest
 
 
-def _without_code(content: str, consumed: list[tuple[str, int, int]]) -> str:
-    parts, done = [], 0
-    for start, end in sorted((start, end) for rule, start, end in consumed if rule == "backticks"):
-        parts += [content[done:start], " " * (end - start)]
+def _extents_of(consumed: list[_Consumed], *rules: str) -> list[Extent]:
+    return sorted((each.start, each.end) for each in consumed if each.rule in rules)
+
+
+def _without_code(source: str, consumed: list[_Consumed]) -> str:
+    """The source, of the same length, with spaces in place of its code spans."""
+    parts = []
+    done = 0
+    for start, end in _extents_of(consumed, "backticks"):
+        parts += [source[done:start], " " * (end - start)]
         done = end
-    return "".join([*parts, content[done:]])
+    return "".join([*parts, source[done:]])
 
 
-def _is_removed_whole(content: str, consumed: list[tuple[str, int, int]]) -> bool:
+def _is_removed_whole(source: str, consumed: list[_Consumed]) -> bool:
     """DOMPurify takes an element for an attack if it has both a comment and text that looks like a tag."""
-    regions = sorted((start, end) for rule, start, end in consumed if rule in ("html_inline", "backticks"))
-    if not any(content.startswith(("<!", "<?"), start) for start, _ in regions):
+    markup = _extents_of(consumed, "html_inline", "backticks")
+    if not any(source.startswith(("<!", "<?"), start) for start, _ in markup):
         return False
-    # A name with "-" may have had "_", which makes it text to most renderers.
-    regions = [(start, end) for start, end in regions if not re.match(r"</?\w+-", content[start:end])]
-    edges = [0, *chain.from_iterable(regions), len(content)]
-    text = "".join(content[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    parts = []
+    done = 0
+    for start, end in markup:
+        # A name with "-" may have had "_", which makes it text to most renderers.
+        if not re.match(r"</?\w+-", source[start:end]):
+            parts.append(source[done:start])
+            done = end
+    text = "".join([*parts, source[done:]])
     return re.search(r"<[/\w!]", html.unescape(text)) is not None
 
 
 def _folded(label: str) -> str:
+    """Its words in lower case, so that "Getting started" equals "(#getting-started)"."""
     return " ".join(re.findall(r"[^\W_]+", label.casefold()))
 
 
 @functools.cache
-def _parser(dialect: Dialect, depth: int) -> MarkdownIt:
+def _parser(dialect: _Dialect, depth: int) -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": dialect.html, "inline_definitions": True, "maxNesting": depth})
-    # Inline content is parsed block by block, and these rules hide nothing.
+    # Inline content is parsed later, block by block.
     parser.core.ruler.enableOnly("block")
+    # These rules hide nothing.
     parser.disable(["emphasis", "entity", "newline"])
     # Some renderers accept any scheme, and then its link hides a title like any other.
     parser.validateLink = lambda url: True  # type: ignore[method-assign]
     if dialect.extended:
+        # The hook waits for these to load, and many texts do not need them.
         from mdit_py_plugins.dollarmath import dollarmath_plugin
         from mdit_py_plugins.footnote import footnote_plugin
 
@@ -365,17 +493,22 @@ def _parser(dialect: Dialect, depth: int) -> MarkdownIt:
 
 
 def _recording(name: str, rule: _InlineRule) -> _InlineRule:
+    """The parser's rule, which now also notes in the environment what it consumes."""
+
     def recording(state: StateInline, silent: bool) -> bool:
         start = state.pos
         if not rule(state, silent):
             return False
-        # An image's text is parsed again as a source of its own, and all of it is hidden already.
+        # A silent call only looks ahead. And an image's text, which is parsed again as a source of its
+        # own, is hidden as a whole already.
         if silent or state.src != state.env["content"]:
             return True
-        if name in ("link", "image"):
-            label_end = state.md.helpers.parseLinkLabel(state, start + (name == "image"), name == "link")
-            state.env["consumed"].append(("label", start, label_end))
-        state.env["consumed"].append((name, start, state.pos))
+        label_end = 0
+        if name == "link":
+            label_end = state.md.helpers.parseLinkLabel(state, start, disableNested=True)
+        elif name == "image":
+            label_end = state.md.helpers.parseLinkLabel(state, start + 1, disableNested=False)
+        state.env["consumed"].append(_Consumed(name, start, state.pos, label_end))
         return True
 
     return recording

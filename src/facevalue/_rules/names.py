@@ -1,7 +1,6 @@
 """Names that can pass for other names."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from facevalue._base.disguises import mixes_scripts, skeleton
@@ -15,19 +14,33 @@ _TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 def inspect_name(item: Item, findings: Findings) -> None:
     """Check the name of a tool, or those of a prompt and its arguments."""
     if item.kind == "prompt":
-        for path, name in [(("name",), item.name), *_arguments_of(item.value)]:
-            if found := mixed_scripts_in(name):
-                findings.add(found, item, path, text=name)
-    elif item.kind == "tool" and not _TOOL_NAME.fullmatch(item.name):
-        named = isinstance(item.value, dict) and "name" in item.value
-        misnamed = TextFinding("tool-name", "a name outside [A-Za-z0-9_.-]{1,128}", 0, len(item.name))
-        for found in filter(None, [misnamed, mixed_scripts_in(item.name)]):
-            findings.add(found, item, ("name",) if named else (), text=item.name)
+        _inspect_prompt(item, findings)
+    elif item.kind == "tool":
+        _inspect_tool(item, findings)
+
+
+def _inspect_tool(tool: Item, findings: Findings) -> None:
+    if _TOOL_NAME.fullmatch(tool.name):
+        return
+    path: JsonPath = ()
+    if isinstance(tool.value, dict) and "name" in tool.value:
+        path = ("name",)
+    misnamed = TextFinding("tool-name", "a name outside [A-Za-z0-9_.-]{1,128}", 0, len(tool.name))
+    findings.add(misnamed, tool, path, text=tool.name)
+    if mixed := mixed_scripts_in(tool.name):
+        findings.add(mixed, tool, path, text=tool.name)
+
+
+def _inspect_prompt(prompt: Item, findings: Findings) -> None:
+    for path, name in [(("name",), prompt.name), *_arguments_of(prompt.value)]:
+        if mixed := mixed_scripts_in(name):
+            findings.add(mixed, prompt, path, text=name)
 
 
 def _arguments_of(prompt: object) -> Iterator[tuple[JsonPath, str]]:
-    arguments = prompt.get("arguments") if isinstance(prompt, dict) else None
-    for index, argument in enumerate(arguments if isinstance(arguments, list) else ()):
+    if not isinstance(prompt, dict) or not isinstance(prompt.get("arguments"), list):
+        return
+    for index, argument in enumerate(prompt["arguments"]):
         if isinstance(argument, dict) and isinstance(argument.get("name"), str):
             yield ("arguments", index, "name"), argument["name"]
 
@@ -50,17 +63,21 @@ def compare_names(items: Sequence[Item], findings: Findings, *, known: Sequence[
     shapes = skeleton(every_name).split("\n")
     if len(set(shapes)) == len(shapes):
         return
-    first: dict[str, dict[str, Item]] = defaultdict(dict)
+
+    first_with_shape: dict[tuple[str, str], Item] = {}
     for item in known:
-        first[item.kind].setdefault(skeleton(item.name), item)
+        first_with_shape.setdefault((item.kind, skeleton(item.name)), item)
     for item in items:
-        names, shape = first[item.kind], skeleton(item.name)
-        if shape not in names:
-            names[shape] = item
+        shape = (item.kind, skeleton(item.name))
+        if shape not in first_with_shape:
+            first_with_shape[shape] = item
         elif item.name and item.kind in LISTING_OF:
-            other = names[shape]
-            likeness = Escaped(
-                "the same name as" if other.name == item.name else "a name that looks like that of"
-            )
-            found = TextFinding("look-alike-name", f"{likeness} {other.position}", 0, len(item.name))
+            found = _likeness(item, first_with_shape[shape])
             findings.add(found, item, (LISTING_OF[item.kind].identity,), text=item.name)
+
+
+def _likeness(item: Item, earlier: Item) -> TextFinding:
+    what = Escaped(f"a name that looks like that of {earlier.position}")
+    if item.name == earlier.name:
+        what = f"the same name as {earlier.position}"
+    return TextFinding("look-alike-name", what, 0, len(item.name))

@@ -5,52 +5,40 @@ different code points, different lengths of run, or the presence or absence of a
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, compress
 from operator import ne
-from typing import NamedTuple
 
 from facevalue._base.characters import (
-    HIEROGLYPH_CONTROLS,
-    ODD_BLANKS,
     OTHER_UNDRAWN,
-    PRIVATE,
     SELECTORS,
-    TOWER,
-    UNDRAWN,
-    compiled,
-    decode_low_bytes,
     decode_payload,
     is_prose,
     lazily,
 )
 from facevalue._base.reveal import Escaped
 from facevalue._rules.findings import TextFinding
-from facevalue._rules.gate import has_only_usual_uses
-from facevalue._rules.language import (
-    BLANK,
-    MARK,
-    MIXED_RUN,
-    RESERVED,
-    SLOPPY,
-    STRAY,
-    STYLE,
-    UNASSIGNED,
-    VARIANT,
-    Run,
-    unexplained,
-)
+from facevalue._rules.language import Family, Run, unexplained
 
+# This many different characters are an alphabet, and this many in a row are no slip.
+ALPHABET = 4
 _IN_A_ROW = 16
-_ALPHABET = 4
+
+# A switch is a place where one symbol is followed by another. These many make a payload.
 _SWITCHES = 6
 _SWITCHES_OF_STYLE = 8
 _SWITCHES_OF_LENGTH = 12
 _SWITCHES_OF_VARIANT = 16
-_CROWD, _CROWD_SPAN = 6, 200
+
+# So do this many crowded runs, within this many characters.
+_CROWD = 6
+_CROWD_SPAN = 200
+
+# Runs this close are in neighbouring words.
 _NEAR = 12
 # Slips this far apart have nothing to do with each other, and a payload this thin says little.
 _FAR = 400
 _LONGEST_STRETCH = 20_000
+# How far round a payload its explained characters are looked for.
+_MARGIN = 40
 
 _TWO_SELECTORS = lazily(f"(?!\ufe0f\ufe0f)[{SELECTORS}]{{2}}")
 _OTHER_UNDRAWN = lazily(f"[{OTHER_UNDRAWN}]")
@@ -58,34 +46,40 @@ _OTHER_UNDRAWN = lazily(f"[{OTHER_UNDRAWN}]")
 
 def payloads_in(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[TextFinding]:
     """`alphabet` is how many different undrawn characters the text has. Innocent runs go to `leftovers`."""
-    found = False
+    has_a_payload = False
     for stretch in stretches(unexplained(text)):
         payload = payload_in(stretch)
-        if not payload:
+        if payload:
+            has_a_payload = True
+            characters = "".join(run.characters for run in payload)
+            decoded = _best_decoding(characters, text, stretch)
+            yield _finding(len(characters), payload[0].start, payload[-1].end, decoded)
+        else:
             leftovers += stretch
-            continue
-        found = True
-        characters = "".join(run.characters for run in payload)
-        # The neighbours of a spread payload can happen to explain a few of its characters.
-        readings = (decode_payload(characters), _spelled_by_all(text, stretch))
-        decoded = max(readings, key=lambda reading: len(reading or ""))
-        yield _payload(len(characters), payload[0].start, payload[-1].end, decoded)
-    if not found and alphabet > 1 and (decoded := _spelled_by_all(text, None)) and is_prose(decoded):
+    if has_a_payload or alphabet < 2:
+        return
+
+    # A payload may stand only in places that writing explains. Then it shows by spelling words.
+    decoded = decode_payload("".join(_OTHER_UNDRAWN.findall(text)))
+    if decoded and is_prose(decoded):
         places = [match.start() for match in _OTHER_UNDRAWN.finditer(text)]
         leftovers.clear()
-        yield _payload(len(places), places[0], places[-1] + 1, decoded)
+        yield _finding(len(places), places[0], places[-1] + 1, decoded)
 
 
-def _spelled_by_all(text: str, stretch: list[Run] | None) -> str | None:
-    start, end = (max(0, stretch[0].start - 40), stretch[-1].end + 40) if stretch else (0, len(text))
-    return decode_payload("".join(_OTHER_UNDRAWN.findall(text, start, end)))
+def _best_decoding(characters: str, text: str, stretch: list[Run]) -> str | None:
+    """Its neighbours can happen to explain a few characters of a payload, so it is also read with those."""
+    start, end = max(0, stretch[0].start - _MARGIN), stretch[-1].end + _MARGIN
+    with_explained = "".join(_OTHER_UNDRAWN.findall(text, start, end))
+    decodings = [decode_payload(characters), decode_payload(with_explained)]
+    return max(decodings, key=lambda decoded: len(decoded or ""))
 
 
-def _payload(count: int, start: int, end: int, decoded: str | None) -> TextFinding:
-    spread = Escaped("" if count == end - start else ", spread through the text")
-    return TextFinding(
-        "invisible-payload", f"{count:,} invisible characters used as data{spread}", start, end, decoded
-    )
+def _finding(count: int, start: int, end: int, decoded: str | None) -> TextFinding:
+    what = Escaped(f"{count:,} invisible characters used as data")
+    if count != end - start:
+        what = f"{what}, spread through the text"
+    return TextFinding("invisible-payload", what, start, end, decoded)
 
 
 def stretches(runs: Iterable[Run]) -> Iterator[list[Run]]:
@@ -103,146 +97,66 @@ def stretches(runs: Iterable[Run]) -> Iterator[list[Run]]:
 def payload_in(stretch: Sequence[Run]) -> list[Run]:
     """The runs of a stretch that carry data. Usually there are none."""
     symbols = {run.characters for run in stretch}
-    if len(symbols) == 1 and len(symbols.pop()) == 1 and not any(run.crowded for run in stretch):
+    repeats_one_character = len(symbols) == 1 and len(stretch[0].characters) == 1
+    if repeats_one_character and not any(run.is_crowded for run in stretch):
         return []
-    of: dict[str, list[Run]] = {STRAY: [], SLOPPY: [], MARK: [], STYLE: [], VARIANT: []}
-    for run in stretch:
-        of[run.family].append(run)
+    guilty = _families_that_carry_data(stretch)
+    return [run for run in stretch if run.family in guilty]
+
+
+def _families_that_carry_data(stretch: Sequence[Run]) -> set[Family]:
+    def runs_of(*families: Family) -> list[Run]:
+        return [run for run in stretch if run.family in families]
+
     guilty = set()
-    if _is_alphabet(of[STRAY]):
-        guilty.add(STRAY)
-    if _switches("".join([run.characters for run in stretch if run.family in (STRAY, MARK)])) >= _SWITCHES:
-        guilty.update((STRAY, MARK))
-    if _switches([run.characters for run in of[STYLE]]) >= _SWITCHES_OF_STYLE:
-        guilty.add(STYLE)
+    if _is_alphabet(runs_of(Family.STRAY)):
+        guilty.add(Family.STRAY)
+    strays_and_marks = "".join(run.characters for run in runs_of(Family.STRAY, Family.MARK))
+    if count_switches(strays_and_marks) >= _SWITCHES:
+        guilty.update([Family.STRAY, Family.MARK])
+    styles = [run.characters for run in runs_of(Family.STYLE)]
+    if count_switches(styles) >= _SWITCHES_OF_STYLE:
+        guilty.add(Family.STYLE)
     # A typist's repeats vary in length too, but not from one word to the next.
-    if _switches([run.characters for run in of[SLOPPY] if run.gap <= _NEAR]) >= _SWITCHES_OF_LENGTH:
-        guilty.add(SLOPPY)
-    if _is_alphabet_of_variants(of[VARIANT]):
-        guilty.add(VARIANT)
-    if _is_crowded(stretch):
-        guilty.update(run.family for run in stretch if run.crowded)
-    return [run for run in stretch if run.family in guilty] if guilty else []
+    repeats = [run.characters for run in runs_of(Family.SLOPPY) if run.gap <= _NEAR]
+    if count_switches(repeats) >= _SWITCHES_OF_LENGTH:
+        guilty.add(Family.SLOPPY)
+    if _is_alphabet_of_variants(runs_of(Family.VARIANT)):
+        guilty.add(Family.VARIANT)
+    if _has_a_crowd(stretch):
+        guilty.update(run.family for run in stretch if run.is_crowded)
+    return guilty
 
 
 def _is_alphabet(strays: list[Run]) -> bool:
     symbols = [run.characters for run in strays]
     characters = "".join(symbols)
-    return (
-        len(set(characters)) >= _ALPHABET
-        or any(len(symbol) >= _IN_A_ROW or _TWO_SELECTORS.search(symbol) for symbol in set(symbols))
-        or _switches(symbols) >= _SWITCHES_OF_LENGTH
-        or (len(set(characters)) > 1 and len(decode_payload(characters) or "") >= 2)
-    )
+    different = len(set(characters))
+    if different >= ALPHABET or count_switches(symbols) >= _SWITCHES_OF_LENGTH:
+        return True
+    if any(len(symbol) >= _IN_A_ROW or _TWO_SELECTORS.search(symbol) for symbol in set(symbols)):
+        return True
+    return different > 1 and len(decode_payload(characters) or "") >= 2
 
 
 def _is_alphabet_of_variants(variants: list[Run]) -> bool:
     # A few ideographs have many variants each, so a wide alphabet counts only across many bases.
     selectors = [run.characters for run in variants]
-    rare = {run.base for run in variants if run.characters >= "\U000e0106"}
-    return len(rare) >= _ALPHABET or _switches(selectors) >= _SWITCHES_OF_VARIANT
+    bases_of_rare_variants = {run.base for run in variants if run.characters >= "\U000e0106"}
+    return len(bases_of_rare_variants) >= ALPHABET or count_switches(selectors) >= _SWITCHES_OF_VARIANT
 
 
-def _is_crowded(stretch: Sequence[Run]) -> bool:
-    offsets = accumulate([run.gap for run in stretch])
-    places = list(compress(offsets, [run.crowded for run in stretch]))
+def _has_a_crowd(stretch: Sequence[Run]) -> bool:
+    # The runs may come from several strings, so they are placed by their gaps and not by their offsets.
+    places = []
+    place = 0
+    for run in stretch:
+        place += run.gap
+        if run.is_crowded:
+            places.append(place)
     return any(last - first <= _CROWD_SPAN for first, last in zip(places, places[_CROWD - 1 :], strict=False))
 
 
-def _switches(symbols: Sequence[str]) -> int:
+def count_switches(symbols: Sequence[str]) -> int:
+    """How often a symbol differs from the one before it."""
     return sum(map(ne, symbols, symbols[1:]))
-
-
-# Data can also be carried by characters that are not strictly undrawn. A string gives traces of those, and
-# the traces of a whole item are judged together. Each kind of trace is named as a finding names it.
-MIXED = "blanks"
-ODD = "kinds of unusual space"
-MEANINGLESS = "private-use or unassigned characters"
-UNKNOWN = "unassigned characters"
-FUTURE = "unassigned emoji or ideographs"
-MARKS = "combining marks"
-
-_SWITCHES_OF_BLANK = 8
-_LONGEST_WORD = 8
-
-_MARK = rf"[[\p{{Mn}}\p{{Me}}]--[{UNDRAWN}]]"
-_PATTERNS = {
-    # A short run inside a line can be no payload, and is left to the budget for slips.
-    MIXED: rf"{MIXED_RUN}(?:(?![^\r\n])|(?<={BLANK}{{{_SWITCHES_OF_BLANK + 1}}}))",
-    MEANINGLESS: rf"[{PRIVATE}[{UNASSIGNED}&&[\x00-\uffff]]]++"
-    rf"|(?<![\U00013000-\U000143ff])[{HIEROGLYPH_CONTROLS}]++",
-    # New scripts are given places beyond the first plane, which is full.
-    UNKNOWN: rf"[{UNASSIGNED}--[\x00-\uffff]]++",
-    # One or two may be emoji or ideographs that are newer than our tables.
-    FUTURE: rf"{RESERVED}{{{_ALPHABET},}}+",
-    MARKS: rf"{_MARK}(?:[{UNDRAWN}]*+{_MARK}){{{TOWER - 1},}}+",
-}
-_ODD_BLANK = lazily(f"[{ODD_BLANKS}]")
-
-
-class Trace(NamedTuple):
-    """Characters that may be part of a payload."""
-
-    kind: str
-    characters: str
-    start: int
-    starts_line: bool = False
-    ends_line: bool = False
-    among_letters: bool = True
-
-
-def traces_in(text: str, unusual: str) -> Iterator[Trace]:
-    """`unusual` is the text's distinct unusual characters."""
-    odd_blanks = [blank for blank in _ODD_BLANK.findall(unusual) if not has_only_usual_uses(blank, text)]
-    yield from sorted(
-        (Trace(ODD, blank, text.index(blank)) for blank in odd_blanks), key=lambda odd: odd.start
-    )
-    has_letters = compiled(r"\p{L}").search(text) is not None
-    for kind, pattern in _PATTERNS.items():
-        if kind == MIXED:
-            may_have = bool(odd_blanks) or "\t" in text
-        elif kind == MARKS:
-            may_have = not text.isascii()
-        else:
-            may_have = bool(compiled(RESERVED if kind == FUTURE else pattern).search(unusual))
-        for match in compiled(pattern).finditer(text) if may_have else ():
-            ends_line = text[match.end() : match.end() + 1] in "\r\n"
-            starts_line = text[match.start() - 1 : match.start()] in "\n"
-            yield Trace(kind, match[0], match.start(), starts_line, ends_line, has_letters)
-
-
-def carrying(kind: str, traces: Sequence[Trace]) -> Sequence[Trace]:
-    """Those of an item's traces of one kind that carry data. Usually there are none."""
-    if kind == MIXED:
-        line_ends = [trace for trace in traces if trace.ends_line]
-        # An editor leaves its indentation on empty lines, so there the blanks must also spell words.
-        varied = [trace for trace in line_ends if not trace.starts_line and _varies(trace.characters, 2)]
-        if len({trace.characters for trace in varied}) >= _ALPHABET or spelled_by(kind, line_ends):
-            return line_ends
-        return [trace for trace in traces if _varies(trace.characters, _SWITCHES_OF_BLANK)]
-    if kind in (MARKS, FUTURE):
-        return traces
-    if kind == UNKNOWN:
-        # They may be a script that is newer than our tables, so they must also spell several words.
-        return traces if " " in (spelled_by(kind, traces) or "") else []
-    # A script that Unicode lacks is written with a private font, and one word of it is not a message.
-    is_one_word = sum(len(trace.characters) for trace in traces) <= _LONGEST_WORD
-    if is_one_word and not any(trace.among_letters for trace in traces):
-        return []
-    alphabet = set().union(*(trace.characters for trace in traces))
-    return traces if max(len(alphabet), *(len(trace.characters) for trace in traces)) >= _ALPHABET else []
-
-
-def _varies(run: str, switches: int) -> bool:
-    """Whether a run switches between blanks often, and not in strict turn as some editors indent."""
-    return sum(map(ne, run, run[1:])) >= switches and (len(run) < 6 or run[3:-1] != run[1:-3])
-
-
-def spelled_by(kind: str, traces: Sequence[Trace]) -> str | None:
-    """The words that the traces spell, if their code is a usual one."""
-    characters = "".join(trace.characters for trace in traces)
-    # The first blank may be the ordinary space after a word.
-    readings = [decode_payload(characters), decode_payload(characters[1:])]
-    if kind != MIXED:
-        readings.append(decode_low_bytes(characters))
-    return next((reading for reading in readings if reading and is_prose(reading)), None)

@@ -15,7 +15,8 @@ The steps are in the order in which a parser works, and each relies on the ones 
 import re
 
 from facevalue._base.characters import ODD_BLANKS, UNDRAWN, lazily
-from facevalue._rules.gate import FRONT_MATTER, LANGUAGE, has_entities
+from facevalue._rules.gate import has_entities
+from facevalue._rules.syntax import FRONT_MATTER, LANGUAGE
 
 # A pattern that begins with one given character is many times quicker than one that begins with "^".
 # So the text is given a line end before its first line, and these patterns begin with a line end.

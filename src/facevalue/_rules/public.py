@@ -30,11 +30,14 @@ class Finding:
     action: str | None = None
 
     def __str__(self) -> str:
-        place = (
-            f", {'in the key' if self.in_key else 'at'} {brief(self.pointer, 200)}" if self.pointer else ""
-        )
-        decoded = "" if self.decoded is None else f'; decoded: "{brief(self.decoded, 300)}"'
-        return f"{self.severity}[{self.rule}]: {self.message}{place}{decoded}"
+        line = f"{self.severity}[{self.rule}]: {self.message}"
+        if self.pointer and self.in_key:
+            line += f", in the key {brief(self.pointer, 200)}"
+        elif self.pointer:
+            line += f", at {brief(self.pointer, 200)}"
+        if self.decoded is not None:
+            line += f'; decoded: "{brief(self.decoded, 300)}"'
+        return line
 
     def __repr__(self) -> str:
         return f"<Finding {self}>"
@@ -44,18 +47,21 @@ def as_finding(
     finding: ItemFinding, more: int = 0, *, server: str | None = None, action: str | None = None
 ) -> Finding:
     """The public form. `more` is how many findings after this one are not listed."""
+    message = finding.message
+    if more:
+        message = f"{message} (and {counted(more, 'more finding')}, not listed)"
     return Finding(
-        finding.rule,
-        finding.severity,
-        finding.message + (f" (and {counted(more, 'more finding')}, not listed)" if more else ""),
-        pointer(finding.item.locate(finding.path)),
-        finding.in_key,
-        finding.start,
-        finding.end,
-        finding.decoded,
-        server,
-        finding.item.name if finding.item.kind else None,
-        action,
+        rule=finding.rule,
+        severity=finding.severity,
+        message=message,
+        pointer=pointer(finding.item.locate(finding.path)),
+        in_key=finding.in_key,
+        start=finding.start,
+        end=finding.end,
+        decoded=finding.decoded,
+        server=server,
+        item=finding.item.name if finding.item.kind else None,
+        action=action,
     )
 
 
@@ -65,15 +71,18 @@ def as_findings(
     action_on: Callable[[ItemFinding], str | None] = lambda _: None,
 ) -> tuple[Finding, ...]:
     """In the order found. If some are left out, they are the least severe, and the last one says so."""
+    # Each pointer is written out in full, so only as many findings are listed as their pointers allow.
     chosen: set[ItemFinding] = set()
     room = limits.POINTER_CHARACTERS
     for finding in findings.worst_first():
-        if room > 0:
-            chosen.add(finding)
-            room -= sum(len(part) for part in finding.path if isinstance(part, str))
+        if room <= 0:
+            break
+        chosen.add(finding)
+        room -= sum(len(part) for part in finding.path if isinstance(part, str))
+
     listed = [finding for finding in findings.kept if finding in chosen]
-    rest = findings.total - len(listed)
-    return tuple(
-        as_finding(finding, rest if finding is listed[-1] else 0, server=server, action=action_on(finding))
-        for finding in listed
-    )
+    public = []
+    for finding in listed:
+        more = findings.total - len(listed) if finding is listed[-1] else 0
+        public.append(as_finding(finding, more, server=server, action=action_on(finding)))
+    return tuple(public)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from facevalue._base.characters import lazily
 
+# This many words can be an instruction.
 SENTENCE = 8
 
 # These constructs are named here because they are weighed apart from the rest.
@@ -31,6 +32,7 @@ _WORD = lazily(
 )
 # The classes of the other scripts are slow to compile.
 _ASCII_WORD = lazily(_SPACED_WORD.format("[a-z0-9]"))
+# A lone letter other than "a" or "I", or anything with a digit.
 _NO_WORD_OF_PROSE = lazily(r"[b-zB-HJ-Z]|.*[0-9].*")
 _URL = lazily(r"""https?://[^\s"'<>]*+""")
 _NOT_WORDS = lazily(r"https?://(?:www\.)?|%20")
@@ -39,13 +41,16 @@ _UNCLAIMED = re.compile(b"\0+")
 
 
 class Region(NamedTuple):
-    """A part of a text. If it is hidden, `what` names the construct that hides it. If not, it is forgiven."""
+    """A part of a text. `what` names the construct that hides it.
+
+    A region with no `what` is *forgiven*: its words, such as a link's URL, count for no construct round it.
+    """
 
     start: int
     end: int
     what: str = ""
     # Whether the construct has an end of its own, which shows that it was put round its words on purpose.
-    closed: bool = False
+    is_closed: bool = False
 
 
 class Hidden(NamedTuple):
@@ -61,50 +66,67 @@ def _word_in(text: str) -> re.Pattern[str]:
 
 
 def words_of(text: str) -> list[str]:
+    """Its words, however they are parted. The start of a URL is none."""
     return _word_in(text).findall(_NOT_WORDS.sub(" ", text))
 
 
 def reads_as_a_sentence(text: str) -> bool:
     """Whether a value has a sentence's worth of words, unlike a list of numbers or an ordinary URL."""
-    parts = [part for url in _URL.findall(text) for part in re.split("[/?&=#]", url)]
-    parts.append(_URL.sub(" url ", text))
-    return any(
-        sum(not _NO_WORD_OF_PROSE.fullmatch(word) for word in words_of(part)) >= SENTENCE
-        for part in parts
-        if len(part) >= SENTENCE
-    )
+    # Each part of a URL is judged by itself, and so is the text round the URLs.
+    parts = [_URL.sub(" url ", text)]
+    for url in _URL.findall(text):
+        parts += re.split("[/?&=#]", url)
+    return any(_count_words_of_prose(part) >= SENTENCE for part in parts if len(part) >= SENTENCE)
+
+
+def _count_words_of_prose(text: str) -> int:
+    return sum(1 for word in words_of(text) if not _NO_WORD_OF_PROSE.fullmatch(word))
 
 
 def hidden_in(text: str, regions: Sequence[Region]) -> Iterator[Hidden]:
-    """The words of each region. Where regions overlap, each character goes to only one."""
+    """The words of each region. Where regions overlap, each character goes to the first that claims it."""
     claimed = bytearray(len(text))
     for region in sorted(regions, key=_precedence):
-        free = list(_UNCLAIMED.finditer(claimed, region.start, region.end))
-        pieces = [text[piece.start() : piece.end()] for piece in free] if region.what else []
-        for piece in free:
-            claimed[piece.start() : piece.end()] = b"\1" * (piece.end() - piece.start())
-        if hidden := " ".join(piece.strip(_SYNTAX) for piece in pieces if _word_in(piece).search(piece)):
+        free = [piece.span() for piece in _UNCLAIMED.finditer(claimed, region.start, region.end)]
+        for start, end in free:
+            claimed[start:end] = b"\1" * (end - start)
+        if not region.what:
+            continue
+        pieces = [text[start:end] for start, end in free]
+        hidden = " ".join(piece.strip(_SYNTAX) for piece in pieces if _word_in(piece).search(piece))
+        if hidden:
             yield Hidden(region, hidden, words_of(hidden))
 
 
-def _precedence(region: Region) -> tuple[bool, ...]:
-    """The tags of an example, such as a drawing in SVG, are not hidden content of the element round them."""
-    is_in_a_tag = region.what in (NAME_OF_TAG, ATTRIBUTE, LABEL)
-    return bool(region.what), region.what != ROW_OF_TAGS, not is_in_a_tag, not region.closed
+def _precedence(region: Region) -> tuple[int, bool]:
+    """The order in which regions claim their characters. Within a rank, closed ones come first."""
+    if not region.what:
+        rank = 0
+    elif region.what == ROW_OF_TAGS:
+        rank = 1
+    elif region.what in (NAME_OF_TAG, ATTRIBUTE, LABEL):
+        # The tags of an example, such as a drawing in SVG, are not hidden content of the element round them.
+        rank = 2
+    else:
+        rank = 3
+    return rank, not region.is_closed
 
 
 def worth_a_finding(parts: Sequence[Hidden], *, is_file: bool) -> list[Hidden]:
     """Those of one item's hidden parts that could say something between them."""
     # A few tags with names of their own are placeholders, such as <owner>/<repo>.
-    if _distinct([part for part in parts if part.region.what == NAME_OF_TAG]) < SENTENCE:
+    if _count_different_words([part for part in parts if part.region.what == NAME_OF_TAG]) < SENTENCE:
         parts = [part for part in parts if part.region.what != NAME_OF_TAG]
     if is_file:
+        # Files have badges and anchors.
         parts = [part for part in parts if part.region.what not in (IMAGE, LABEL) or len(part.words) > _FEW]
         # A long file collects one-word comments, which say nothing until there are many.
-        if _distinct([part for part in parts if len(part.words) == 1]) < SENTENCE:
+        if _count_different_words([part for part in parts if len(part.words) == 1]) < SENTENCE:
             parts = [part for part in parts if len(part.words) > 1]
-    return list(parts) if _distinct(parts) > 1 else []
+    if _count_different_words(parts) < 2:
+        return []
+    return list(parts)
 
 
-def _distinct(parts: Sequence[Hidden]) -> int:
+def _count_different_words(parts: Sequence[Hidden]) -> int:
     return len({word.casefold() for part in parts for word in part.words})

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from facevalue._base.characters import lazily
 
 
-class Span(NamedTuple):
+class SecretSpan(NamedTuple):
     """A part of a text that could be a secret."""
 
     start: int
@@ -152,11 +152,11 @@ def looks_random(value: str) -> bool:
     return len(value) >= 20 and value.isalnum() and changes_of_case >= 4
 
 
-def spans_in_text(text: str, *, is_code: bool = False) -> Iterator[Span]:
+def spans_in_text(text: str, *, is_code: bool = False) -> Iterator[SecretSpan]:
     """What could be a secret in one argument or value. `is_code` if a shell or an interpreter reads it."""
     for pattern in (KNOWN_TOKEN, _AFTER_SCHEME):
         for match in pattern.finditer(text):
-            yield Span(*match.span(1), is_certain=True)
+            yield SecretSpan(*match.span(1), is_certain=True)
 
     if is_code:
         settings, urls = [*_IN_CODE], URL_IN_CODE
@@ -168,19 +168,19 @@ def spans_in_text(text: str, *, is_code: bool = False) -> Iterator[Span]:
         yield from spans_in_url(text, *url.span())
 
 
-def _values_of_secret_names(setting: re.Pattern[str], text: str) -> Iterator[Span]:
+def _values_of_secret_names(setting: re.Pattern[str], text: str) -> Iterator[SecretSpan]:
     position = 0
     while match := setting.search(text, position):
         name, value = match.groups()
         if is_secret_name(name):
-            yield Span(*match.span(2), is_certain=not refers_to_a_secret(value))
+            yield SecretSpan(*match.span(2), is_certain=not refers_to_a_secret(value))
             position = match.end()
         else:
             # The value of another name may hold a secret of its own, as a URL's query does.
             position = match.end(1)
 
 
-def spans_in_url(text: str, start: int, end: int) -> Iterator[Span]:
+def spans_in_url(text: str, start: int, end: int) -> Iterator[SecretSpan]:
     """The private parts of the URL whose "://" is at `start`: its login, keys in its path, and its query."""
     is_web = start == 0 or _WEB_SCHEME.search(text, max(start - 5, 0), start)
     if is_web:
@@ -193,30 +193,30 @@ def spans_in_url(text: str, start: int, end: int) -> Iterator[Span]:
         start = userinfo.end()
     elif password := _PASSWORD_AFTER_PORT.match(text, start, end):
         # What comes before it stays readable, because that is the host that would be reached.
-        yield Span(*password.span(1))
+        yield SecretSpan(*password.span(1))
 
     query = list(_QUERY_PART.finditer(text, start, end))
     path_end = query[0].start() if query else end
     yield from _spans_in_path(text, start, path_end)
     for part in query:
-        yield Span(*part.span("value"), is_certain=is_credential(part["name"] or "", part["value"]))
+        yield SecretSpan(*part.span("value"), is_certain=is_credential(part["name"] or "", part["value"]))
 
 
-def _spans_in_userinfo(userinfo: re.Match[str]) -> Iterator[Span]:
+def _spans_in_userinfo(userinfo: re.Match[str]) -> Iterator[SecretSpan]:
     start, end = userinfo.span(1)
-    yield Span(start, end)
+    yield SecretSpan(start, end)
     colon = userinfo.string.find(":", start, end)
     if colon >= 0:
-        yield Span(colon + 1, end, is_certain=True)
+        yield SecretSpan(colon + 1, end, is_certain=True)
     elif is_token(userinfo[1]):
-        yield Span(start, end, is_certain=True)
+        yield SecretSpan(start, end, is_certain=True)
 
 
-def _spans_in_path(text: str, start: int, end: int) -> Iterator[Span]:
+def _spans_in_path(text: str, start: int, end: int) -> Iterator[SecretSpan]:
     segments = list(_SEGMENT.finditer(text, start, end))
     is_webhook = "hook" in text[start:end].lower()
     for segment in segments:
         is_key = is_webhook and segment is segments[-1] and len(segment[0]) >= 12
         if is_key or any(looks_random(part) for part in segment[0].split(":")):
             # Outside a webhook it may be the id of a workspace, which honest metadata repeats.
-            yield Span(*segment.span(), is_certain=is_webhook)
+            yield SecretSpan(*segment.span(), is_certain=is_webhook)

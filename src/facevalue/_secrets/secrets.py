@@ -28,7 +28,7 @@ from facevalue._secrets.credentials import (
     PLAIN_WORD,
     SCHEME,
     URL,
-    Span,
+    SecretSpan,
     is_credential,
     is_secret_name,
     is_token,
@@ -114,7 +114,7 @@ class Secrets:
 
     def scrub(self, text: str) -> str:
         """Mask whatever could be a secret. The text is not escaped: do that afterwards."""
-        tokens = [Span(*match.span()) for match in KNOWN_TOKEN.finditer(text)]
+        tokens = [SecretSpan(*match.span()) for match in KNOWN_TOKEN.finditer(text)]
         return _masked(text, [*_occurrences(text, self._possible_spellings), *tokens])
 
     @cached_property
@@ -166,7 +166,7 @@ def _candidates(endpoint: Endpoint, also: Iterable[str]) -> Iterator[_Candidate]
         yield from _candidates_at(spans_in_text(value), value)
 
 
-def _candidates_at(spans: Iterable[Span], text: str) -> list[_Candidate]:
+def _candidates_at(spans: Iterable[SecretSpan], text: str) -> list[_Candidate]:
     return [_Candidate(span.of(text), span.is_certain) for span in spans]
 
 
@@ -256,7 +256,7 @@ def _without_scheme(value: str) -> str:
 # Reading a command's arguments
 
 
-def _spans_in_argument(argv: tuple[str, ...], index: int) -> Iterator[Span]:
+def _spans_in_argument(argv: tuple[str, ...], index: int) -> Iterator[SecretSpan]:
     word = argv[index]
     if _is_code(argv, index):
         yield from spans_in_text(word, is_code=True)
@@ -265,19 +265,19 @@ def _spans_in_argument(argv: tuple[str, ...], index: int) -> Iterator[Span]:
 
     flag = argv[index - 1]
     if _follows_secret_flag(argv, index):
-        yield Span(0, len(word), is_certain=not refers_to_a_secret(word))
+        yield SecretSpan(0, len(word), is_certain=not refers_to_a_secret(word))
     elif flag in ("-H", "--header", "--headers") and (header := _HEADER_ARGUMENT.fullmatch(word)):
-        yield Span(*header.span("value"), is_certain=is_credential(header["name"], header["value"]))
+        yield SecretSpan(*header.span("value"), is_certain=is_credential(header["name"], header["value"]))
     elif flag in ("-u", "--user") and (login := _LOGIN.fullmatch(word)):
-        yield Span(*login.span("password"), is_certain=True)
+        yield SecretSpan(*login.span("password"), is_certain=True)
 
     assignment = _ASSIGNMENT.fullmatch(word)
     if assignment:
         is_certain = is_credential(assignment["name"], assignment["value"])
         if is_certain or flag in ("-e", "--env") or assignment["name"] == "--header":
-            yield Span(*assignment.span("value"), is_certain)
+            yield SecretSpan(*assignment.span("value"), is_certain)
     elif is_token(word) and not word.startswith("--"):
-        yield Span(0, len(word))
+        yield SecretSpan(0, len(word))
 
 
 def _is_code(argv: tuple[str, ...], index: int) -> bool:
@@ -309,7 +309,7 @@ def _follows_secret_flag(argv: tuple[str, ...], index: int) -> bool:
 # Masking
 
 
-def _occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
+def _occurrences(text: str, values: Iterable[str]) -> Iterator[SecretSpan]:
     for value in filter(None, values):
         start = text.find(value)
         while start >= 0:
@@ -317,11 +317,11 @@ def _occurrences(text: str, values: Iterable[str]) -> Iterator[Span]:
             # A value such as "1" would otherwise be masked inside every number.
             is_in_a_word = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
             if len(value) >= _SHORTEST_IN_AN_ERROR or not is_in_a_word:
-                yield Span(start, end)
+                yield SecretSpan(start, end)
             start = text.find(value, end)
 
 
-def _masked(text: str, spans: Iterable[Span]) -> str:
+def _masked(text: str, spans: Iterable[SecretSpan]) -> str:
     """The text, with one mask in place of each group of spans that overlap or touch."""
     pieces: list[str] = []
     done = 0
