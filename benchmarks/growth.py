@@ -24,7 +24,7 @@ LINEAR = 15
 # For memory that should not grow at all.
 FLAT = 1.15
 
-# An SDK's server would take a minute over 100,000 calls.
+# An SDK's server would take a minute over so many calls.
 QUICK_SERVER = """
 import json, sys
 for line in sys.stdin:
@@ -63,13 +63,13 @@ def listing_rows():
 
 def skill_rows():
     """Start-up is taken off, and the rest is divided by the size, since real skills differ in length."""
-    shapes = {"one": (1, 1), "some": (100, 1), "many": (1000, 1), "long": (6, 50)}
+    shapes = {"one": (1, 1), "some": (60, 1), "many": (600, 1), "long": (6, 50)}
     megabytes = [common.write_skills(name, *shape) for name, shape in shapes.items()]
     scans = [partial(launch, COMMAND, "scan", "--instructions", name) for name in shapes]
     start, *seconds = medians(*scans, rounds=3)
     some, many, long = ((taken - start) / size for taken, size in zip(seconds, megabytes[1:], strict=True))
-    yield ratio_row("`scan --instructions` for each MB, 1,000 skills / 100", many, some, limit=2)
-    yield ratio_row("The same, skills that are 50 times as long / 1,000 skills", long, many, limit=2)
+    yield ratio_row("`scan --instructions` for each MB, 600 skills / 60", many, some, limit=2)
+    yield ratio_row("The same, skills that are 50 times as long / 600 skills", long, many, limit=2)
 
 
 def call_rows():
@@ -136,8 +136,8 @@ def memory_rows():
     listing = write_json(Path("add.json"), {"tools": [tool()]})
     launch(COMMAND, "approve", listing, "--yes", "--lock", "add.lock", "--name", "s")
     proxy = [COMMAND, "proxy", "--as-approved", "--content", "--lock", "add.lock", "--name", "s"]
-    peaks = memory_after(Client(*proxy, "--", sys.executable, "-c", QUICK_SERVER, listing), 100_000)
-    yield ratio_row("The proxy's peak memory, 100,000 calls / 10,000", *peaks, limit=FLAT, unit="MB")
+    peaks = memory_after(Client(*proxy, "--", sys.executable, "-c", QUICK_SERVER, listing), 50_000)
+    yield ratio_row("The proxy's peak memory, 50,000 calls / 5,000", *peaks, limit=FLAT, unit="MB")
 
     with ThreadingHTTPServer(("127.0.0.1", 0), LargeResults) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

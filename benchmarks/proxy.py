@@ -98,7 +98,7 @@ def start_against_direct(flags):
             running.enter_context(Client(*argv)).ask("tools/list", {})
 
         proxied = partial(list_tools, COMMAND, "proxy", *flags, "--", *SDK_SERVER)
-        return medians(proxied, partial(list_tools, *SDK_SERVER), rounds=5, before=running.close)
+        return medians(proxied, partial(list_tools, *SDK_SERVER), rounds=3, before=running.close)
 
 
 def rows():

@@ -143,7 +143,8 @@ def command_of_1_2_0():
     environment = Path("facevalue-1.2.0").absolute()
     install("git", "-C", ROOT, "archive", "--prefix=facevalue/", f"--output={archive}", RELEASE_1_2_0)
     install(sys.executable, "-m", "venv", environment)
-    install(environment / "bin/python", "-m", "pip", "install", archive)
+    # The first scan writes the bytecode that it needs, and the median leaves that scan out.
+    install(environment / "bin/python", "-m", "pip", "install", "--no-compile", archive)
     return environment / "bin/facevalue"
 
 

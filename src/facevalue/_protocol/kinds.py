@@ -15,7 +15,6 @@ from facevalue._base.reveal import Escaped, brief, reveal
 from facevalue._protocol.wire import Ambiguous, results_in
 
 JsonPath = tuple[str | int, ...]
-Path = JsonPath
 # The kind and the name of an item.
 Key = tuple[str, str]
 
