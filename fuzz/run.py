@@ -1,9 +1,14 @@
-"""Fuzz one parser with atheris: `python fuzz/run.py wire|listing|config|lock [LIBFUZZER FLAG]...`"""
+"""Fuzz one parser with atheris: `python fuzz/run.py wire|listing|config|lock [LIBFUZZER FLAG]...`
+
+Each run takes a new seed, so that it tries new inputs. It prints the command that repeats it.
+"""
 
 import contextlib
 import copy
 import json
+import os
 import random
+import shlex
 import sys
 import tempfile
 from pathlib import Path
@@ -82,6 +87,13 @@ def mutate(data, most, seed):
 
 
 name, *flags = sys.argv[1:]
+if not any(flag.startswith("-seed=") for flag in flags):
+    flags.append(f"-seed={random.randrange(1, 1 << 31)}")
+command = shlex.join(["python", "fuzz/run.py", name, *flags])
+print(
+    f"To repeat this run: PYTHONHASHSEED={os.environ.get('PYTHONHASHSEED', 'random')} {command}", flush=True
+)
+
 with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
     corpus = Path(scratch, "corpus")
     corpus.mkdir()

@@ -37,10 +37,7 @@ from facevalue._secrets.credentials import (
     spans_in_text,
     spans_in_url,
 )
-from facevalue._secrets.files import is_file_of_secrets as is_file_of_secrets
-from facevalue._secrets.files import masked_file as masked_file
-from facevalue._secrets.masker import Masker as Masker
-from facevalue._secrets.masker import longest_first
+from facevalue._secrets.masker import Masker, longest_first
 
 MASK = "***"
 MAY_HIDE_CODE = "[a masked value may decide what this reaches or runs: read the config first]"
