@@ -113,8 +113,8 @@ def test_an_edit_that_keeps_a_files_size_and_time_is_seen():
 
 
 def test_a_trusted_file_is_checked_once_for_each_content_even_if_a_run_is_cut_short(monkeypatch):
-    paths = [put(f".claude/rules/{name}.md", name) for name in "abc"]
     invoke("trust", ".")
+    paths = [put(f".claude/rules/{name}.md", name) for name in "abc"]
     checked, check = [], files._check
 
     def counting(items):

@@ -43,10 +43,10 @@ def release(tmp_path_factory, home, monkeypatch):
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(source, filter="data")
 
-        def run(*arguments):
+        def run(*arguments, codes=(0,)):
             environment = os.environ | {"PYTHONPATH": str(source / "src")}
             done = subprocess.run([*FACEVALUE, *map(str, arguments)], env=environment, capture_output=True)
-            assert done.returncode == 0, (done.stdout + done.stderr).decode()
+            assert done.returncode in codes, (done.stdout + done.stderr).decode()
 
         return run
 
@@ -92,6 +92,7 @@ def test_a_home_of_1_2_with_trust_a_rejection_and_a_policy(release, home, monkey
         if project == trusted:
             old("trust", ".")
         old("approve", "--refused", "--yes", "--accept-findings")
+        old("approve", "--refused", "--yes", "--accept-findings", codes=(0, 3))
         old("setup", "--yes")
         commit_all()
     git("checkout", "-b", "feature")

@@ -18,7 +18,9 @@ from facevalue._policy.approval import Approval
 from facevalue._store import lock, state
 from facevalue._store.cache import usual_state_folder
 from facevalue._store.files import as_on_disk, private_folder, read_file
-from facevalue._store.lock import LockWatcher, dump, editing, read_lock
+from facevalue._store.in_force import LockWatcher
+from facevalue._store.lock import editing, read_lock
+from facevalue._store.lock_format import dump
 
 from support import invoke, run, tool, write_json
 from support.files import put

@@ -27,6 +27,8 @@ class Question:
     trust: TrustOffer | None = None
     # True if the review is of what the lock itself holds, so that no answer may take anything out of it.
     of_lock: bool = False
+    # For a trusted file that waits only for these: the words of its new comments. They are not escaped.
+    new_comments: Sequence[str] = ()
     source: Source = field(kw_only=True)
 
 

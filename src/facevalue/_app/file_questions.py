@@ -57,7 +57,13 @@ def about_waiting(files: Sequence[File], answers: FileAnswers) -> dict[Question,
         offer = offer_for_files(source, subjects, forms) if trustable else None
         for file, _ in group:
             review = Review(file.snapshot, answers.to_compare_with(file.snapshot))
-            question = Question(review, None, source=source, trust=offer if file in trustable else None)
+            question = Question(
+                review,
+                lock=None,
+                source=source,
+                trust=offer if file in trustable else None,
+                new_comments=answers.new_comments(file) if file.answer is Answer.COMMENT else (),
+            )
             questions[question] = file
     return questions
 
@@ -88,7 +94,14 @@ def with_own_answers(pinned: Mapping[str, Approval], snapshots: Sequence[Snapsho
         return dict(pinned)
     migration.upgrade()
     answers = FileAnswers(Trust(), read_policy())
-    return {**pinned, **{snapshot.name: answers.to_compare_with(snapshot) for snapshot in private}}
+    approvals = dict(pinned)
+    for file in private:
+        # This may be only the private part of a skill, and the rest must not count as removed.
+        approved = answers.to_compare_with(file).forms
+        approvals[file.name] = Approval(
+            {item.key: approved[item.key] for item in file.items if item.key in approved}
+        )
+    return approvals
 
 
 def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subjects]:

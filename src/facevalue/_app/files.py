@@ -108,8 +108,10 @@ class FileAnswers:
 
     def __init__(self, trust: Trust, policy: Policy, places: Places | None = None) -> None:
         self._places = places or Places()
-        self._trust, self._coverage = trust, Coverage(trust)
-        self._answers = Answers() if policy.exclusive else read_answers()
+        self._trust, self._answers = trust, read_answers()
+        if policy.exclusive:
+            self._trust, self._answers = Trust(), Answers()
+        self._coverage = Coverage(self._trust)
         versions = dict(self._answers.approved)
         if policy.servers:
             versions["the policy"] = _versions_pinned(policy.servers)
@@ -188,6 +190,11 @@ class FileAnswers:
 
         return bool(self._facts.about(["sentence", new], is_a_sentence))
 
+    def new_comments(self, file: File) -> list[str]:
+        """The words of the comments in a file that the person has not accepted."""
+        comments = comments_in(item.value for item in file.snapshot.items)
+        return [words for key, words in comments.items() if key not in self._answers.accepted]
+
     def to_compare_with(self, snapshot: Snapshot) -> Approval:
         """The approved text that a review shows this skill or file against. It may be none."""
         name = snapshot.name
@@ -254,23 +261,27 @@ def excuse_for(content: Content, places: Places) -> str:
 def record_choices(choices: Iterable[Choice]) -> None:
     """Record, as the person's own, what they approved in these reviews of files."""
     places, approved = Places(), ApprovedVersions(read_answers().approved)
-    texts: dict[str, tuple[str, dict[str, FileValue]]] = {}
+    texts: list[ApprovedText] = []
+    skills: dict[str, dict[str, FileValue]] = {}
     comments: set[str] = set()
     for choice in choices:
         if not choice.approved:
             continue
         name, chosen = choice.review.name, [item.value for item in choice.approved]
         comments.update(comments_in(chosen))
-        # Beside a lock, a skill may come in two reviews: the files that Git would commit, and the rest.
-        _, values = texts.setdefault(place_of(places.path_of(name), places), (name, {}))
-        values.update(values_in(name, chosen))
+        values = values_in(name, chosen)
         # What a review left out as unchanged may have only a teammate's approval, in a lock.
         unchanged = values_in(name, (item.value for item in choice.review.verdict.covered))
         for within, value in unchanged.items():
             if approved.has_file(digest_of(name, within, value)):
                 values[within] = value
+        place = place_of(places.path_of(name), places)
+        if name.endswith("/"):
+            # Beside a lock, a skill may come in two reviews: the files that Git would commit, and the rest.
+            values = skills[place] = skills.get(place, {}) | values
+        texts.append(_text(place, name, values))
     if texts:
-        approved_files.record([_text(place, *each) for place, each in texts.items()], comments)
+        approved_files.record(texts, comments)
 
 
 def record_as_they_are(files: Sequence[File]) -> None:

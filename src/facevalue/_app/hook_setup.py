@@ -89,7 +89,9 @@ def _offer(states: Sequence[HookState], person: Person) -> list[int]:
         codes = _add(states, person)
         with editing_answers() as answers:
             answers.declined -= set(map(_offer_of, states))
-        person.say("Restart each host for this to take effect. To undo it all, run `facevalue unwrap`.\n")
+        person.say(
+            "The hook works once its host has been restarted. To undo it all, run `facevalue unwrap`.\n"
+        )
         return codes
     if not person.is_present:
         return [3]

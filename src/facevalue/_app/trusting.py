@@ -35,7 +35,7 @@ from facevalue._store.trust import (
     trust_file,
 )
 
-_UNLESS = Escaped("You will still be asked if one hides text, or gains a comment that is not drawn.")
+_UNLESS = Escaped("You are still asked about hidden text, and about new HTML comments.")
 
 
 @dataclass
@@ -71,10 +71,10 @@ def offer_for_files(source: Source, subjects: Subjects, forms: Sequence[FileValu
         covers = Escaped("This covers later changes to these skills, but not skills that are added.")
     elif source.kind == "own files":
         words = Escaped("your own files")
-        covers = Escaped(f"This covers whatever is put in {_listed_briefly(subjects.paths)} from now on.")
+        covers = Escaped(f"This covers every later change to {_listed_briefly(subjects.paths)}.")
     else:
         words = Escaped(f"these files in {source.name}")
-        covers = Escaped(f"This covers whatever is put in {_listed_briefly(subjects.paths)} from now on.")
+        covers = Escaped(f"This covers every later change to {_listed_briefly(subjects.paths)}.")
         if any(os.path.isdir(path) and not is_skill(path) for path in subjects.paths):
             covers = f"{covers} That includes any repository cloned below it."
     return TrustOffer(words, give, f"{covers} {_UNLESS}")
@@ -233,7 +233,7 @@ def _trust_paths(words: Sequence[str], found: Sequence[Found]) -> list[Escaped]:
 
     if with_sentences:
         lines.append(
-            f"That includes comments that are not drawn, in {counted(len(with_sentences), 'file')}. "
+            f"That includes comments that a preview does not show, in {counted(len(with_sentences), 'file')}. "
             "To read them, run `facevalue review --instructions` with:"
         )
         lines += [f"  {brief(short_path(path))}" for path in with_sentences[:10]]

@@ -35,7 +35,7 @@ from facevalue._cli.prompts import Terminal
 @target_options
 @click.pass_context
 def approve(ctx: click.Context, /, lock: str | None, **options: Any) -> None:
-    """Answer whatever waits for you, such as what made the hook hold a prompt.
+    """Answer what waits: new or changed servers, skills and instruction files.
 
     With a TARGET, --instructions or --lock, it reviews those instead, and records what you approve in a lock
     that a team can share. It takes the same TARGETs as scan.
