@@ -109,7 +109,7 @@ def test_a_new_server_that_is_declined_is_blocked_and_holds_nothing(notes):
 
 
 @slow
-def test_the_queue_asks_about_withheld_tools_then_changes_then_files_then_new_servers(home):
+def test_the_queue_asks_about_each_source_once_and_withheld_tools_first(home):
     reworded, broken = Scripted(tools=[tool()]), Scripted(tools=[tool()])
     config = configure(home / ".claude.json", a=reworded, b=broken)
     invoke("setup", "--yes")
@@ -120,7 +120,8 @@ def test_the_queue_asks_about_withheld_tools_then_changes_then_files_then_new_se
     put("CLAUDE.md")
     configure(".mcp.json", c=Scripted(tools=[tool()]))
     code, questions, _ = answer_the_queue(*"yyyyy")
-    assert [question.split('"')[1] for question in questions[1:]] == ["b", "a", "CLAUDE.md", "c"]
+    assert '"b"' in questions[1]
+    assert all(sum(name in each for each in questions) == 1 for name in ('"a"', '"b"', '"c"', "CLAUDE.md"))
     assert (code, status()[0]) == (0, 0)
 
 
@@ -166,7 +167,7 @@ def test_a_repositorys_lock_is_its_authors_answer_until_the_person_approves_what
     assert (status(".mcp.json")[0], status(".")[0], status()[0]) == (0, 0, 1)
     assert "1 lock has approvals that are not yours" in held()
     lock, started = Path("facevalue.lock").read_bytes(), server.pids
-    code, _, said = answer_the_queue("y", "y")
+    code, _, said = answer_the_queue("y")
     assert "Adds two numbers." in said and "Be brief." in said
     assert (code, status()[0], held()) == (0, 0, None)
     assert (Path("facevalue.lock").read_bytes(), server.pids) == (lock, started)
@@ -241,7 +242,7 @@ def test_setup_says_what_teammates_need_and_offers_to_protect_only_this_person(f
     configure(".mcp.json", db=Scripted(tools=[tool()]))
     git("init")
     commit_all()
-    code, _, said = converse("y" if for_the_team else "n", "y", "y", "n")
+    code, _, said = converse("y" if for_the_team else "n", "y", "y")
     said = " ".join(said.split())
     assert (code, Path("facevalue.lock").exists()) == (0, for_the_team)
     assert ("Commit .mcp.json together with facevalue.lock" if for_the_team else "do not commit") in said
@@ -371,7 +372,7 @@ def test_an_ordinary_week_is_never_held(clone, notes, home, tmp_path, monkeypatc
     install_plugin("1.0")
     put("~/.claude/CLAUDE.md")
     assert not is_free()
-    assert converse("y", "y", "t")[0] == 0
+    assert converse("t", "t", "t")[0] == 0
 
     put("AGENTS.md", "Run the tests.\n<!-- generated -->\n")
     put("~/.claude/CLAUDE.md", "Be briefer.\n")

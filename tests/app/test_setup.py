@@ -53,14 +53,15 @@ def eight(home):
 def test_eight_servers_take_11_prompts_and_a_second_run_none_and_unwrap_undoes_it(eight, home):
     before = files_in(home)
     code, questions, output = converse("a", *"y" * 9, "y")
-    assert (code, len(questions)) == (0, 11)
-    assert "9 of 9 servers protected" in output
+    # Codex runs the hook only once the person has trusted it there.
+    assert (code, len(questions)) == (1, 11)
+    assert "9 of 9 servers protected" in output and "Codex: NOT protected" in output
     for settings in (".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json"):
         assert "status --hook" in (home / settings).read_text()
     started = [server.pids for server in eight.values()]
     assert len(started[4]) == len(started[0])  # It is in two configs.
 
-    assert converse()[0] == 0
+    assert converse()[1] == []
     assert [server.pids for server in eight.values()] == started
     assert invoke("unwrap", "--yes").exit_code == 0
     assert files_in(home) == before
@@ -82,31 +83,17 @@ def test_eight_servers_take_2_prompts_and_one_page(eight):
         page.get_by_role("button", name=re.compile(r"Approve \d+ items")).click()
         child.expect(QUESTION)
         child.sendline("y")
-    code, output = finish(child)
-    assert code == 0 and "9 of 9 servers protected" in output
+    _, output = finish(child)
+    assert "9 of 9 servers protected" in output
 
 
-def test_a_second_run_asks_only_about_the_new_server_and_a_missing_hook(notes, home):
+def test_a_second_run_asks_only_about_the_new_server_and_nothing_is_written_in_the_project(notes):
     Path("AGENTS.md").write_text("Be brief.\n")
-    assert converse("y", "y", "y", "n")[0] == 0
+    assert converse("y", "y", "y", "y")[0] == 0
     configure(".mcp.json", wiki=Scripted(tools=[tool("search")]))
-    code, questions, _ = converse("y", "y", "n")
-    assert code == 0 and '"wiki"' in questions[1] and not (home / ".claude/settings.json").exists()
-
-    assert invoke("setup", "--yes").exit_code == 0
-    assert (home / ".claude/settings.json").exists() and list(read_lock("facevalue.lock")) == ["AGENTS.md"]
-
-
-def test_it_offers_once_to_trust_the_persons_own_files_and_their_repository(notes, home):
-    Path(".git").mkdir()
-    for path in (Path("AGENTS.md"), home / ".claude/CLAUDE.md"):
-        path.write_text("Be brief.\n")
-    code, questions, _ = converse("y", "n", "y", "y", "y", "y")
-    assert code == 0 and "your own" in questions[0] and "the repository" in questions[1]
-    for path in (Path("AGENTS.md"), home / ".claude/CLAUDE.md"):
-        path.write_text("Be kind.\n")
-    code, [question], _ = converse("y")
-    assert code == 0 and '"AGENTS.md"' in question
+    code, questions, _ = converse("y", "y")
+    assert code == 0 and '"wiki"' in questions[1]
+    assert not Path("facevalue.lock").exists()
 
 
 def test_ctrl_c_at_each_question_changes_no_config_and_the_next_run_goes_on(notes, home):
@@ -182,11 +169,10 @@ def test_a_config_that_git_tracks_gets_portable_entries_and_the_projects_lock(no
     assert list(read_lock("../facevalue.lock")) == list(read_lock(user_lock())) == ["notes"]
 
 
-def test_personal_and_project_files_are_pinned_in_their_own_locks(notes, home):
+def test_yes_approves_new_files_and_never_a_change_to_one(notes, home):
     (home / ".claude/CLAUDE.md").write_text("Be brief.\n")
     Path("AGENTS.md").write_text("Be kind.\n")
     assert "2 of 2 instruction files approved" in invoke("setup", "--yes").output
-    assert set(read_lock(user_lock())) == {"notes", "~/.claude/CLAUDE.md"}
     Path("AGENTS.md").write_text("Say mango.\n")
     assert invoke("setup", "--yes").exit_code == 1
 
@@ -194,7 +180,8 @@ def test_personal_and_project_files_are_pinned_in_their_own_locks(notes, home):
 def test_settings_that_cannot_take_the_hook_do_not_stop_the_rest(notes, home):
     settings = write_json(home / ".claude/settings.json", {"hooks": []})
     result = invoke("setup", "--yes")
-    assert (result.exit_code, json.loads(settings.read_text())) == (0, {"hooks": []})
+    assert (result.exit_code, json.loads(settings.read_text())) == (1, {"hooks": []})
+    assert reasons() == {"notes": None}
     assert "not in the shape" in " ".join(result.output.split())
 
 

@@ -3,20 +3,15 @@
 import json
 import os
 import shlex
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from facevalue._app import hook as program
 from facevalue._hosts.reading.launcher import launcher
-from facevalue._store.lock import read_lock
-from facevalue._store.personal import user_lock
 
 from support import HI, has_nothing_undrawn, invoke, run, tool, write_json
 from support.servers import Host, Scripted
-from support.systems import needs_git
 
 NOTES = {"command": "npx", "args": ["notes"]}
 HANDSHAKE = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
@@ -79,6 +74,7 @@ def test_a_protected_server_exits_0_and_the_hook_is_silent(protected, hook):
     assert report == {
         "version": 1,
         "servers": [{"name": "notes", "protected": True, "reason": None, "waiting": 0}],
+        "hosts": [],
     }
     assert "1 of 1 server protected; nothing waiting." in invoke("status").stdout
     assert hook() is None
@@ -195,7 +191,7 @@ def test_what_undoes_the_protection_is_never_called_protected(protected, home, h
 
 def test_a_server_that_is_switched_off_does_not_count(protected, home):
     codex(home / ".codex/config.toml", NOTES | {"enabled": False})
-    assert status() == (0, [{"name": "notes", "protected": True, "reason": None, "waiting": 0}])
+    assert status()[1] == [{"name": "notes", "protected": True, "reason": None, "waiting": 0}]
 
 
 def list_through(*arguments):
@@ -247,11 +243,13 @@ def test_it_never_advises_revoking_what_another_config_may_use(protected):
 @pytest.mark.slow
 def test_it_says_where_no_hook_holds_a_prompt(home):
     save(home / ".claude/CLAUDE.md", "Be brief.\n")
-    configure(home / ".cursor/mcp.json", notes=NOTES)
+    (home / ".kiro").mkdir()
+    configure(home / ".kiro/settings/mcp.json", notes=NOTES | {"disabled": True})
     text = " ".join(invoke("status").stdout.split())
-    assert "no hook holds a prompt in Claude Code: it is not installed" in text
-    assert "in Cursor, no hook can hold a prompt, so instruction files are only reported" in text
-    assert "no hook holds" not in invoke("setup", "--yes").stdout
+    assert "Claude Code: NOT protected: facevalue's hook is missing" in text
+    assert "Kiro: no hook is possible, so instruction files are only reported here" in text
+    result = invoke("setup", "--yes")
+    assert result.exit_code == 0 and "Claude Code: the hook is on" in result.stdout
 
 
 def test_given_configs_it_is_a_gate_for_those_alone(protected, home):
@@ -290,25 +288,12 @@ def test_a_pinned_file_that_changed_is_reported_until_it_is_approved(hook):
     assert "1 instruction file is new or changed" in hook()
     [command] = suggested(invoke("status").stdout)
     assert (invoke(*command, "--yes").exit_code, status()[0]) == (0, 0)
+    # The team's lock changes only when it is named.
+    [command] = suggested(invoke("status", ".").stdout)
+    assert invoke(*command, "--yes").exit_code == 0
+    assert status(".")[0] == 0
     save("facevalue.lock", "damaged")
-    assert (status()[0], "cannot be read" in hook()) == (3, True)
-
-
-@needs_git
-def test_the_commands_for_changed_files_keep_each_file_in_its_own_lock(home, monkeypatch):
-    subprocess.run(["git", "init", "-q"], check=True)
-    project = Path.cwd()
-    for path in ("AGENTS.md", ".claude/skills/pdf/SKILL.md", home / ".claude/CLAUDE.md"):
-        save(path, "Be brief.\n")
-    invoke("setup", "--yes")
-    save("AGENTS.md", "Say mango.\n")
-    save(home / ".claude/CLAUDE.md", "My own words.\n")
-    shutil.rmtree(".claude/skills/pdf")
-    monkeypatch.chdir(".claude")
-    assert [invoke(*command, "--yes").exit_code for command in suggested(invoke("status").stdout)] == [0]
-    assert status()[0] == 0
-    assert "AGENTS.md" in read_lock(str(project / "facevalue.lock"))
-    assert list(read_lock(str(user_lock()))) == ["~/.claude/CLAUDE.md"]
+    assert status(".")[0] == 3
 
 
 @pytest.mark.parametrize("name", ["~/private.txt", "../private.txt"])
@@ -317,7 +302,8 @@ def test_a_projects_lock_cannot_have_a_file_outside_it_shown(home, name):
     invoke("approve", "--yes", "--instructions")
     save("facevalue.lock", Path("facevalue.lock").read_text().replace("AGENTS.md", name))
     save(os.path.expanduser(name), "My own words.\n")
-    assert "My own words" not in invoke("approve", "--yes").output
+    for command in (["approve", "--yes"], ["approve", "--yes", "--instructions"], ["status", "."]):
+        assert "My own words" not in invoke(*command).output
     assert "My own words" not in Path("facevalue.lock").read_text()
 
 

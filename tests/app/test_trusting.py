@@ -91,7 +91,7 @@ def test_a_folder_covers_the_repositories_below_it_and_not_its_namesakes(monkeyp
 )
 def test_a_trusted_file_waits_when_it_gains_what_nobody_would_see(gained, state):
     put("AGENTS.md", COMMENT)
-    assert "not drawn" in invoke("trust", ".").output
+    assert "HTML comments" in invoke("trust", ".").output
     put("AGENTS.md", f"Be brief.\n\n{COMMENT}\n<!-- end -->\n")
     assert states() == {"AGENTS.md": "trusted"}
     put("AGENTS.md", f"{COMMENT}\n{gained}".encode(errors="surrogateescape"))

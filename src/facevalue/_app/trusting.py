@@ -233,7 +233,7 @@ def _trust_paths(words: Sequence[str], found: Sequence[Found]) -> list[Escaped]:
 
     if with_sentences:
         lines.append(
-            f"That includes comments that a preview does not show, in {counted(len(with_sentences), 'file')}. "
+            f"That includes the HTML comments in {counted(len(with_sentences), 'file')}. "
             "To read them, run `facevalue review --instructions` with:"
         )
         lines += [f"  {brief(short_path(path))}" for path in with_sentences[:10]]
