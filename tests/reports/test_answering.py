@@ -1,6 +1,7 @@
 """Answering on the page, in a real browser."""
 
 import json
+import sys
 import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -13,7 +14,7 @@ from facevalue._store.lock import read_lock
 from facevalue._store.personal import user_lock
 
 from support import HI, finish, invoke, terminal, tool, write_json
-from support.laptop import QUESTION, configure, file_states, git, status, tools_through
+from support.laptop import QUESTION, configure, converse, file_states, git, status, tools_through
 from support.markup import EVIL, WRITING, hostile
 from support.servers import Scripted
 
@@ -253,7 +254,7 @@ def test_each_answer_for_an_item_is_recorded(approving, visit):
     expect(box(page, "a", "Reject")).to_be_checked()
     box(page, "a", "Approve").check()
     box(page, "b").check()
-    page.get_by_label("keep both").check()
+    page.get_by_label("keep the old version").check()
     box(page, "c", "Reject").check()
     page.get_by_label("Reject this server").check()
     page.get_by_role("button", name="Record 4 answers").click()
@@ -303,7 +304,7 @@ def test_setup_puts_both_configs_and_a_file_on_one_page_with_every_answer(visit,
         child.sendline("y")
     page = visit(child.match[0])
     box(page, "read").check()
-    page.get_by_label("keep both").check()
+    page.get_by_label("keep the old version").check()
     box(page, "wipe", "Reject").check()
     page.get_by_role("region", name="wiki").get_by_role("button", name="Tick all").click()
     page.get_by_role("region", name="junk").get_by_label("Reject this server").check()
@@ -325,3 +326,113 @@ def test_setup_puts_both_configs_and_a_file_on_one_page_with_every_answer(visit,
     assert list(tools_through(".mcp.json", "wiki")) == ["search"]
     Path("AGENTS.md").write_text("Be kind.\n")
     assert file_states() == {"AGENTS.md": "trusted"} and status()[0] == 0
+
+
+def test_rejecting_a_working_tool_gives_the_warning_of_the_terminal(approving, visit):
+    path = write_json(Path("s.json"), {"tools": [tool("a", "Old.")]})
+    invoke("approve", path, "--yes")
+    page = visit(approving(s={"tools": [tool("a", "New.")]}).address)
+    expect(page.locator("article")).to_contain_text("Leave it unticked to keep the old text")
+    box(page, "a", "Reject").click()
+    warning = page.inner_text("#lose .details")
+    page.get_by_role("button", name="Keep the old text").click()
+    expect(box(page, "a", "Reject")).not_to_be_checked()
+
+    said = converse("r", "n", "n", command=("approve", path), env={"NO_COLOR": "1"})[2]
+    assert "the model loses a altogether" in warning
+    assert warning in " ".join(said.split())
+
+
+def test_a_search_shows_only_what_matches_and_says_what_it_ticks(approving, visit):
+    mentions = tool("list", "Lists notes. Use erase to remove one.")
+    process = approving(s={"tools": [tool("erase", "Removes a note."), mentions, tool()]}, other=many(2))
+    page = visit(process.address)
+    for our_label in ("approve", "reject", "tool"):
+        page.fill("#search", our_label)
+        expect(page.locator("section:visible")).to_have_count(0)
+    page.fill("#search", "erase")
+    expect(page.locator("section:visible")).to_have_count(1)
+    expect(page.locator("#matches")).to_have_text("2 items found: 1 by name, 1 only in their text")
+    page.get_by_role("button", name="Tick only the 1 found by name").click()
+    page.get_by_role("button", name="Approve 1 item").click()
+    assert closing(page)[0] == "Approved 1 item"
+    assert approved() == {"s": ["erase"]}
+
+
+def test_a_rejected_server_takes_no_ticks_and_is_not_counted(approving, visit):
+    page = visit(approving(junk=many(3), notes=many(2)).address)
+    junk = page.get_by_role("region", name="junk")
+    junk.get_by_role("button", name="Tick all").click()
+    junk.get_by_label("Reject this server").check()
+    page.click("#actions [data-tick=all]")
+    expect(page.locator("#actions .count")).to_have_text("2 of 2 ticked, 1 server rejected")
+    page.get_by_role("button", name="Record 3 answers").click()
+    assert closing(page)[0] == "Approved 2 items, rejected 1 server"
+    assert approved() == {"junk": [], "notes": ["t0", "t1"]}
+
+
+def test_clear_takes_back_trust_too(serving, visit):
+    git("init")
+    Path("AGENTS.md").write_text("Be brief.\n")
+    page = visit(serving("approve").address)
+    page.get_by_label("Trust").check()
+    page.get_by_role("button", name="Clear").click()
+    expect(page.get_by_label("Trust")).not_to_be_checked()
+    page.click("#actions [data-tick=all]")
+    page.get_by_role("button", name="Approve 1 item").click()
+    assert closing(page) == ("Approved 1 item", ["approved 1 file"])
+    assert file_states() == {"AGENTS.md": "approved"}
+
+
+@pytest.mark.parametrize(("answer", "names"), [("y", {"s": ["t1"]}), ("n", {})])
+def test_ctrl_c_asks_about_what_was_ticked(visit, answer, names):
+    child = terminal("approve", write_json(Path("s.json"), many(3)), "--browser", env={"BROWSER": "true"})
+    child.expect(r"http://127\S+(?=\s)")
+    tick(visit(child.match[0]), "t1")
+    child.sendintr()
+    child.expect(QUESTION)
+    child.sendline(answer)
+    assert finish(child)[0] == 130
+    assert approved() == names
+
+
+def test_risk_comes_first_the_rest_is_folded_and_a_reload_keeps_the_place(serving, visit, home):
+    for number in range(30):
+        skill = home / f".claude/skills/job-{number}"
+        skill.mkdir(parents=True)
+        (skill / "SKILL.md").write_text(f"---\ndescription: Does job {number}.\n---\n" + "A step.\n" * 50)
+        (skill / "notes.md").write_text("A note.\n")
+    write_json(Path("long.json"), many(200))
+    write_json(Path("sly.json"), {"tools": [*many(30)["tools"], tool("hides", HI)]})
+    page = visit(serving("approve", "long.json", "sly.json", "--instructions").address)
+    expect(page.locator("section h2").first).to_have_text("Server sly errors")
+    expect(page.locator("article:visible h3")).to_have_text(["tool hides"])
+    expect(page.locator("article:visible")).to_be_in_viewport()
+    expect(page.locator(".quotes")).to_contain_text("Does job 29.")
+
+    page.get_by_role("region", name="long").get_by_text("Read it all").click()
+    place = page.get_by_role("heading", name="tool t150", exact=True)
+    place.scroll_into_view_if_needed()
+    expect(place).to_be_in_viewport()
+    page.reload()
+    expect(place).to_be_in_viewport()
+
+    page.get_by_role("region", name="Skill pack").get_by_role("button", name="Tick all").click()
+    page.get_by_role("button", name="Approve 30 items").click()
+    title, lines = closing(page)
+    assert title == "Approved 30 items"
+    assert "approved 30 skills" in lines
+
+
+def test_a_server_that_did_not_start_is_on_the_page(visit, home):
+    broken = {"command": sys.executable, "args": ["-c", "raise SystemExit('No key.')"]}
+    configure(home / ".claude.json", notes=Scripted(tools=[tool()]), broken=broken)
+    child = terminal("setup", "--browser", env={"BROWSER": "true"})
+    child.expect(QUESTION)
+    child.sendline("a")
+    child.expect(r"http://127\S+(?=\s)")
+    section = visit(child.match[0]).get_by_role("region", name="broken")
+    expect(section).to_contain_text("Not checked")
+    expect(section).to_contain_text("No key.")
+    expect(section.locator("input")).to_have_count(0)
+    child.close(force=True)

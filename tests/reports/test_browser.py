@@ -217,7 +217,7 @@ def test_a_skill_pack_shows_descriptions_and_scripts_and_folds_the_rest(visit):
     for name in "ab":
         Path("pack", name).mkdir(parents=True)
         Path("pack", name, "SKILL.md").write_text(f"---\ndescription: Does {name}.\n---\nThe body.\n")
-        Path("pack", name, "notes.md").write_text("A reference.\n")
+        Path("pack", name, "notes.md").write_text("A reference.\n" * 50)
         Path("pack", name, "run.sh").write_text("echo ran\n")
     invoke("review", "--html", "s.html", "--instructions", "pack")
     page = visit(Path("s.html").absolute().as_uri())

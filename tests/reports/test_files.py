@@ -124,7 +124,7 @@ def test_a_file_is_called_by_its_name(name):
     shown = re.sub(r"\n +┆", "", invoke("review", "--instructions", "skill").stdout)
     assert re.search(f'^file "?skill/{name}"?$', shown, re.M) and "(item" not in shown
     page = re.sub("</?bdi>", "", invoke("review", "--html", "-", "--instructions", "skill").stdout)
-    assert re.search(f'>"?{name}"?</a>', page)
+    assert re.search(f'>"?{name}"?\\s*</h4>', page)
 
 
 def test_a_skill_pack_leads_with_what_is_given_unasked_and_then_its_scripts():

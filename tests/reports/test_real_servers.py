@@ -122,3 +122,21 @@ def test_an_upgrade_leads_with_new_destructive_tools_and_ends_with_shared_schema
     assert "paragraphBlockRequest  " not in cards[: cards.rindex("\ntool ")]
     assert done.exit_code == 1 and not re.search(r"FAILED|\d errors", done.stdout)
     assert re.search(r"^ +differs \w+ .*\d+ items\s+new\s+or\s+changed", done.stdout, re.M | re.S)
+
+
+def test_an_upgrade_counts_each_tool_once_and_names_those_that_became_destructive():
+    old, new = (
+        {tool["name"]: tool for result in saved(f"notion-{age}") for tool in result.get("tools", ())}
+        for age in ("old", "new")
+    )
+    invoke("approve", shared("corpus/upgrades/notion-old.json"), "--yes")
+    done = invoke("review", shared("corpus/upgrades/notion-new.json"), "--lock", "facevalue.lock")
+    summary = re.sub(r"\n {17}", " ", done.stdout.split("\n\n")[0])
+
+    counts = dict(re.findall(r"^  (New|Reworded|Changed|Removed) +(\d+) tools?", summary, re.M))
+    assert int(counts["New"]) == len(new.keys() - old.keys())
+    changed = [name for name in new.keys() & old.keys() if new[name] != old[name]]
+    assert int(counts.get("Reworded", 0)) + int(counts.get("Changed", 0)) == len(changed)
+    turned = {name for name in changed if new[name]["annotations"].get("destructiveHint")}
+    named = re.search(r"did not say so when you approved: (.*)", summary)[1]
+    assert turned and set(named.split(", ")) == turned

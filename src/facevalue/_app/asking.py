@@ -19,7 +19,7 @@ from facevalue._store.personal import user_lock
 
 # These two may follow "Approve, and".
 KEEP_BOTH = Escaped(
-    "keep both versions approved. This is for a server that words things differently for different people "
+    "keep the old version too. This is for a server that words things differently for different people "
     "or hosts."
 )
 AS_DATA = Escaped(

@@ -248,7 +248,9 @@ class _Dialogue:
         """For units with errors, which have just been shown in full."""
         if self._terminal.accept_findings:
             return True
-        what = failed[0].name if len(failed) == 1 else count_by_noun(unit.noun for unit in failed)
+        what = count_by_noun(unit.noun for unit in failed)
+        if len(failed) == 1:
+            what = failed[0].title
         warn(f"There are errors in {what}. The model would get this exact text, with all that it hides.")
         return confirm(f"Approve {what} despite the errors?")
 

@@ -75,6 +75,8 @@ def finding_lines(
     elif first.decoded:
         label = Escaped("it says" if is_comment(first) else "decoded")
         yield from paragraph(f'{label}: "{decoded_of(group, most)}"', width, _blue("   | "), "   | ")
+    if in_review and first.severity == "error":
+        yield from paragraph(reveal(RULES[first.rule].summary), width, _blue("   = "), " " * 5)
 
 
 def is_comment(finding: ItemFinding) -> bool:

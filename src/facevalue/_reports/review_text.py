@@ -79,11 +79,15 @@ def summary_lines(summary: Summary, width: int, *, with_quotes: bool = True) -> 
         yield from _points(summary, width)
         for view in summary.views:
             yield from _body(view, width)
+            if view.left_out:
+                yield BLANK
     else:
         # The quotes may be many, so they come first. The findings then stay on the screen with the question.
         if with_quotes:
             yield from _quotes(summary, width)
         yield from _points(summary, width)
+        for view in summary.small_changes:
+            yield from _cards(view, width)
         yield from first_findings(summary, width)
     for view in summary.views:
         yield from _what_was_not_checked(view, width, is_alone=len(summary.views) == 1)
@@ -134,6 +138,12 @@ def _body(view: View, width: int, drawn: Collection[Card] = ()) -> Iterator[Esca
     # A file needs no legend, and there may be hundreds of them.
     if view.cards and noun_of(view.review) == "server":
         yield from _legend(view, width)
+    yield from _cards(view, width, drawn)
+    for sentence in view.left_out:
+        yield from paragraph(sentence, width)
+
+
+def _cards(view: View, width: int, drawn: Collection[Card] = ()) -> Iterator[Escaped]:
     for card in view.cards:
         # An item that has only shared changes is named beside those.
         has_its_own = card.change_lines or card.whole_lines or card.is_risky or card.warnings
@@ -143,10 +153,6 @@ def _body(view: View, width: int, drawn: Collection[Card] = ()) -> Iterator[Esca
         yield styled("The shared schemas", "blue", bold=True)
         yield from _lines(view.shared_schemas, width, view, view.shared_marking)
         yield from _note(view.shared_marking, width)
-        yield BLANK
-    for sentence in view.left_out:
-        yield from paragraph(sentence, width)
-    if view.left_out:
         yield BLANK
 
 

@@ -20,7 +20,7 @@ from facevalue._policy.review import (
     is_script,
     text_of,
 )
-from facevalue._protocol.kinds import INSTRUCTIONS
+from facevalue._protocol.kinds import INSTRUCTIONS, Item
 from facevalue._reports.diagnostics import contents_of, groups_of, is_comment, noun_of, verdict_of
 from facevalue._reports.marks import Marking, inline, marking_for
 from facevalue._reports.rows import as_name
@@ -142,6 +142,18 @@ class Summary:
             if lines > SHORT_LINES:
                 return False
         return True
+
+    @property
+    def small_changes(self) -> list[View]:
+        """In a source that is not short, as many changed files and skills as are quick to read."""
+        small = []
+        room = SHORT_LINES
+        for view in self.views:
+            height = view.height(most=room)
+            if view.has_approvals and view.cards and height <= room and risk_of(view) is not Risk.ERRORS:
+                small.append(view)
+                room -= height
+        return small
 
     @property
     def findings(self) -> list[tuple[Review, list[ItemFinding]]]:
@@ -415,11 +427,19 @@ def _sent_unasked(card: Card) -> str:
         return _description_in(text_of(item)) or text_of(item)
     if item.kind != "file" or not item.pinnable:
         return ""
-    if describes_a_skill(item):
+    description = _description_of_file(item, text_of(item))
+    approved = [change.old for change in card.entry.changes if isinstance(change.old, str)]
+    if any(_description_of_file(item, text) == description for text in approved):
+        return ""
+    return description
+
+
+def _description_of_file(file: Item, text: str) -> str:
+    if describes_a_skill(file):
         # A host that finds no description takes the first paragraph.
-        return _description_in(text_of(item)) or text_of(item).strip().partition("\n\n")[0]
-    if _LISTED_BY_DESCRIPTION.search(item.name):
-        return _description_in(text_of(item))
+        return _description_in(text) or text.strip().partition("\n\n")[0]
+    if _LISTED_BY_DESCRIPTION.search(file.name):
+        return _description_in(text)
     return ""
 
 
