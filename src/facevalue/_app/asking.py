@@ -90,6 +90,9 @@ class SourceQuestion:
         offer = next((question.trust for question in self.questions if question.trust), None)
         if offer is None:
             return BLANK
+        # Trust never covers an error, so here it would settle nothing.
+        if self.units and all(unit.has_errors for unit in self.units):
+            return BLANK
         covers = offer.covers or Escaped("You will not be asked when it changes, unless it hides text.")
         return f"Trust {offer.words}. {covers}"
 

@@ -250,7 +250,7 @@ class _Dialogue:
             return True
         what = count_by_noun(unit.noun for unit in failed)
         if len(failed) == 1:
-            what = failed[0].title
+            what = f"the {failed[0].title}"
         warn(f"There are errors in {what}. The model would get this exact text, with all that it hides.")
         return confirm(f"Approve {what} despite the errors?")
 

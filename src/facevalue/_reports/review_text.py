@@ -67,7 +67,7 @@ def whole_lines(views: Sequence[View], width: int, *, approving: bool) -> Iterat
     if pack:
         yield from _opening_of_pack(pack, width)
     for view in pack:
-        yield from _review(view, width, approving, drawn=view.scripts)
+        yield from _review(view, width, approving, without=view.scripts)
 
 
 def summary_lines(summary: Summary, width: int, *, with_quotes: bool = True) -> Iterator[Escaped]:
@@ -78,7 +78,7 @@ def summary_lines(summary: Summary, width: int, *, with_quotes: bool = True) -> 
     if summary.is_short:
         yield from _points(summary, width)
         for view in summary.views:
-            yield from _body(view, width)
+            yield from _body(view, width, without=[card for card in view.cards if card.is_bookkeeping])
             if view.left_out:
                 yield BLANK
     else:
@@ -115,7 +115,7 @@ def unit_lines(unit: Unit, width: int) -> Iterator[Escaped]:
         yield from _card(Card(review, entry, full=True), width, None, unit.view.full)
 
 
-def _review(view: View, width: int, approving: bool, drawn: Collection[Card] = ()) -> Iterator[Escaped]:
+def _review(view: View, width: int, approving: bool, without: Collection[Card] = ()) -> Iterator[Escaped]:
     review = view.review
     summary = Summary.of_one(view)
     if summary.origin:
@@ -123,7 +123,7 @@ def _review(view: View, width: int, approving: bool, drawn: Collection[Card] = (
     else:
         yield from _banner(summary.title, width)
     yield from _points(summary, width)
-    yield from _body(view, width, drawn)
+    yield from _body(view, width, without)
     # A difference from the lock is what `approve` is for, and is no failure there.
     if not approving or review.obstacle:
         yield from status_lines(review, width, in_review=True)
@@ -132,22 +132,22 @@ def _review(view: View, width: int, approving: bool, drawn: Collection[Card] = (
         yield from _what_was_not_checked(view, width, is_alone=True)
 
 
-def _body(view: View, width: int, drawn: Collection[Card] = ()) -> Iterator[Escaped]:
-    """The findings and the cards of one review, less the cards that were `drawn` already."""
+def _body(view: View, width: int, without: Collection[Card] = ()) -> Iterator[Escaped]:
+    """The findings and the cards of one review, `without` some cards."""
     yield from diagnostics(view.review, width, in_review=True)
     # A file needs no legend, and there may be hundreds of them.
     if view.cards and noun_of(view.review) == "server":
         yield from _legend(view, width)
-    yield from _cards(view, width, drawn)
+    yield from _cards(view, width, without)
     for sentence in view.left_out:
         yield from paragraph(sentence, width)
 
 
-def _cards(view: View, width: int, drawn: Collection[Card] = ()) -> Iterator[Escaped]:
+def _cards(view: View, width: int, without: Collection[Card] = ()) -> Iterator[Escaped]:
     for card in view.cards:
         # An item that has only shared changes is named beside those.
         has_its_own = card.change_lines or card.whole_lines or card.is_risky or card.warnings
-        if card not in drawn and (has_its_own or not card.shared):
+        if card not in without and (has_its_own or not card.shared):
             yield from _card(card, width, view, view.full)
     if view.shared_schemas:
         yield styled("The shared schemas", "blue", bold=True)

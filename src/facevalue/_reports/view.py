@@ -122,6 +122,11 @@ class Card:
         return is_new_file and not (self.entry.conceals or self.warnings)
 
     @property
+    def is_bookkeeping(self) -> bool:
+        """Whether it is a part of a server's reply that no answer covers, and that has no finding."""
+        return self.entry.kind == "server" and not (self.entry.item.pinnable or self.entry.findings)
+
+    @property
     def is_script(self) -> bool:
         return not self.is_removed and is_script(self.entry.item)
 
@@ -249,6 +254,8 @@ class View:
         """About how many lines its cards take. It stops counting once it is past `most`."""
         height = len(self.shared_schemas)
         for card in self.cards:
+            if card.is_bookkeeping:
+                continue
             height += 2 + sum(_height_of(line.row) for line in (*card.change_lines, *card.whole_lines))
             if height > most:
                 break
