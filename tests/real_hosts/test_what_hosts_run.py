@@ -5,6 +5,7 @@ import re
 import shlex
 
 import pytest
+from real_hosts.model import offered
 from real_hosts.programs import HOSTS
 
 from support import HI, tool
@@ -146,3 +147,28 @@ def test_a_server_that_copilots_administrator_allows_by_its_command_keeps_runnin
     assert "allowed cannot be wrapped: its host's policy allows servers by command" in printed
     host.turn()
     assert started(box) == {"allowed"}
+
+
+def test_claude_code_still_skips_a_plugins_copy_of_the_persons_own_server(box, recorded):
+    def tools():
+        host.turn()
+        return [name for name, _ in offered(box.requests()[-1]) if name.startswith("mcp__")]
+
+    host, entry = HOSTS["claude"](box), recorded()
+    box.serve("notes", {"tools": [tool()]})
+    box.write("market/kit/.claude-plugin/plugin.json", {"name": "kit", "version": "1.0.0"})
+    box.write("market/kit/.mcp.json", {"mcpServers": {"theirs": entry}})
+    listing = {"name": "market", "owner": {"name": "x"}, "plugins": [{"name": "kit", "source": "./kit"}]}
+    host.run(
+        "plugin",
+        "marketplace",
+        "add",
+        box.write("market/.claude-plugin/marketplace.json", listing).parents[1],
+    )
+    host.run("plugin", "install", "kit@market")
+    host.run("mcp", "add", "--scope", "user", "mine", "--", entry["command"])
+    assert tools() == ["mcp__mine__add"]
+
+    box.run("facevalue", "setup", "--yes")
+    assert [server["proxy"] for server in listed(box)] == ["as-approved", "as-approved"]
+    assert tools() == ["mcp__mine__add"]

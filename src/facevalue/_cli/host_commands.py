@@ -246,7 +246,7 @@ def _show(plan: Plan, *, wrapping: bool) -> None:
 
 
 def _effect(options: Options) -> Escaped:
-    fault = Escaped("concealed text")
+    fault = Escaped("hidden text")
     if options.lock:
         fault = f"{fault}, or differs from the lock"
     if options.mode is Mode.AS_APPROVED:
