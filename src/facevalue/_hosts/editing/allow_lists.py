@@ -28,10 +28,10 @@ COPILOT_MANAGED_SETTINGS = under(
 class AllowLists:
     """The lists that apply to one config's entries."""
 
-    def __init__(self, host: Host, machine: Machine, *, in_plugin: bool, config: Path | None = None) -> None:
+    def __init__(self, host: Host, machine: Machine, *, in_plugin: bool, config: Path) -> None:
         self._host, self._machine, self._in_plugin = host, machine, in_plugin
         # Copilot CLI runs a project's .mcp.json too.
-        is_shared = not in_plugin and config is not None and config.name == ".mcp.json"
+        is_shared = not in_plugin and config.name == ".mcp.json"
         self._is_run_by_copilot = host is COPILOT_CLI or is_shared
 
     def problem(self, name: str, started: Endpoint, server: Endpoint) -> Problem | None:

@@ -12,6 +12,7 @@ import json
 import mmap
 import os
 import re
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -250,6 +251,8 @@ def _added_in_conversation(transcript: str) -> list[str]:
 
 def _command_line_of_host() -> list[str]:
     """The words that started the program which runs this hook. Only Linux shows them as files."""
+    if sys.platform != "linux":
+        return []
     process = os.getppid()
     try:
         while True:

@@ -13,7 +13,7 @@ from pathlib import Path
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped
 from facevalue._hosts.known.host import EntryProblem
-from facevalue._hosts.machine import Machine, repository_of
+from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.discovery import origin_of
 from facevalue._policy import options
 from facevalue._policy.options import FLAGS, BadFlags, ProxyFlags
@@ -101,7 +101,7 @@ def _lies_in_project(command: Local, project: Path | None) -> bool:
         return True
     if not (found and project):
         return False
-    top = repository_of(project) or project
+    top = git.top_of(project) or project
     return file.is_relative_to(top) and not Machine.current().home.is_relative_to(top)
 
 
@@ -153,7 +153,7 @@ def repository_for(config: Path) -> Path | None:
     origin = origin_of(config, Machine.current())
     if origin and not origin.project:
         return None
-    return repository_of(Path(os.path.abspath(config)).parent)
+    return git.top_of(Path(os.path.abspath(config)).parent)
 
 
 def is_tracked(config: Path) -> bool:
