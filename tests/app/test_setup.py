@@ -55,7 +55,7 @@ def test_eight_servers_take_11_prompts_and_a_second_run_none_and_unwrap_undoes_i
     code, questions, output = converse("a", *"y" * 9, "y")
     # Codex runs the hook only once the person has trusted it there.
     assert (code, len(questions)) == (1, 11)
-    assert "9 of 9 servers protected" in output and "Codex: NOT protected" in output
+    assert "9 of 9 servers protected" in output and "1 host with no working hook" in output
     for settings in (".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json"):
         assert "status --hook" in (home / settings).read_text()
     started = [server.pids for server in eight.values()]
@@ -144,15 +144,12 @@ def test_a_server_that_cannot_be_listed_is_skipped_with_the_reason(notes):
     assert [name for name, reason in reasons().items() if reason is None] == ["notes"]
 
 
-def test_revoke_finds_the_lock_that_setup_chose_and_names_any_other(notes):
+def test_revoke_acts_on_the_lock_that_setup_chose_and_on_any_other_here(notes):
     invoke("setup", "--yes")
     shutil.copy(user_lock(), "facevalue.lock")
-    first = invoke("revoke", "notes")
-    assert (first.exit_code, reasons()) == (0, {"notes": None})
-    assert f"facevalue revoke notes --lock {user_lock()}" in first.output
-    second = invoke("revoke", "notes")
-    assert (second.exit_code, reasons()) == (0, {"notes": "not in the lock"})
-    assert "Another lock" not in second.output
+    assert invoke("revoke", "notes").exit_code == 0
+    assert reasons() == {"notes": "not in the lock"}
+    assert read_lock("facevalue.lock") == {}
 
 
 @needs_git
@@ -161,7 +158,7 @@ def test_a_config_that_git_tracks_gets_portable_entries_and_the_projects_lock(no
     subprocess.run("git init -q && git add .mcp.json && mkdir deep", shell=True, check=True)
     monkeypatch.chdir("deep")
     monkeypatch.setenv("PATH", os.defpath)
-    assert "has to be on your PATH" in invoke("setup", "--yes").output
+    assert "not on your PATH" in invoke("setup", "--yes").output
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}")
     assert invoke("setup", "--yes").exit_code == 0
     wrapped = json.loads(Path("../.mcp.json").read_text())["mcpServers"]["notes"]

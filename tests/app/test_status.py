@@ -243,8 +243,8 @@ def test_it_never_advises_revoking_what_another_config_may_use(protected):
 @pytest.mark.slow
 def test_it_says_where_no_hook_holds_a_prompt(home):
     save(home / ".claude/CLAUDE.md", "Be brief.\n")
-    (home / ".kiro").mkdir()
-    configure(home / ".kiro/settings/mcp.json", notes=NOTES | {"disabled": True})
+    configure(home / ".kiro/settings/mcp.json", notes=NOTES)
+    invoke("trust", "--server", "notes")
     text = " ".join(invoke("status").stdout.split())
     assert "Claude Code: NOT protected: facevalue's hook is missing" in text
     assert "Kiro: no hook is possible, so instruction files are only reported here" in text
@@ -312,4 +312,7 @@ def test_names_are_escaped_and_secrets_and_names_stay_out_of_the_hook(hook):
     for form in ("text", "json"):
         text = invoke("status", "--format", form).output
         assert has_nothing_undrawn(text) and "mango" in text and "s3cret" not in text
-    assert hook() == "facevalue: 1 MCP server is not protected. Run: facevalue approve"
+    assert (
+        hook()
+        == "facevalue: 1 instruction file hides text; 1 MCP server is not protected. Run: facevalue approve"
+    )

@@ -65,7 +65,7 @@ _RESTART_FOR_A_FILE = (
 )
 
 
-class Findings:
+class Causes:
     """All that was found for one prompt. `hook_findings` describes the parts."""
 
     def __init__(self) -> None:
@@ -118,7 +118,7 @@ def _run_with_no_host(configs: Sequence[Path]) -> str:
     messages = [_UNKNOWN_WITH_NO_HOST]
 
     def look() -> None:
-        found = Findings()
+        found = Causes()
         if configs:
             found.add(_slow_half().about_servers(None, configs))
         else:
@@ -154,7 +154,7 @@ def _reply(prompt: Prompt, message: str, *, hold: bool) -> str:
 def before_prompt(prompt: Prompt) -> tuple[str, bool]:
     """A message, which may be empty, and whether it holds the prompt."""
     os.environ.update(prompt.variables)
-    found = Findings()
+    found = Causes()
     for folder in prompt.folders:
         os.chdir(folder)
         _look_here(prompt.host_id, found)
@@ -170,7 +170,7 @@ def before_prompt(prompt: Prompt) -> tuple[str, bool]:
     return _news(prompt, found), False
 
 
-def _look_here(host_id: str | None, found: Findings) -> None:
+def _look_here(host_id: str | None, found: Causes) -> None:
     here = [host_id, os.getcwd()]
     found.add(remembered(["files", *here], lambda: _slow_half().about_files(host_id)))
     found.add(remembered(["servers", *here], lambda: _slow_half().about_servers(host_id)))
@@ -182,7 +182,7 @@ def _slow_half() -> ModuleType:
     return hook_findings
 
 
-def _hold(prompt: Prompt, found: Findings) -> str:
+def _hold(prompt: Prompt, found: Causes) -> str:
     """Write down what is held, for `approve` and for this conversation's next prompt. Gives the message."""
     from facevalue._store import held
 
@@ -201,7 +201,7 @@ def _hold(prompt: Prompt, found: Findings) -> str:
     return f"{_in_words(found.holding)}. {_STEP}{where}, and then {then}."
 
 
-def _reason_to_restart(prompt: Prompt, found: Findings) -> str:
+def _reason_to_restart(prompt: Prompt, found: Causes) -> str:
     """A host keeps what it has loaded, so it may still have the very text that the person declined.
 
     This holds a prompt only once, because a conversation keeps its id when it is resumed after the restart.
@@ -223,7 +223,7 @@ def _conversation(prompt: Prompt) -> object:
     return ["held", prompt.host_id, prompt.conversation]
 
 
-def _news(prompt: Prompt, found: Findings) -> str:
+def _news(prompt: Prompt, found: Causes) -> str:
     """What a proxy already keeps from the model is said once in a folder.
 
     That tools are withheld is said once in each conversation, since nobody may have been watching the first.

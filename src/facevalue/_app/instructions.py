@@ -5,6 +5,7 @@ project. What Git would not commit is *private*: it lies outside the project, or
 from `~` or from the root of the disk, and stays out of any lock that could be committed.
 """
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from facevalue._app.loading import read_found
 from facevalue._app.migration import upgraded_files
+from facevalue._hosts.machine import is_under
 from facevalue._hosts.reading.instruction_files import Places
 from facevalue._policy.approval import Approval
 from facevalue._policy.snapshot import FileSnapshot, Snapshot
@@ -83,18 +85,27 @@ def _private_among(contents: Iterable[Content], places: Places) -> set[Path]:
     Where Git cannot say, all of the project counts as public, so a check holds more to the lock and not less.
     `approve` asks Git first, and stops.
     """
-    paths = [file for content in contents for file in (content.path, *content.files)]
-    top = os.path.realpath(places.root)
-    targets = {
-        path: places.root / Path(os.path.realpath(path)).relative_to(top)
-        for path in paths
-        if _is_in_project(path, places)
-    }
+    private: set[Path] = set()
+    # For each path in the project, the path that it leads to. Git may ignore either.
+    targets: dict[Path, Path] = {}
+    top, real_folder = os.path.realpath(places.root), functools.cache(os.path.realpath)
+    for path in {file for content in contents for file in (content.path, *content.files)}:
+        if not places.is_in_project(path):
+            private.add(path)
+            continue
+        folder, name = os.path.split(path)
+        real = os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
+        if not is_under(real, top):
+            private.add(path)
+        elif real == str(path):
+            targets[path] = path
+        else:
+            targets[path] = places.root / os.path.relpath(real, top)
     try:
         ignored = git.ignored(places.root, {*targets, *targets.values()} - {places.root})
     except git.GitCannotSay:
-        ignored = set()
-    return {path for path in paths if path not in targets or {path, targets[path]} & ignored}
+        return private
+    return private | {path for path, target in targets.items() if path in ignored or target in ignored}
 
 
 def _private_name(path: Path, places: Places) -> str:

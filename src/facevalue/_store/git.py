@@ -1,10 +1,11 @@
 """What Git knows of a project: which files it would commit, whose worktree it is, and where it came from."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,15 +36,17 @@ def ignored(root: Path, paths: Collection[Path]) -> set[Path]:
     """Those of these paths under `root` that Git ignores and does not track. Raises `GitCannotSay`."""
     if not paths:
         return set()
+    is_in_a_repository = _is_in_a_repository(root)
+    if not (is_in_a_repository or _has_rules(root, paths)):
+        return set()
     # Git refuses a path that goes through a link, and the link is what it would commit.
-    names = {path: _as_far_as_a_link(root, path) for path in paths}
-    if _is_in_a_repository(root):
+    is_link = functools.cache(os.path.islink)
+    names = {path: _as_far_as_a_link(root, path, is_link) for path in paths}
+    if is_in_a_repository:
         tracked = _git(root, "ls-files", "-z", "--recurse-submodules")
         matched = _matching_a_rule(root, set(names.values())) - tracked
-    elif _has_rules(root, paths):
-        matched = _matching_with_no_repository(root, set(names.values()))
     else:
-        matched = set()
+        matched = _matching_with_no_repository(root, set(names.values()))
     return {path for path, name in names.items() if name in matched}
 
 
@@ -60,8 +63,15 @@ def _is_in_a_repository(folder: Path) -> bool:
 
 
 def _has_rules(root: Path, paths: Collection[Path]) -> bool:
-    folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(root)}
-    return any(os.path.exists(folder / ".gitignore") for folder in folders)
+    seen = set()
+    for path in paths:
+        folder = os.path.dirname(path)
+        while folder not in seen and len(folder) >= len(str(root)):
+            if os.path.exists(os.path.join(folder, ".gitignore")):
+                return True
+            seen.add(folder)
+            folder = os.path.dirname(folder)
+    return False
 
 
 def _matching_with_no_repository(root: Path, names: set[bytes]) -> set[bytes]:
@@ -79,10 +89,15 @@ def _matching_a_rule(root: Path, names: set[bytes], *options: str) -> set[bytes]
     return _git(root, *command, given=b"\0".join(names), good_codes=(0, 1))
 
 
-def _as_far_as_a_link(root: Path, path: Path) -> bytes:
-    parts = path.relative_to(root).parts
-    end = next((at for at in range(1, len(parts)) if os.path.islink(root.joinpath(*parts[:at]))), len(parts))
-    return os.fsencode("/".join((".", *parts[:end])))  # After "./", a leading colon is no pathspec.
+def _as_far_as_a_link(root: Path, path: Path, is_link: Callable[[str], bool]) -> bytes:
+    # After "./", a leading colon is no pathspec.
+    names, folder = ["."], str(root)
+    for name in path.parts[len(root.parts) :]:
+        names.append(name)
+        folder = os.path.join(folder, name)
+        if is_link(folder):
+            break
+    return os.fsencode("/".join(names))
 
 
 def _git(folder: Path, *arguments: str, given: bytes = b"", good_codes: Collection[int] = (0,)) -> set[bytes]:
