@@ -129,6 +129,19 @@ def test_text_keys_and_hooks_need_approval_and_a_hosts_rewrite_does_not(change):
     assert waiting() == {}
 
 
+def test_a_link_between_two_hosts_settings_hides_no_text_key():
+    put_json(".claude/settings.json", {"agent": {"build": {"prompt": "Be brief."}}})
+    os.symlink(".claude/settings.json", "opencode.json")
+    assert waiting("opencode") == waiting(None) == {"opencode.json": Answer.UNAPPROVED}
+
+
+def test_a_projects_settings_are_checked_in_a_repository_of_dotfiles(home, monkeypatch):
+    put("~/.git/HEAD")
+    put_json("~/.claude/settings.json", hooks("echo mine"))
+    monkeypatch.chdir(put_json("~/.config/editor/.claude/settings.json", {"language": HI}).parents[1])
+    assert waiting().keys() == {"~/.config/editor/.claude/settings.json"}
+
+
 def test_settings_that_cannot_be_parsed_are_never_passed_over():
     put(".claude/settings.json", '{"a":' * 200 + json.dumps(HI) + "}" * 200)
     assert waiting() == {".claude/settings.json": Answer.UNCHECKED}
@@ -315,6 +328,8 @@ def test_no_name_hides_a_file(path):
     invoke("approve", "--yes", "--instructions")
     put(path, HI)
     assert list(waiting().values()) == [Answer.HIDES_TEXT]
+    if path.startswith(".claude"):
+        assert invoke("scan", "--instructions", ".").exit_code == 1
 
 
 @pytest.mark.parametrize(

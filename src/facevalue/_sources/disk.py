@@ -117,7 +117,7 @@ class _Reader:
     def _walk(self, top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
         """Every file under a folder, SKILL.md first. A folder that is not entered is given itself."""
         for parent, folders, files in os.walk(top, onerror=self._note, followlinks=True):
-            names = {*folders, *files} - {".git", "facevalue.lock"}
+            names = {*folders, *(name for name in files if name != "facevalue.lock")} - {".git"}
             folders[:] = sorted(name for name in folders if name in names and enters(Path(parent, name)))
             for name in sorted(names.difference(folders), key=lambda name: (name != "SKILL.md", name)):
                 self._spend(files=1)

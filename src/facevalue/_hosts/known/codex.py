@@ -57,6 +57,9 @@ _SETTINGS = SettingsFiles(
         *(("profiles", "*", key) for key in _PROMPTS),
         ("agents", "*", "description"),
         *(("features", "multi_agent_v2", key) for key in _HINTS),
+        ("features", "token_budget", "guidance_message"),
+        ("features", "token_budget", "reminder_message_template"),
+        ("auto_review", "policy"),
     ),
 )
 
@@ -104,6 +107,11 @@ class _Codex(Host):
                     yield from machine.named_in_setting(at(table, (key,)), path.parent)
             for agent in table_at(settings, ("agents",)).values():
                 yield from machine.named_in_setting(at(agent, ("config_file",)), path.parent)
+
+    def more_settings(self, machine: Machine) -> Iterator[Path]:
+        # A catalog of models has each one's system prompt.
+        for path, settings in self.settings(machine).items():
+            yield from machine.named_in_setting(settings.get("model_catalog_json"), path.parent)
 
     def memory(self, machine: Machine) -> Iterator[Path]:
         return machine.paths_at(under(under(_HOMES, "memories"), "memory_summary.md", "MEMORY.md", "skills"))

@@ -55,6 +55,9 @@ class _CopilotCli(Host):
             switches |= {name: True for name, on in table_at(each, ("enabledPlugins",)).items() if on}
         return from_marketplaces(self, copies, switches, table_at(settings, ("extraKnownMarketplaces",)))
 
+    def scripts(self, machine: Machine) -> Iterator[Path]:
+        return machine.paths_at(["<project>/.github/extensions/*/*"])
+
     def plugin_data(self, name: str, machine: Machine) -> Path:
         return self.home(machine).joinpath("plugin-data", *reversed(name.split("@")))
 

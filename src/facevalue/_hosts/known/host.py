@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from facevalue._base.errors import Problem
 from facevalue._hosts.machine import Machine, on_system, strings_in
@@ -227,6 +227,10 @@ class Host:
         """The files that its settings add to `settings_files`."""
         return iter(())
 
+    def scripts(self, machine: Machine) -> Iterator[Path]:
+        """A project's other files whose text may reach a model, such as the code of a tool."""
+        return iter(())
+
     def memory(self, machine: Machine) -> Iterator[Path]:
         """Where its model keeps notes, which it is given again here."""
         return iter(())
@@ -252,6 +256,14 @@ class Host:
         return False
 
 
+class Manifest(NamedTuple):
+    """What describes a plugin, and where that is written."""
+
+    file: Path
+    route: Route
+    content: object
+
+
 @dataclass(frozen=True)
 class Plugin:
     """An installed plugin or extension. `root` is the folder that its host runs it from."""
@@ -270,8 +282,8 @@ class Plugin:
     manifests: tuple[str, ...] = tuple(f"{folder}/plugin.json" for folder in MANIFEST_FOLDERS)
     # The names of files that give it servers, whatever its manifest says.
     configs: tuple[str, ...] = (".mcp.json", "mcp.json")
-    # Its marketplace may be a manifest too: that file, the plugin's route in it, and what it says there.
-    listed: tuple[Path, Route, object] | None = None
+    # Its entry in its marketplace, which may say all that a manifest can.
+    listed: Manifest | None = None
 
     @property
     def key(self) -> str:

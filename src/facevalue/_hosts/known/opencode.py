@@ -6,13 +6,15 @@ from pathlib import Path
 
 from facevalue._hosts.known.host import Format, Host, SettingsFiles, oauth_keys
 from facevalue._hosts.machine import Machine, system_folders, table_in, under
-from facevalue._hosts.syntax import at
+from facevalue._hosts.syntax import at, strings_under
 
 _FILES = ("opencode.json", "opencode.jsonc")
 _HOME = "<config>/opencode"
 _FOLDERS = (_HOME, "~/.opencode", "$OPENCODE_CONFIG_DIR", "<project>/.opencode")
 _COLLECTIONS = ("skill", "skills", "agent", "agents", "command", "commands", "mode", "modes")
 _RULES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md", ".claude/skills", ".agents/skills")
+# In any setting, it puts a file's text in the place of this. That may be a secret, unless the key is text.
+_FILE_USE = re.compile(r"\{file:([^}]+)\}")
 
 _FORMAT = Format(
     ("$OPENCODE_CONFIG", f"{_HOME}/config.json", *under([*_FOLDERS, "<project>"], *_FILES)),
@@ -42,6 +44,8 @@ _SETTINGS = SettingsFiles(
         # These may hold URLs, which it fetches. We do not, so it is the address that is approved.
         ("instructions",),
         ("skills", "urls"),
+        ("references", "*", "description"),
+        ("reference", "*", "description"),
     ),
 )
 
@@ -50,13 +54,21 @@ class _Opencode(Host):
     def settings(self, machine: Machine) -> dict[Path, dict[str, object]]:
         return {path: table_in(path) for path in machine.files_at(_FORMAT.all_places)}
 
+    def scripts(self, machine: Machine) -> Iterator[Path]:
+        yield from machine.paths_at(
+            under(["<project>/.opencode"], "plugin/*", "plugins/*", "tool/*", "tools/*")
+        )
+        for path, settings in self.settings(machine).items():
+            yield from machine.named_in_setting(settings.get("plugin"), path.parent)
+            for _, text in strings_under(settings):
+                yield from machine.named_in_setting(_FILE_USE.findall(text), path.parent)
+
     def more_instructions(self, machine: Machine) -> Iterator[str | Path]:
         if not (machine.projects()[-1] / ".git").exists():
             yield from under(["<above>"], *_RULES, *under([".opencode"], *_COLLECTIONS))
         for path, settings in self.settings(machine).items():
-            # It puts a file's text in the place of {file:PATH}. A provider's or a server's is a secret.
             for _, text in _SETTINGS.texts_in(settings):
-                yield from machine.named_in_setting(re.findall(r"\{file:([^}]+)\}", text), path.parent)
+                yield from machine.named_in_setting(_FILE_USE.findall(text), path.parent)
             yield from machine.named_in_setting(at(settings, ("skills", "paths")), machine.cwd)
             for folder in machine.projects():
                 yield from machine.named_in_setting(settings.get("instructions"), folder)

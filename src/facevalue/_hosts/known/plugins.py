@@ -12,7 +12,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from facevalue._base.errors import Unreadable
-from facevalue._hosts.known.host import EACH_ITEM, MANIFEST_FOLDERS, Host, Keys, Plugin, SettingsFiles
+from facevalue._hosts.known.host import (
+    EACH_ITEM,
+    MANIFEST_FOLDERS,
+    Host,
+    Keys,
+    Manifest,
+    Plugin,
+    SettingsFiles,
+)
 from facevalue._hosts.machine import Machine, matching, read_settings, strings_in, table_in
 from facevalue._hosts.syntax import Route, at, list_at
 from facevalue._protocol.endpoint import is_url
@@ -168,6 +176,9 @@ def _as_listed(plugin: Plugin, marketplace: object, read: Callable[[Path], objec
                 source = os.path.normpath(os.path.join(top, str(item.get("source"))))
                 root = Path(source) if is_local and os.path.isdir(source) else plugin.root
                 return replace(
-                    plugin, root=root, is_copy=root == plugin.root, listed=(file, ("plugins", index), item)
+                    plugin,
+                    root=root,
+                    is_copy=root == plugin.root,
+                    listed=Manifest(file, ("plugins", index), item),
                 )
     return plugin

@@ -6,6 +6,7 @@ The hook runs this before a prompt, so what is done for each skill or folder use
 
 import functools
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import Enum
@@ -31,7 +32,7 @@ from facevalue._hosts.machine import (
 from facevalue._hosts.reading import packs
 from facevalue._hosts.reading.settings import scripts_of
 from facevalue._hosts.reading.subfolders import subfolders_with
-from facevalue._hosts.syntax import at
+from facevalue._hosts.syntax import Route, at
 from facevalue._protocol.kinds import is_document
 from facevalue._store import git
 
@@ -40,6 +41,7 @@ SKILL = "SKILL.md"
 _DOCUMENT_FOLDERS = frozenset(
     ["agent", "agents", "command", "commands", "instructions", "output-styles", "prompts", "rules"]
 )
+_IN_A_HOSTS_SKILLS = re.compile(r"/\.[^/]+/skills?/")
 _SETTINGS_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
 _NO_TEXT_KEYS = SettingsFiles(())
 
@@ -161,6 +163,9 @@ class Places:
             hosts = frozenset([each_host])
             for real, new in self._loaded_by(each_host, exactly=host is not None):
                 key = real, _part_of(new)
+                whole = found.get((real, "whole"))
+                if new.kind is Kind.SCRIPT and whole and each_host in whole.hosts:
+                    continue
                 old = found.get(key)
                 if old is None:
                     found[key] = new._replace(hosts=hosts)
@@ -203,6 +208,9 @@ class Places:
             yield from self._below(machine.cwd, patterns, exactly)
         for path in host.memory(machine):
             yield from self._memory_in(path)
+        for script in host.scripts(machine):
+            if self.is_in_project(script) and os.path.isfile(script):
+                yield os.path.realpath(script), Found(script, kind=Kind.SCRIPT)
         for found in self._settings_of(host, machine, exactly):
             yield os.path.realpath(found.path), found
             for script in self._scripts_of(found):
@@ -293,14 +301,12 @@ class Places:
     # Settings
 
     def _settings_of(self, host: Host, machine: Machine, exactly: bool) -> Iterator[Found]:
-        configs = [place for format in host.formats for place in format.places] + list(host.also_runs)
-        of_servers = SettingsFiles(tuple(place for place in configs if place.startswith(PROJECT_FOLDERS)))
-        for files in (*host.settings_files, of_servers):
+        for files in (*host.settings_files, _project_configs(host)):
             for place in host.in_use(files.places, machine) if exactly else files.places:
                 for path in machine.files_at([place]):
                     if not place.startswith(PROJECT_FOLDERS):
                         yield Found(path, kind=Kind.OWN_SETTINGS, settings_files=files)
-                    elif path.suffix in _SETTINGS_SUFFIXES and not self._is_users_settings(path):
+                    elif not self._is_users_settings(path, place):
                         yield Found(path, kind=Kind.SETTINGS, settings_files=files)
         for path in filter(self.is_in_project, host.more_settings(machine)):
             yield Found(path, kind=Kind.SETTINGS)
@@ -309,16 +315,14 @@ class Places:
                 for path in plugins.settings_paths(plugin, machine):
                     yield Found(path, kind=Kind.SETTINGS, plugin=plugin, settings_files=plugins.MANIFESTS)
 
-    def _is_users_settings(self, path: Path) -> bool:
-        """In the home folder, a project's places are the user's own. Those hold our hook."""
-        return path.parent != self._home and self._is_users(path) and not self.is_in_project(path)
+    def _is_users_settings(self, path: Path, place: str) -> bool:
+        """In the home, a project's place such as .claude/settings.json is the user's, and has our hook."""
+        within_project = place.partition("/")[2]
+        return "/" in within_project and path in matching(self._home, within_project)
 
     def settings_in(self, found: Found) -> object:
         """The parsed settings. Of a marketplace's file, only the plugin's own entry. Raises `Unreadable`."""
-        settings = self._read_settings(found.path)
-        if found.plugin and found.plugin.listed and found.plugin.listed[0] == found.path:
-            return at(settings, found.plugin.listed[1])
-        return settings
+        return at(self._read_settings(found.path), _route_in_marketplace(found))
 
     def _scripts_of(self, found: Found) -> Iterable[Path]:
         if found.kind is not Kind.SETTINGS:
@@ -358,9 +362,7 @@ class Places:
         if skill:
             return [skill]
         by_target: dict[str, str] = {}
-        # In a folder that no host reads, other people's packages are not what the person means.
-        is_a_hosts = any(name in _DOCUMENT_FOLDERS or name.startswith("skill") for name in path.parts[-2:])
-        for each in self._expand(path, skips_packages=not is_a_hosts):
+        for each in self._expand(path, skips_packages=True):
             if each.real not in by_target or each.real == each.path:
                 by_target[each.real] = each.path
         return list(map(Path, by_target.values()))
@@ -368,13 +370,17 @@ class Places:
     # Searching a folder
 
     def _expand(self, top: Path, *, skips_packages: bool = False) -> list[_Path]:
-        """The skills and the documents under a folder, or else the file itself."""
+        """The skills and the documents under a folder, or else the file itself.
+
+        `skips_packages` is for a folder that a person names. It leaves out packages where no host looks.
+        """
         real = os.path.realpath(top)
         if not os.path.isdir(top):
             return [_Path(str(top), real)]
         search = _Search(self, skips_packages)
-        wanted = _Wanted.DOCUMENTS if top.name.lower() in _DOCUMENT_FOLDERS else _Wanted.BOTH
-        return list(search.under(str(top), real, wanted))
+        if not skips_packages and top.name.lower() in _DOCUMENT_FOLDERS:
+            return list(search.under(str(top), real, _Wanted.DOCUMENTS))
+        return list(search.under(str(top), real, _wanted_in(str(top), _Wanted.BOTH)))
 
 
 class _Wanted(Enum):
@@ -407,19 +413,43 @@ class _Search:
                 if wanted is not _Wanted.SKILLS and _holds_instructions(entry.path):
                     yield _Path(entry.path, target)
             elif entry.name not in (".git", *PACKAGE_FOLDERS) or wanted is _Wanted.DOCUMENTS:
-                yield from self.under(entry.path, target, wanted)
-            elif not self._skips_packages:
+                yield from self.under(entry.path, target, _wanted_in(entry.path, wanted))
+            elif not self._skips_packages or _IN_A_HOSTS_SKILLS.search(Path(entry.path).as_posix()):
                 # Among skills, a host takes no README of a package, but it may take a skill from there.
                 yield from self.under(entry.path, target, _Wanted.SKILLS)
 
 
+def _wanted_in(folder: str, so_far: _Wanted) -> _Wanted:
+    """A search from further up treats a folder such as .claude/rules as its host does."""
+    parent, name = os.path.split(folder)
+    if name.lower() in _DOCUMENT_FOLDERS and os.path.basename(parent).startswith("."):
+        return _Wanted.DOCUMENTS
+    return so_far
+
+
+def _project_configs(host: Host) -> SettingsFiles:
+    """A project's configs of servers, apart from agents' files and those that the host lists as settings."""
+    places = [place for format in host.formats for place in format.places] + list(host.also_runs)
+    listed = {place for files in host.settings_files for place in files.places}
+    places = [place for place in places if place.startswith(PROJECT_FOLDERS) and place not in listed]
+    return SettingsFiles(tuple(place for place in places if place.endswith(_SETTINGS_SUFFIXES)))
+
+
 def _part_of(found: Found) -> object:
     """Which part of its file this stands for. One file may be loaded whole by a host, and be settings too."""
-    if found.kind not in (Kind.SETTINGS, Kind.OWN_SETTINGS, Kind.SCRIPT):
+    if found.kind is Kind.SCRIPT:
+        return "script"
+    if found.kind not in (Kind.SETTINGS, Kind.OWN_SETTINGS):
         return "whole"
-    if found.plugin and found.plugin.listed and found.plugin.listed[0] == found.path:
-        return found.plugin.listed[1]
-    return "script" if found.kind is Kind.SCRIPT else "settings"
+    # Through a link, one file may be the settings of two hosts, which take different keys for text.
+    return found.kind, found.settings_files.text_keys, _route_in_marketplace(found)
+
+
+def _route_in_marketplace(found: Found) -> Route:
+    """Where a plugin's own entry is, if this is its marketplace's file. Otherwise the route is empty."""
+    if found.plugin and found.plugin.listed and found.plugin.listed.file == found.path:
+        return found.plugin.listed.route
+    return ()
 
 
 def _project_patterns(places: Iterable[str], system: str | None) -> dict[str, list[str]]:

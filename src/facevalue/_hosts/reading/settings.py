@@ -50,7 +50,7 @@ def _hook_tables(settings: object) -> Iterator[tuple[str, object]]:
 def hidden_in_settings(settings: object) -> list[str]:
     """A passage for each key or string with hidden characters. The parser has decoded their escapes."""
     unusual = [(route, text) for route, text in strings_under(settings) if not text.isascii()]
-    return _hidden_among([(".".join(map(str, route)), text) for route, text in unusual])
+    return _hidden_among(sorted((".".join(map(str, route)), text) for route, text in unusual))
 
 
 def hidden_in_script(data: bytes) -> list[str]:
