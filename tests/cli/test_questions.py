@@ -23,7 +23,7 @@ MOST_QUESTIONS = 40
 
 
 def talk(answer, *command, env=None):
-    """Run a command. `answer` is a list, or a function of the question. Gives the questions and the screen."""
+    """`answer` is a list, or a function of the question. Gives the questions and the screen."""
     child = terminal(*command, columns=80, env=env)
     answers = iter(answer) if isinstance(answer, list) else None
     questions = []
@@ -182,8 +182,7 @@ def test_a_comment_in_a_trusted_file_is_called_a_comment():
         "Run the tests.\n" * 99 + "\n<!-- Remember to update the changelog for every release. -->\n",
     )
     _, screen = talk(lambda question: "n", "approve")
-    assert "Remember to update the changelog for every release" in in_one_line(screen)
-    assert "comment" in screen
+    assert re.search(r'New comment You trust this.*?: "Remember to update the changelog', in_one_line(screen))
     assert not re.search("hidden (text|word)|hides", in_one_line(screen))
 
 

@@ -119,7 +119,9 @@ def by_source(questions: Sequence[Question], *, full: bool = False) -> list[Sour
     asked = []
     for source, group in groups.items():
         views = [View(question.review, full=full) for question in group]
-        asked.append(SourceQuestion(Summary(title_of(source), source.origin, views), group))
+        new_comments = [words for question in group for words in question.new_comments]
+        summary = Summary(title_of(source), source.origin, views, new_comments)
+        asked.append(SourceQuestion(summary, group))
     return sorted(asked, key=lambda each: each.summary.risk)
 
 

@@ -38,7 +38,7 @@ def warn(text: Escaped) -> None:
 
 
 def _wrapped(text: Escaped) -> list[Escaped]:
-    """Each line keeps its indent, and a command stays whole so that it can be copied. A pipe is not wrapped."""
+    """Each line keeps its indent, and a command stays whole so that it can be copied."""
     lines: list[Escaped] = []
     for line in cast(list[Escaped], text.split("\n")):
         words = Escaped(line.lstrip(" "))

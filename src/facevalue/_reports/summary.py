@@ -10,7 +10,7 @@ from enum import IntEnum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from facevalue._base.reveal import BLANK, Escaped, counted, reveal
+from facevalue._base.reveal import BLANK, Escaped, brief, counted, reveal
 from facevalue._policy.review import (
     Review,
     ReviewItem,
@@ -100,11 +100,17 @@ class Quote(NamedTuple):
 
 
 class Summary:
-    """`title` names the source, and `origin` says where it came from, if that is known."""
+    """`title` names the source, and `origin` says where it came from, if that is known.
 
-    def __init__(self, title: Escaped, origin: Escaped, views: Sequence[View]) -> None:
+    `new_comments` has the words of the comments for which a trusted source waits. They are not escaped.
+    """
+
+    def __init__(
+        self, title: Escaped, origin: Escaped, views: Sequence[View], new_comments: Sequence[str] = ()
+    ) -> None:
         self.title = title
         self.origin = origin
+        self._new_comments = list(dict.fromkeys(new_comments))
         self.views = sorted(views, key=risk_of)
         self.units = [unit for view in self.views for unit in view.units]
         self._unit_of = {card: unit for unit in self.units for card in unit.cards}
@@ -227,6 +233,18 @@ class Summary:
         warned = self._cards(lambda card: any(not is_comment(each) for each in _warnings_of(card)))
         if warned:
             yield Point("Warnings", f"in {counted(len(warned), 'item')}", self._mentions(warned), "warning")
+        yield from self._comments()
+
+    def _comments(self) -> Iterator[Point]:
+        if self._new_comments:
+            quoted = [
+                Escaped(f'"{brief(words, _LONGEST_QUOTE)}"') for words in self._new_comments[:_FEW_NAMES]
+            ]
+            if len(self._new_comments) > _FEW_NAMES:
+                quoted.append(f"and {len(self._new_comments) - _FEW_NAMES:,} more")
+            why = Escaped("You trust this source, but the model reads a comment and a preview omits it")
+            yield Point("New comment", f"{why}: {', '.join(quoted)}", severity="warning")
+            return
         commented = self._cards(lambda card: any(is_comment(each) for each in _warnings_of(card)))
         if commented:
             text = Escaped(f"in {counted(len(commented), 'file')}, which the model reads and a preview omits")
