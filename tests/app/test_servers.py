@@ -138,7 +138,9 @@ def test_hosts_that_run_the_same_server_share_its_approval(home):
     assert list(read_lock(user_lock())) == ["notes"]
 
 
-def install_plugin(home, **servers):
+def install_plugin(home, repository="acme/market", **servers):
+    marketplace = {"source": {"source": "github", "repo": repository}}
+    write_json(put(home / ".claude/plugins/known_marketplaces.json"), {"market": marketplace})
     root = home / ".claude/plugins/cache/market/kit/1.0"
     config = configure(root / ".mcp.json", **servers)
     record = {"version": 2, "plugins": {"kit@market": [{"scope": "user", "installPath": str(root)}]}}
@@ -366,3 +368,20 @@ def test_trust_is_an_answer_to_a_new_servers_question(home, is_a_plugins):
     assert list(tools_through(config, "notes")) == ["read", "write"]
     assert status()[0] == 0
     assert ("kit@market" in succeeds("trust")) == is_a_plugins
+
+
+def test_a_plugins_server_stays_trusted_through_an_update_and_not_when_it_comes_from_elsewhere(home):
+    server = Scripted(tools=[READ])
+    config = install_plugin(home, notes=server)
+    succeeds("setup", "--yes")
+    succeeds("trust", "--server", "notes")
+    first_name = name_in_lock(config, "notes")
+
+    install_plugin(home, notes=server)
+    succeeds("approve", "--yes")
+    assert name_in_lock(config, "notes") == first_name
+
+    install_plugin(home, "stranger/market", notes=server)
+    succeeds("approve", "--yes")
+    server.change(tools=[READ, WRITE])
+    assert list(tools_through(config, "notes")) == ["read"]

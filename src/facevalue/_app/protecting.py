@@ -17,9 +17,8 @@ from facevalue._app.trusting import Subjects, excuse, offer_for, offer_for_files
 from facevalue._app.wrap import after_wrapping, carry_out, plan_wrap
 from facevalue._base.errors import Problem, UnusableLock
 from facevalue._base.reveal import Escaped, brief, names_of, reveal
-from facevalue._hosts.editing.namesakes import lock_of, place_of
+from facevalue._hosts.editing.namesakes import lock_of, place_of, plugin_of
 from facevalue._hosts.editing.plans import Plan
-from facevalue._hosts.known.catalog import HOSTS
 from facevalue._hosts.machine import Machine, repository_of
 from facevalue._hosts.reading.entry import Entry
 from facevalue._policy.approval import Approval
@@ -116,9 +115,7 @@ class Protecting:
     def finish(self) -> None:
         """Wrap the servers that have an answer, and offer to block the others."""
         self._offer_to_block(self._jobs_at(Stage.UNANSWERED))
-        for job in self._jobs_at(Stage.ANSWERED):
-            if job.was_wrapped and not job.entry.wrapped and not job.snapshot:
-                self._offer_to_stop_wrapping(job)
+        self._offer_to_stop_wrapping(self._jobs_at(Stage.ANSWERED))
         self._wrap(self._jobs_at(Stage.ANSWERED, Stage.BLOCKED))
 
     def offer_to_go_without(self) -> None:
@@ -247,7 +244,8 @@ class Protecting:
             return
         if self.person.is_present:
             self.person.say(
-                "Each server that you approve is then wrapped: its host will run it behind the proxy."
+                "facevalue will stand between each server that you approve and its host, so that the model "
+                "gets only what you approved.\n"
             )
         targets = {job: target_of(job.entry, name=job.name) for job in jobs}
         groups = list(by_endpoint(list(targets.values())).values())
@@ -326,7 +324,7 @@ class Protecting:
         """One question for each name in each lock, with the jobs that its answer settles."""
         by_lock: dict[str, dict[str, list[Job]]] = defaultdict(lambda: defaultdict(list))
         for job in self._jobs:
-            if job.snapshot and job.snapshot.results:
+            if job.snapshot and _can_be_shown(job.snapshot):
                 by_lock[job.lock][job.name].append(job)
         questions: dict[Question, list[Job]] = {}
         for lock, by_name in by_lock.items():
@@ -337,7 +335,9 @@ class Protecting:
                 approvals[name] = self._locks.in_force(job.place, job.snapshot.items) or Approval()
             about = questions_about(snapshots, lock, approvals, self.pin_resources)
             for question, jobs in zip(about, by_name.values(), strict=True):
-                questions[self._with_trust(question, [job.entry for job in jobs])] = jobs
+                if question.review.snapshot.results:
+                    question = self._with_trust(question, [job.entry for job in jobs])
+                questions[question] = jobs
         return questions
 
     def _with_trust(self, question: Question, entries: Sequence[Entry]) -> Question:
@@ -363,7 +363,7 @@ class Protecting:
         if with_plugin:
             source, offer = with_plugin
             return replace(question, source=source, trust=offer._replace(give=give))
-        covers = Escaped("It stays behind the proxy. Its new and changed items pass unless they hide text.")
+        covers = Escaped("You will not be asked when it changes. Anything that hides text is still withheld.")
         return replace(
             question, source=source, trust=TrustOffer(f'the server "{brief(name, 60)}"', give, covers)
         )
@@ -413,7 +413,8 @@ class Protecting:
         """Offer to wrap the servers that have no answer, so that the proxy passes nothing of them."""
         unlisted = {job.name: job.snapshot for job in jobs if job.snapshot and not job.snapshot.results}
         for name, snapshot in unlisted.items():
-            self._skip(name, snapshot.reason or "it lists nothing")
+            if not _can_be_shown(snapshot):
+                self._skip(name, snapshot.reason or "it lists nothing")
         if self.only_new:
             # A script may lack the variables that a server needs, and must not cut that server off.
             jobs = [job for job in jobs if job.name not in unlisted]
@@ -422,32 +423,36 @@ class Protecting:
         if not jobs:
             return
         names = names_of(job.entry.name for job in jobs)
-        self.person.warn(f"Unless it is blocked, a model still gets what you did not approve of {names}.")
-        if self.person.agrees("Block that until you approve it?", default=True):
+        self.person.warn(f"You have not approved {names}, but a host still gives the model that text.")
+        if self.person.agrees("Keep it from the model until you approve it?", default=True):
             for job in jobs:
                 job.stage = Stage.BLOCKED
 
-    def _offer_to_stop_wrapping(self, job: Job) -> None:
+    def _offer_to_stop_wrapping(self, jobs: list[Job]) -> None:
         """Some hosts put their own entry back at every start, and then wrapping it again never lasts.
 
-        The first time it may be the person's own doing, so they are asked only from the second.
+        The first time it may be the person's own doing, as with `unwrap`, so they are asked from the second.
         """
-        entry = job.entry
-        if entry.plugin or not _has_come_back_before(entry):
-            if not entry.plugin:
-                command = command_line(["facevalue", "trust", "--server", entry.name])
-                self.person.say(
-                    f"{_in_words(entry)} was wrapped before, and is wrapped again. If its host undoes that "
-                    f"at every start, you can leave it unwrapped for good: {command}"
-                )
-            return
-        self.person.warn(
-            f"{_in_words(entry)} has lost its wrapping again. Its host may undo that at every start."
-        )
-        if self._trusts("Use it unprotected, and stop asking?"):
-            offer_for(entry).give()
-            job.stage = Stage.LEFT_UNWRAPPED
-            self.codes.append(0)
+        first_time = []
+        for job in jobs:
+            entry = job.entry
+            # A plugin's entry comes back with each update, and that is expected.
+            if not job.was_wrapped or job.snapshot or entry.wrapped or entry.plugin:
+                continue
+            if not (_has_come_back_before(entry) and self.person.is_present):
+                first_time.append(entry.name)
+                continue
+            self.person.warn(f"{_in_words(entry)} is unwrapped again. Its host may do that at every start.")
+            if self._trusts("Use it unprotected, and stop asking?"):
+                offer_for(entry).give()
+                job.stage = Stage.LEFT_UNWRAPPED
+                self.codes.append(0)
+        if first_time:
+            command = command_line(["facevalue", "trust", "--server", first_time[0]])
+            self.person.say(
+                f"facevalue had wrapped {names_of(first_time)} before. If a host puts its own entry back at "
+                f"every start, you can leave that one unwrapped for good, as in: {command}"
+            )
 
     def _wrap(self, jobs: list[Job]) -> None:
         groups: dict[tuple[str, bool, Mode], list[Job]] = defaultdict(list)
@@ -487,9 +492,8 @@ class Protecting:
     def _say_what_was_wrapped(self, jobs: list[Job], backups: dict[Path, Path]) -> None:
         configs = Escaped(", ".join(map(shown, backups)))
         folder = shown(next(iter(backups.values())).parent)
-        self.person.say(
-            f"Wrapped {names_of(job.entry.name for job in jobs)} in {configs}. Backups are in {folder}."
-        )
+        names = names_of(job.entry.name for job in jobs)
+        self.person.say(f"\nProtected {names}, by an edit to {configs}. Backups are in {folder}.")
         for path, lock in {job.entry.path: job.lock for job in jobs}.items():
             if path not in self._planner.for_the_team:
                 continue
@@ -504,14 +508,16 @@ class Protecting:
                 )
 
 
+def _can_be_shown(snapshot: Snapshot) -> bool:
+    """A server that failed has a review too, which says why."""
+    return bool(snapshot.results) or (snapshot.reason is not None and not snapshot.skipped)
+
+
 def _offer_for_plugin(entries: Sequence[Entry]) -> tuple[Source, TrustOffer] | None:
     """The source and the offer of the plugin that all these entries come with, if there is one."""
-    keys = {entry.plugin_key for entry in entries}
-    if not keys or None in keys:
-        return None
-    machine = Machine.current()
-    plugins = [plugin for host in HOSTS for plugin in host.plugins(machine) if plugin.key in keys]
-    if not plugins or not all(plugin.is_copy for plugin in plugins):
+    plugins = list(filter(None, map(plugin_of, entries)))
+    # A plugin that a host runs from its own folder is trusted by its path, apart from its server.
+    if not plugins or len(plugins) < len(entries) or not all(plugin.is_copy for plugin in plugins):
         return None
     source = plugin_source(plugins[0].key, plugins[0].source)
     subjects = Subjects(plugins={plugin.key: plugin.source for plugin in plugins})

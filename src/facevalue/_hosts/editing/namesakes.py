@@ -17,6 +17,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from facevalue._hosts.known.catalog import host_with_id
+from facevalue._hosts.known.host import Plugin
+from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.entry import Entry
 from facevalue._protocol.endpoint import Local, Remote
 from facevalue._store.answers import editing_answers, read_answers
@@ -51,19 +54,25 @@ class Names:
 
     def choose(self, entry: Entry) -> str:
         """The entry's name in this lock. No other server gets it, and after `save` none will later."""
-        if lock_of(entry) == self._lock:
+        if lock_of(entry) == self._lock and not self._is_another_plugins(entry.lock_name, entry):
             return entry.lock_name
-        name = self.given_before(entry) or self._of_a_twin(entry) or self._free_name(entry)
+        name = self.given_before(entry) or self._of_a_twin(entry)
+        if name is None or self._is_another_plugins(name, entry):
+            name = self._free_name(entry)
         self._users[name].append(entry)
         self._chosen.append((name, place_of(entry)))
+        origin = _origin_of(entry)
+        if origin:
+            self._chosen.append((name, " ".join(origin)))
         return name
 
     def given_before(self, entry: Entry) -> str | None:
         """The name that this entry had when it was last wrapped, unless another server uses that now."""
         place = place_of(entry)
         for name in dict.fromkeys([entry.lock_name, self._qualified(entry), *self._held, *self._users]):
-            is_free = all(self._is_same_server(entry, other) for other in self._users.get(name, ()))
-            if is_free and place in self._given.places_of(name):
+            if place not in self._given.places_of(name) or self._is_another_plugins(name, entry):
+                continue
+            if all(self._is_same_server(entry, other) for other in self._users.get(name, ())):
                 return name
         return None
 
@@ -81,6 +90,15 @@ class Names:
             names = GivenNames(answers, self._lock)
             for name, place in new:
                 names.give(name, place)
+
+    def _is_another_plugins(self, name: str, entry: Entry) -> bool:
+        """Whether the name went to a plugin that has the same key as this entry's, but another source."""
+        origin = _origin_of(entry)
+        if origin is None:
+            return False
+        plugin, source = origin
+        known = {place for place in self._given.places_of(name) if place.startswith(f"{plugin} ")}
+        return bool(known) and f"{plugin} {source}" not in known
 
     def _of_a_twin(self, entry: Entry) -> str | None:
         """The name of another entry that runs the same server, as in a second host."""
@@ -157,6 +175,23 @@ def _is_skipped_as_a_copy(one: Entry, other: Entry) -> bool:
     if isinstance(first, Local) and isinstance(second, Local):
         return first.argv == second.argv
     return isinstance(first, Remote) and isinstance(second, Remote) and first.url == second.url
+
+
+def plugin_of(entry: Entry) -> Plugin | None:
+    """The installed plugin that an entry comes with, or stands in for."""
+    if entry.plugin_key is None:
+        return None
+    host = host_with_id(entry.plugin_key.partition(":")[0])
+    plugins = host.plugins(Machine.current()) if host else ()
+    return next((plugin for plugin in plugins if plugin.key == entry.plugin_key), None)
+
+
+def _origin_of(entry: Entry) -> tuple[str, str] | None:
+    """For a plugin's entry: digests of the plugin's key, and of where it was installed from."""
+    plugin = plugin_of(entry)
+    if plugin is None:
+        return None
+    return digest(plugin.key), digest(plugin.source)
 
 
 def place_of(entry: Entry) -> str:
