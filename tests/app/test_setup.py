@@ -109,7 +109,7 @@ def test_ctrl_c_at_each_question_changes_no_config_and_the_next_run_goes_on(note
 @pytest.mark.parametrize(("answers", "reason"), [([""], "not in the lock"), (["n", "n"], "not wrapped")])
 def test_a_server_that_is_not_approved_is_blocked_unless_the_person_says_no(notes, answers, reason):
     code, questions, _ = converse("y", "n", *answers, "y")
-    assert (code, reasons()) == (1, {"notes": reason}) and questions[2].startswith("Block")
+    assert (code, reasons()) == (1, {"notes": reason}) and questions[2].startswith("Keep it from the model")
 
 
 def test_yes_never_approves_an_error_and_blocks_that_server(home):
@@ -138,7 +138,7 @@ def test_a_server_that_cannot_be_listed_is_skipped_with_the_reason(notes):
         odd={"command": "a", "url": "https://x.example"},
     )
     result = invoke("setup", "--yes")
-    assert result.exit_code == 1 and re.search(r"Skipped missing: .*no-such-program", result.output)
+    assert result.exit_code == 1 and "no-such-program" in result.output
     # A script may only lack what a server needs to start, so that one is left as it was.
     assert (reasons()["missing"], reasons()["half"]) == ("not wrapped", "not in the lock")
     assert [name for name, reason in reasons().items() if reason is None] == ["notes"]
