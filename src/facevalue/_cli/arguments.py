@@ -163,10 +163,12 @@ def _is_a_command(target: str) -> bool:
 
 
 def _variable(text: str) -> tuple[str, str]:
-    name, given, value = text.partition("=")
-    if not name or (not given and name not in os.environ):
-        raise click.UsageError(f'--env "{brief(name)}" is not set. Set it, or write --env NAME=VALUE.')
-    return name, value if given else os.environ[name]
+    name, has_value, value = text.partition("=")
+    if name and has_value:
+        return name, value
+    if name and name in os.environ:
+        return name, os.environ[name]
+    raise click.UsageError(f'--env "{brief(name)}" is not set. Set it, or write --env NAME=VALUE.')
 
 
 refused_option = click.option(

@@ -174,8 +174,10 @@ def diff(ctx: click.Context, old_lock: str, new_lock: str, format_: str) -> None
     changes, code = checking.diff(old_lock, new_lock)
     if format_ == "text":
         show(as_text(changes, review_width()))
+    elif format_ == "json":
+        click.echo(as_json(changes))
     else:
-        click.echo(as_json(changes) if format_ == "json" else as_markdown(changes))
+        click.echo(as_markdown(changes))
     ctx.exit(code)
 
 

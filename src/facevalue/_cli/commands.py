@@ -63,11 +63,12 @@ def _failures_as_exit_codes() -> Iterator[None]:
         _drop_unwritten_output()
         if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has seen enough.
             raise click.exceptions.Exit(2) from None
-        what = Escaped(
-            "Output was lost" if error.errno in _WRITE_ERRORS else "A file or folder could not be used"
-        )
         if error.filename:
-            what = f"{reveal(str(error.filename))} could not be used"
+            what = Escaped(f"{reveal(str(error.filename))} could not be used")
+        elif error.errno in _WRITE_ERRORS:
+            what = Escaped("Output was lost")
+        else:
+            what = Escaped("A file or folder could not be used")
         raise _UnusableInput(
             f"{what}: {error.strerror or reveal(str(error))}. Mend that, and try again."
         ) from None

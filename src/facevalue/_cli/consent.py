@@ -72,12 +72,15 @@ def _ask(launches: Sequence["Launch"]) -> list["Launch"]:
     digits = len(str(len(launches)))
     for number, launch in enumerate(launches, 1):
         click.echo(f"{number:{digits}}. {styled(launch.name, bold=True)} ({launch.origin})", err=True)
-        for line in [launch.shown, *([Escaped(f"in {launch.folder}")] if launch.folder else [])]:
-            click.echo(f"{'':{digits}}  {line}", err=True)
+        click.echo(f"{'':{digits}}  {launch.shown}", err=True)
+        if launch.folder:
+            click.echo(f"{'':{digits}}  in {launch.folder}", err=True)
     verbs = Escaped(" or ".join(sorted({launch.verb for launch in launches}, reverse=True)).capitalize())
     question = Escaped(f"{verbs} these {len(launches)} servers? [a]ll, [N]one, or numbers such as 1 3-5")
+    if len(launches) == 1:
+        question = f"{verbs} this server? [y]es, [N]o"
     chosen: set[int] = click.prompt(
-        f"\n{verbs} this server? [y]es, [N]o" if len(launches) == 1 else f"\n{question}",
+        f"\n{question}",
         default="n",
         show_default=False,
         value_proc=lambda answer: _picked(answer, len(launches)),
@@ -95,9 +98,13 @@ def _picked(answer: str, count: int) -> set[int]:
     numbers: set[int] = set()
     for word in re.split(r"[\s,]+", answer.strip(",")):
         match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word)
-        first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+        not_understood = click.UsageError(f"Answer a, n, or numbers from 1 to {count}.")
+        if not match:
+            raise not_understood
+        first = int(match[1])
+        last = int(match[2] or match[1])
         if not 1 <= first <= last <= count:
-            raise click.UsageError(f"Answer a, n, or numbers from 1 to {count}.")
+            raise not_understood
         numbers.update(range(first, last + 1))
     return numbers
 
@@ -120,14 +127,16 @@ def _progress(quiet: bool) -> Iterator[Callable[[Sequence[str], int], None]]:
         return
     import wcwidth
 
-    waiting_for, lock, ended = [Escaped("Starting")], threading.Lock(), threading.Event()
+    waiting_for = Escaped("Starting")
+    lock = threading.Lock()
+    ended = threading.Event()
 
     def spin() -> None:
         for frame in itertools.cycle(".oOo"):
             with lock:
                 if ended.is_set():
                     return
-                click.echo(f"\r\x1b[K{reveal(frame)} {waiting_for[0]}", err=True, nl=False)
+                click.echo(f"\r\x1b[K{reveal(frame)} {waiting_for}", err=True, nl=False)
             ended.wait(0.1)
 
     def end() -> None:
@@ -137,13 +146,14 @@ def _progress(quiet: bool) -> Iterator[Callable[[Sequence[str], int], None]]:
                 click.echo("\r\x1b[K", err=True, nl=False)
 
     def on_progress(waiting: Sequence[str], total: int) -> None:
+        nonlocal waiting_for
         if not waiting:
             end()  # A question about a login may come next.
             return
         some = ", ".join(brief(name, 24) for name in waiting[:3])
         line = f"{total - len(waiting)} of {counted(total, 'server')} done; waiting for {some}"
         # A line that wrapped could not be drawn over.
-        waiting_for[0] = reveal_again(wcwidth.clip(line, 0, (terminal_width() or 80) - 3))
+        waiting_for = reveal_again(wcwidth.clip(line, 0, (terminal_width() or 80) - 3))
 
     threading.Thread(target=spin, daemon=True).start()
     try:

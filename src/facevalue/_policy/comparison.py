@@ -46,23 +46,35 @@ class ServerChange(NamedTuple):
 
 def compare(old: Mapping[str, Approval], new: Mapping[str, Approval]) -> list[ServerChange]:
     """The servers that differ. Those with errors come first, and then those that lose a rejection."""
-    changes = []
-    for name in sorted(old.keys() | new.keys()):
-        before, after = old.get(name, Approval()), new.get(name, Approval())
-        rejections = list(_rejection_changes(before, after))
-        before, after = _only_approved(before), _only_approved(after)
-        state = "added" if name not in old else "removed" if name not in new else "changed"
-        added = {key: _not_in(before, key, forms) for key, forms in after.forms.items()}
-        # Without the forms that it keeps, an item's new form is shown as a change to them.
-        listed = {key: added[key] or forms for key, forms in after.forms.items()}
-        snapshot = _listing(name, listed, {kind for kind, _ in before.forms})
-        # A resource in a lock is approved, whether or not the others are pinned.
-        review = Review(snapshot, before.but(pin_resources=True), all_resources=True, is_served=False)
-        notes = list(_notes(before, after, added)) if name in new else []
-        change = ServerChange(state, review, notes, rejections)
-        if state != "changed" or change.items or notes or rejections:
-            changes.append(change)
-    return sorted(changes, key=lambda change: (not change.errors, not change.lifted))
+    changes = [_change_of(name, old.get(name), new.get(name)) for name in sorted(old.keys() | new.keys())]
+    differing = [
+        each for each in changes if each.state != "changed" or each.items or each.notes or each.rejections
+    ]
+    return sorted(differing, key=lambda change: (not change.errors, not change.lifted))
+
+
+def _change_of(name: str, old: Approval | None, new: Approval | None) -> ServerChange:
+    if old is None:
+        state = "added"
+    elif new is None:
+        state = "removed"
+    else:
+        state = "changed"
+    rejections = list(_rejection_changes(old or Approval(), new or Approval()))
+    before = _only_approved(old or Approval())
+    after = _only_approved(new or Approval())
+
+    added = {key: _not_in(before, key, forms) for key, forms in after.forms.items()}
+    # An item that gains a version is listed with that one alone, so that it is shown as a change.
+    listed = {key: added[key] or forms for key, forms in after.forms.items()}
+    snapshot = _listing(name, listed, {kind for kind, _ in before.forms})
+    # A resource in a lock is approved, whether or not the others are pinned.
+    review = Review(snapshot, before.but(pin_resources=True), all_resources=True, is_served=False)
+
+    notes = []
+    if new is not None:
+        notes = list(_notes(before, after, added))
+    return ServerChange(state, review, notes, rejections)
 
 
 def _only_approved(approval: Approval) -> Approval:
@@ -75,8 +87,10 @@ def _rejection_changes(before: Approval, after: Approval) -> Iterator[RejectionC
         if key not in after.rejected:
             yield RejectionChange("removed", key, reason)
     for key, reason in after.rejected.items():
-        if before.rejected.get(key) != reason:
-            yield RejectionChange("changed" if key in before.rejected else "added", key, reason)
+        if key not in before.rejected:
+            yield RejectionChange("added", key, reason)
+        elif before.rejected[key] != reason:
+            yield RejectionChange("changed", key, reason)
 
 
 def _not_in(approval: Approval, key: Key, forms: list[Any]) -> list[Any]:
@@ -87,7 +101,9 @@ def _listing(name: str, forms: Mapping[Key, list[Any]], kinds: set[str]) -> Snap
     """A snapshot of these forms. Each of `kinds` has a list, so that a missing item shows as removed."""
     if kinds | {kind for kind, _ in forms} == {"file"}:
         return FileSnapshot(name, forms=[form for each in forms.values() for form in each])
-    results: list[dict[str, Any]] = [{"instructions": None}] if "server" in kinds else []
+    results: list[dict[str, Any]] = []
+    if "server" in kinds:
+        results.append({"instructions": None})
     # The second form of a name goes in a second listing, as it did when it was approved.
     lists: dict[tuple[int, str], list[Any]] = defaultdict(
         list, {(0, kind): [] for kind in kinds - {"server"}}
@@ -111,9 +127,13 @@ def _notes(before: Approval, after: Approval, added: Mapping[Key, list[Any]]) ->
         yield Escaped("Its resources are now pinned.")
     for key, forms in after.forms.items():
         label = Item(*key, None).label
-        if added[key] and key[0] == "skill":
+        if not added[key]:
+            dropped = len(_not_in(after, key, before.forms[key]))
+            if dropped:
+                yield f"The lock drops {counted(dropped, 'form')} of {label}, and keeps the rest."
+            continue
+        if key[0] == "skill":
             yield f"A lock holds only the digests of {label}. Read its text with `facevalue review`."
-        if added[key] and (kept := len(forms) - len(added[key])):
+        kept = len(forms) - len(added[key])
+        if kept:
             yield f"The lock also keeps {counted(kept, 'older form')} of {label}."
-        elif not added[key] and (dropped := len(_not_in(after, key, before.forms[key]))):
-            yield f"The lock drops {counted(dropped, 'form')} of {label}, and keeps the rest."

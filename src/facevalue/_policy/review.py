@@ -3,13 +3,11 @@
 Invariants:
 
 - A review never changes once it is made, and does no I/O. Reports only draw it.
-- Only an item that is shown can be approved, and the lock gets exactly the form that was shown.
+- Only an item that is shown can be approved, and the lock gets exactly the version that was shown.
 - Nothing of a server can be approved unless all that would be pinned was read and can be shown. Resources
   are the exception: they can be countless, so those that are not shown wait by themselves.
 """
 
-import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +19,16 @@ from facevalue._base import limits
 from facevalue._base.characters import MASK_SIGN, as_tags
 from facevalue._base.reveal import Escaped, brief, counted, reveal, to_json
 from facevalue._policy.approval import MOST_RESOURCES, Approval, Difference, differences
+from facevalue._policy.display import DisplayBudget, is_wordless
 from facevalue._policy.snapshot import Snapshot, rivals_of
+from facevalue._policy.traits import (
+    describes_a_skill,
+    has_prose,
+    is_destructive,
+    is_now_destructive,
+    is_script,
+    renames,
+)
 from facevalue._policy.updates import Reason, riskier_hints, why_withheld
 from facevalue._policy.verdict import Verdict, judge
 from facevalue._protocol.contents import is_dynamic, manifest_of
@@ -29,7 +36,6 @@ from facevalue._protocol.kinds import (
     DATA_KINDS,
     KINDS,
     LISTING_OF,
-    TOO_MANY,
     Item,
     Key,
     is_advertised,
@@ -38,16 +44,6 @@ from facevalue._rules.findings import ItemFinding, TextFinding
 from facevalue._rules.rules import DRIFT
 
 _MASKS_IN_JSON = (MASK_SIGN, to_json(as_tags(MASK_SIGN)).strip('"'))
-
-# Nobody can read more than this, and a server must not be able to make us print gigabytes.
-_MOST_VALUES = 50_000
-_MOST_VALUES_IN_ALL = 500_000
-# What an item's heading and findings add to its own characters.
-_FRAME = 200
-
-_NUMERAL = re.compile(r"v?[0-9.+-]*")
-_FIXED_WORDS = {"cacheScope": ("public", "private"), "resultType": ("complete",)}
-_STAMP = "io.modelcontextprotocol/serverInfo"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +57,7 @@ class ReviewItem:
     changes: tuple[Difference, ...] = ()
     # The removed item that this one is, under a new name. `changes` are then against that.
     successor_of: Item | None = None
-    # The hints of a changed tool that promised less risk in an approved form.
+    # The hints of a changed tool that promised less risk in an approved version.
     riskier: tuple[str, ...] = ()
     # Whether it is a changed tool that declares itself destructive, as no approved version did.
     is_now_destructive: bool = False
@@ -108,24 +104,6 @@ class ReviewItem:
         return self.needs_approval and self.item.pinnable and self.state != "removed" and self.kind != "file"
 
 
-class _DisplayBudget:
-    """What one review can still show."""
-
-    def __init__(self) -> None:
-        self._values: float = _MOST_VALUES_IN_ALL
-        self._suspect_text = limits.SUSPECT_TEXT_SHOWN
-
-    def take(self, value: object, *, suspect: bool) -> bool:
-        """Spend the budget on a value, if it fits. Text with errors has a lower limit, as marks are long."""
-        values, characters = _size(value)
-        suspect_text = characters + _FRAME if suspect else 0
-        if values > min(self._values, _MOST_VALUES) or suspect_text > self._suspect_text:
-            return False
-        self._values -= values
-        self._suspect_text -= suspect_text
-        return True
-
-
 class Review:
     """One snapshot, judged against one approval. With no approval there is no lock to differ from.
 
@@ -149,21 +127,27 @@ class Review:
         if self.is_rejected:
             # Nothing of it reaches a host, so it does not matter how much of it could be read.
             snapshot = replace(snapshot, reason=None, unread={}, obstacles={})
-        self.snapshot, self.approval, self.name = snapshot, approval, snapshot.name
-        self._to_read, self._is_served = to_read, is_served
+        self.snapshot = snapshot
+        self.approval = approval
+        self.name = snapshot.name
+        self._to_read = to_read
+        self._is_served = is_served
         self._pins = (approval or Approval()).pins
         self._kinds = snapshot.kinds
         self._kinds.update(item.kind for item in snapshot.items if item.kind != "server")
+
+        # A rejected item never reaches a host, so it is not judged.
         self.rejected = [item for item in snapshot.items if approval and approval.rejects(item.key)]
         left_out = set(self.rejected)
         self._judged = [item for item in snapshot.items if item not in left_out]
         self.verdict = judge(list(self._with_files(self._judged)), approval, relisted=snapshot.relisted)
         self.findings = self.verdict.findings
-        unreadable = self.findings.drop_unreadable()
-        past_a_limit = Escaped(f"it has {unreadable}") if unreadable else None
-        self._failure = snapshot.reason or past_a_limit or self._unread({*KINDS} - DATA_KINDS)
-        unapproved = sum(item.can_be_data for item in {*self._judged} - {*self.verdict.covered})
-        self._too_many_resources = bool(approval and not all_resources and unapproved > MOST_RESOURCES)
+        self._failure = self._why_not_read(self.findings.drop_unreadable())
+
+        unapproved = set(self._judged) - set(self.verdict.covered)
+        new_resources = sum(item.can_be_data for item in unapproved)
+        self._too_many_resources = bool(approval and not all_resources and new_resources > MOST_RESOURCES)
+
         self._removed = list(self._no_longer_listed())
         for item in self._removed:
             self.findings.add(TextFinding("removed", "an approval, but is no longer listed"), item)
@@ -173,25 +157,35 @@ class Review:
     @cached_property
     def reason(self) -> Escaped | None:
         """Why some of the server was not checked, or not shown."""
-        too_large = _too_large(self.unshown) if self._to_read and self.unshown else None
-        return self._failure or too_large or self._unread(KINDS) or _unread_files(self.snapshot, self.verdict)
+        if self._failure:
+            return self._failure
+        if self._to_read and self.unshown:
+            return _too_large(self.unshown)
+        return self._unread(KINDS) or _unread_files(self.snapshot, self.verdict)
 
     @property
     def status(self) -> str:
         """One of "checked", "not-checked" and "skipped"."""
-        return "skipped" if self.snapshot.skipped else "not-checked" if self.reason else "checked"
+        if self.snapshot.skipped:
+            return "skipped"
+        if self.reason:
+            return "not-checked"
+        return "checked"
 
     @cached_property
     def obstacle(self) -> Escaped | None:
         """Why nothing of this server can be approved."""
-        if self._failure or self.snapshot.skipped:
-            return self._failure or Escaped("it was skipped")
+        if self._failure:
+            return self._failure
+        if self.snapshot.skipped:
+            return Escaped("it was skipped")
+        unshown = [each.item for each in self.items if each.too_large and not each.item.can_be_data]
         # A skill's files are pinned too, by its digests.
-        unshown = (each for each in self.items if each.too_large and not each.item.can_be_data)
-        if hidden := sum(each.item.pinnable or each.item.is_skill_file for each in unshown):
-            return _too_large(hidden)
-        forms = Counter(each.key for each in self.items if each.needs_approval and not each.obstacle)
-        if max(forms.values(), default=0) > limits.FORMS:
+        pinned_unseen = sum(item.pinnable or item.is_skill_file for item in unshown)
+        if pinned_unseen:
+            return _too_large(pinned_unseen)
+        versions = Counter(each.key for each in self.items if each.needs_approval and not each.obstacle)
+        if max(versions.values(), default=0) > limits.FORMS:
             return f"more than {limits.FORMS} of its items have one name"
         return None
 
@@ -203,16 +197,15 @@ class Review:
             findings[finding.item].append(finding)
         covered = set(self.verdict.covered)
         present = {item.key for item in self.verdict.covered}
-        budget = _DisplayBudget()
+        budget = DisplayBudget()
         made: dict[Item, ReviewItem] = {}
         # Resources and what is never pinned come last, so that they cannot crowd the other items out.
         for item in sorted(self.verdict.items, key=lambda item: not item.pinnable or item.can_be_data):
             found = tuple(findings.get(item, ()))
-            made[item] = (
-                ReviewItem(item, "approved", self.is_pinned(item), findings=found)
-                if item in covered
-                else self._unapproved(item, found, present, budget)
-            )
+            if item in covered:
+                made[item] = ReviewItem(item, "approved", tracked=self.is_pinned(item), findings=found)
+            else:
+                made[item] = self._unapproved(item, found, present, budget)
         ordered = sorted(self._judged, key=lambda item: (not item.pinnable, KINDS.index(item.kind)))
         listed = [made[item] for item in self._with_files(ordered)]
         listed += [ReviewItem(item, "rejected", tracked=True) for item in self.rejected if item.pinnable]
@@ -226,8 +219,11 @@ class Review:
     @cached_property
     def pending(self) -> tuple[ReviewItem, ...]:
         """The items that a yes would record."""
-        wanted = (each for each in self.shown if each.needs_approval and each.item.pinnable)
-        return () if self.obstacle else tuple(each for each in wanted if not each.obstacle)
+        if self.obstacle:
+            return ()
+        return tuple(
+            each for each in self.shown if each.needs_approval and each.item.pinnable and not each.obstacle
+        )
 
     @property
     def unchanged(self) -> int:
@@ -256,8 +252,15 @@ class Review:
     @property
     def can_be_rejected(self) -> bool:
         """Whether a person may reject it whole. A server can be, and files cannot."""
-        kinds = self._kinds | {kind for kind, _ in (self.approval.forms if self.approval else ())}
-        return self.approval is not None and not self.is_rejected and "file" not in kinds
+        if self.approval is None or self.is_rejected:
+            return False
+        return "file" not in self._kinds | self._approved_kinds
+
+    @property
+    def _approved_kinds(self) -> set[str]:
+        if self.approval is None:
+            return set()
+        return {kind for kind, _ in self.approval.forms}
 
     @property
     def may_be_data(self) -> bool:
@@ -274,7 +277,7 @@ class Review:
     @property
     def unlisted(self) -> list[str]:
         """The kinds that the server advertises, or the lock approves, and that there is no list of."""
-        expected = {kind for kind, _ in self.approval.forms} if self.approval else set()
+        expected = self._approved_kinds
         for result in self.snapshot.results:
             if "capabilities" in result:
                 # Templates have no capability of their own, and most servers with resources have none.
@@ -293,6 +296,14 @@ class Review:
         """Whether a lock holds a server to this item."""
         return item.pinnable and self._pins(item.kind)
 
+    def _why_not_read(self, unreadable: Escaped | None) -> Escaped | None:
+        """Why not all that would be pinned was read. An unfinished list of resources is no such reason."""
+        if self.snapshot.reason:
+            return self.snapshot.reason
+        if unreadable:
+            return f"it has {unreadable}"
+        return self._unread(set(KINDS) - DATA_KINDS)
+
     def _unread(self, kinds: Collection[str]) -> Escaped | None:
         """What is known of the first unfinished list of these kinds."""
         for kind, why in self.snapshot.unread.items():
@@ -308,13 +319,18 @@ class Review:
 
     def _files_of(self, item: Item) -> Sequence[Item]:
         files = self.snapshot.files.get(item.key, ())
-        return () if files and self.approval and self.approval.covers(item) else files
+        if files and self.approval and self.approval.covers(item):
+            return ()
+        return files
 
     def _no_longer_listed(self) -> Iterator[Item]:
         if self.approval is None or not self.snapshot.whole or self._failure or self.is_rejected:
             return
         listed = {item.key for item in self.snapshot.items}
-        whole = self._kinds - {*self.snapshot.unread, *(DATA_KINDS if self._too_many_resources else ())}
+        # Only a list that was read and shown to its end can show that an item is gone.
+        whole = self._kinds - set(self.snapshot.unread)
+        if self._too_many_resources:
+            whole -= DATA_KINDS
         for (kind, name), forms in self.approval.forms.items():
             if kind in whole and self._pins(kind) and (kind, name) not in listed:
                 yield Item(kind, self.snapshot.mask(name), self.snapshot.mask(forms[0]))
@@ -331,35 +347,46 @@ class Review:
         return error is not None and error.rule not in DRIFT
 
     def _unapproved(
-        self, item: Item, found: tuple[ItemFinding, ...], present: set[Key], budget: _DisplayBudget
+        self, item: Item, found: tuple[ItemFinding, ...], present: set[Key], budget: DisplayBudget
     ) -> ReviewItem:
-        approval = self.approval
+        """An item that the approval does not cover. `present` has the keys of those that it does."""
         conceals = any(map(self._has_own_error, (item, *self._files_of(item))))
-        tracked = approval is not None and self.is_pinned(item)
+        tracked = self.approval is not None and self.is_pinned(item)
         is_in_a_crowd = item.can_be_data and self._too_many_resources and not conceals
         wanted = not is_in_a_crowd and (tracked or conceals or bool(found) or self._is_worth_showing(item))
         shown = wanted and budget.take(item.value, suspect=conceals)
-        changed = approval is not None and tracked and approval.is_edit(item, present)
         too_large = wanted and not shown
-        is_lost = changed and self._is_served and item.kind != "file"
-        forms = approval.forms[item.key] if approval and changed and item.kind == "tool" else ()
-        return ReviewItem(
+        obstacle = Escaped("it is too large to show") if too_large else self._obstacle_to(item, conceals)
+        entry = ReviewItem(
             item,
-            "changed" if changed else "unapproved",
-            tracked,
-            changes=self._masked(approval.changes(item)) if approval and changed and shown else (),
-            riskier=tuple(dict.fromkeys(hint for old in forms for hint in riskier_hints(old, item.value))),
-            is_now_destructive=_is_now_destructive(item, forms),
-            withheld=why_withheld(self.findings.first_error(item), approval)
-            if approval and is_lost
-            else None,
+            "unapproved",
+            tracked=tracked,
             findings=found,
             conceals=conceals,
-            obstacle="it is too large to show" if too_large else self._obstacle_to(item, conceals),
+            obstacle=obstacle,
             shown=shown,
             too_large=too_large,
             held_back=is_in_a_crowd and tracked,
         )
+        if self.approval is not None and tracked and self.approval.is_edit(item, present):
+            return self._as_changed(entry, self.approval)
+        return entry
+
+    def _as_changed(self, entry: ReviewItem, approval: Approval) -> ReviewItem:
+        """Add how an item differs from its approved versions."""
+        item = entry.item
+        entry = replace(entry, state="changed")
+        if entry.shown:
+            entry = replace(entry, changes=self._masked(approval.changes(item)))
+        if item.kind == "tool":
+            approved = approval.forms[item.key]
+            riskier = dict.fromkeys(hint for old in approved for hint in riskier_hints(old, item.value))
+            entry = replace(
+                entry, riskier=tuple(riskier), is_now_destructive=is_now_destructive(item, approved)
+            )
+        if self._is_served and item.kind != "file":
+            entry = replace(entry, withheld=why_withheld(self.findings.first_error(item), approval))
+        return entry
 
     def _masked(self, changes: Iterable[Difference]) -> tuple[Difference, ...]:
         mask = self.snapshot.mask
@@ -370,15 +397,16 @@ class Review:
         if item.kind == "file":
             return True
         is_first = self.approval is None or not self.approval.forms
-        return is_first and (item.pinnable or not _is_bookkeeping(item.value))
+        return is_first and (item.pinnable or not is_wordless(item.value))
 
     def _obstacle_to(self, item: Item, conceals: bool) -> Escaped | None:
         if self.findings.is_ambiguous(item):
             return Escaped("it has a key twice")
         if not item.pinnable:
             # An error in a skill's file is accepted with the skill.
-            is_stuck = conceals and not item.is_skill_file
-            return Escaped("it has an error in a field that is never pinned") if is_stuck else None
+            if conceals and not item.is_skill_file:
+                return Escaped("it has an error in a field that is never pinned")
+            return None
         if self.snapshot.masked and any(mask in to_json(item.value) for mask in _MASKS_IN_JSON):
             return Escaped("it repeats a secret from the server's own settings")
         if item.kind == "skill" and is_dynamic(item.value):
@@ -391,18 +419,21 @@ class Review:
         self, listed: list[ReviewItem], findings: Mapping[Item, list[ItemFinding]]
     ) -> list[ReviewItem]:
         """Add the removed items. The successor of one that was renamed gets the changes between the two."""
-        new = {
-            each.item: at
-            for at, each in enumerate(listed if self._removed else ())
+        if not self._removed:
+            return listed
+        place_of_new = {
+            each.item: place
+            for place, each in enumerate(listed)
             if each.tracked and each.shown and each.state == "unapproved" and not each.obstacle
         }
-        for gone, come in renames(self._removed, list(new)):
-            changes = tuple(differences(gone.value, come.value))
-            listed[new[come]] = replace(listed[new[come]], successor_of=gone, changes=changes)
-        return listed + [
-            ReviewItem(gone, "removed", True, findings=tuple(findings.get(gone, ())), shown=True)
-            for gone in self._removed
-        ]
+        for gone, successor in renames(self._removed, list(place_of_new)):
+            place = place_of_new[successor]
+            changes = tuple(differences(gone.value, successor.value))
+            listed[place] = replace(listed[place], successor_of=gone, changes=changes)
+        for gone in self._removed:
+            found = tuple(findings.get(gone, ()))
+            listed.append(ReviewItem(gone, "removed", tracked=True, findings=found, shown=True))
+        return listed
 
 
 def _too_large(number: int) -> Escaped:
@@ -417,16 +448,15 @@ def reviews_of(
     all_resources: bool = False,
 ) -> list[Review]:
     """Review servers that are used together. With a lock, one that is not in it has approved nothing."""
-    return [
-        Review(
-            snapshot,
-            None if servers is None else servers.get(snapshot.name, Approval()),
-            to_read=to_read,
-            all_resources=all_resources,
-            rivals=rivals,
+    reviews = []
+    for snapshot, rivals in zip(snapshots, rivals_of(snapshots), strict=True):
+        approval = None
+        if servers is not None:
+            approval = servers.get(snapshot.name, Approval())
+        reviews.append(
+            Review(snapshot, approval, to_read=to_read, all_resources=all_resources, rivals=rivals)
         )
-        for snapshot, rivals in zip(snapshots, rivals_of(snapshots), strict=True)
-    ]
+    return reviews
 
 
 def exit_code(reviews: Sequence[Review]) -> int:
@@ -434,7 +464,9 @@ def exit_code(reviews: Sequence[Review]) -> int:
     if any(review.findings.failed for review in reviews):
         return 1
     statuses = {review.status for review in reviews}
-    return 0 if "checked" in statuses and "not-checked" not in statuses else 3
+    if "checked" not in statuses or "not-checked" in statuses:
+        return 3
+    return 0
 
 
 # Files whose text a review does not have
@@ -452,70 +484,20 @@ def _unread_files(snapshot: Snapshot, verdict: Verdict) -> Escaped | None:
         return f"{Item(*key, None).label}: {why}"
     covered = set(verdict.covered)
     items = [item for item in verdict.items if item.kind in ("skill", "file") and item not in covered]
-    if skills := sum(_lacks_files(snapshot, item) for item in items):
+    skills = sum(_lacks_files(snapshot, item) for item in items)
+    if skills:
         return f"the files of {counted(skills, 'skill')} were not read, since only a live server has them"
     files = [item for item in items if item.kind == "file" and isinstance(item.value, dict)]
-    if unreviewed := [file for file in files if "notReviewed" in file.value]:
-        name, why = brief(unreviewed[0].name, 80), brief(str(unreviewed[0].value["notReviewed"]), 200)
+    unreviewed = [file for file in files if "notReviewed" in file.value]
+    if unreviewed:
+        name = brief(unreviewed[0].name, 80)
+        why = brief(str(unreviewed[0].value["notReviewed"]), 200)
         how_many = counted(len(unreviewed), "file")
         return f'{how_many} not reviewed ("{name}": {why}), which `approve` pins unread'
     return None
 
 
-# What a review can show, and what it may leave out
-
-
-def _size(value: object) -> tuple[float, int]:
-    """How many values and characters it has. Too deep to check counts as too many."""
-    values = characters = 0
-    if value is TOO_MANY:
-        return math.inf, 0
-    level = [value]
-    for _ in range(limits.DEPTH):
-        values += len(level)
-        if not level or values > _MOST_VALUES:
-            return values, characters
-        below: list[object] = []
-        for part in level:
-            if isinstance(part, str):
-                characters += len(part)
-            elif isinstance(part, dict):
-                characters += sum(map(len, part))
-                below += part.values()
-            elif isinstance(part, list):
-                below += part
-        level = below
-    return math.inf, characters
-
-
-def _is_bookkeeping(rest: object) -> bool:
-    """Whether the rest of a result is only paging, cache hints and a version, none of which holds words."""
-    return isinstance(rest, dict) and all(_is_wordless(key, value) for key, value in rest.items())
-
-
-def _is_wordless(key: str, value: Any) -> bool:
-    if key == "_meta" and isinstance(value, dict):
-        return all(
-            name == _STAMP
-            and isinstance(stamp, dict)
-            and set(stamp) <= {"version"}
-            and _is_numeral(stamp.get("version"))
-            for name, stamp in value.items()
-        )
-    if key in _FIXED_WORDS:
-        return value is None or value in _FIXED_WORDS[key]
-    return key in ("nextCursor", "ttlMs") and _is_numeral(value)
-
-
-def _is_numeral(value: object) -> bool:
-    return bool(_NUMERAL.fullmatch(value)) if isinstance(value, str) else not isinstance(value, dict | list)
-
-
-# The order in which a person should read a review, and which new items are only renamed.
-# Both follow from what a server declares and from the lock. Neither judges what a text says.
-
-_PROSE = ("description", "title", "instructions", "text")
-_SCRIPT = re.compile(r"\.(?:sh|bash|zsh|fish|py|[cm]?[jt]s|rb|pl|php|lua|ps1|bat|cmd)$", re.IGNORECASE)
+# The order in which a person should read a review
 
 
 class Concern(IntEnum):
@@ -540,8 +522,10 @@ def concern_of(each: ReviewItem) -> Concern:
         return Concern.REMOVED
     if not each.item.pinnable:
         return Concern.NEVER_PINNED
+    if each.state != "changed" and is_destructive(each.item):
+        return Concern.DESTRUCTIVE
     if each.state != "changed":
-        return Concern.DESTRUCTIVE if is_destructive(each.item) else Concern.NEW
+        return Concern.NEW
     if each.withheld:
         return Concern.WITHHELD
     if each.riskier:
@@ -553,7 +537,7 @@ def concern_of(each: ReviewItem) -> Concern:
 
 def is_reworded(each: ReviewItem) -> bool:
     """Whether a changed item has new prose, and not only a new schema."""
-    return any(has_prose(change.path[-1:], change.new) for change in each.changes)
+    return any(has_prose(change.path[-1] if change.path else None, change.new) for change in each.changes)
 
 
 def in_reading_order(items: Iterable[ReviewItem]) -> list[ReviewItem]:
@@ -569,58 +553,9 @@ def in_reading_order(items: Iterable[ReviewItem]) -> list[ReviewItem]:
 
 
 def _place_in_skill(each: ReviewItem) -> int:
-    if each.kind != "file":
+    """A skill's own description comes first, then its scripts, and then its other files."""
+    if each.kind != "file" or describes_a_skill(each.item):
         return 0
-    return 0 if describes_a_skill(each.item) else 1 if is_script(each.item) else 2
-
-
-def is_destructive(item: Item) -> bool:
-    """Whether a tool says that it is. One that says nothing is not counted, as most would be."""
-    hints = item.value.get("annotations") if item.kind == "tool" and isinstance(item.value, dict) else None
-    return isinstance(hints, dict) and hints.get("destructiveHint") is True
-
-
-def _is_now_destructive(tool: Item, approved: Sequence[Any]) -> bool:
-    if not approved or not is_destructive(tool):
-        return False
-    return not any(is_destructive(Item(*tool.key, version)) for version in approved)
-
-
-def describes_a_skill(item: Item) -> bool:
-    """Whether it is the file from which a host takes a skill's name and description."""
-    return item.kind == "file" and item.name.rpartition("/")[2].lower() == "skill.md"
-
-
-def is_script(item: Item) -> bool:
-    """Whether a file is a program, by its name or its first line."""
-    return item.kind == "file" and bool(_SCRIPT.search(item.name) or text_of(item).startswith("#!"))
-
-
-def has_prose(keys: Iterable[object], value: object) -> bool:
-    """Whether `value`, which stands under one of `keys`, is prose or holds some."""
-    if isinstance(value, dict):
-        return any(has_prose([key], member) for key, member in value.items())
-    if isinstance(value, list):
-        return any(has_prose([], member) for member in value)
-    return any(key in _PROSE for key in keys)
-
-
-def text_of(item: Item) -> str:
-    """A file's text or another item's description. Empty if it has none."""
-    key = "text" if item.kind == "file" else "description"
-    text = item.value.get(key) if isinstance(item.value, dict) else None
-    return text if isinstance(text, str) else ""
-
-
-def renames(removed: Sequence[Item], new: Sequence[Item]) -> Iterator[tuple[Item, Item]]:
-    """Each removed item that is plainly renamed, with its successor: they alone have that very text.
-
-    A wrong pair would make a new tool look familiar, so likeness is not enough.
-    """
-    by_text: dict[tuple[str, str], tuple[list[Item], list[Item]]] = defaultdict(lambda: ([], []))
-    for side, items in enumerate((removed, new)):
-        for item in items:
-            by_text[item.kind, text_of(item)][side].append(item)
-    for (_, text), (gone, come) in by_text.items():
-        if text.strip() and len(gone) == len(come) == 1:
-            yield gone[0], come[0]
+    if is_script(each.item):
+        return 1
+    return 2

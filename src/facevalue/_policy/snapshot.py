@@ -68,7 +68,9 @@ class Snapshot:
     def line_in(self, item: Item, path: JsonPath) -> int:
         """The line in `file` of a path within one of `items`."""
         index = self._result_of.get(item)
-        return self.line_of(0, ()) if index is None else self.line_of(index, item.locate(path))
+        if index is None:
+            return self.line_of(0, ())
+        return self.line_of(index, item.locate(path))
 
     @cached_property
     def _result_of(self) -> dict[Item, int]:
@@ -112,8 +114,13 @@ class FileSnapshot(Snapshot):
     @cached_property
     def relisted(self) -> set[Item]:
         """A lock may hold several forms of one file."""
-        first: dict[Key, Item] = {}
-        return {item for item in self.items if first.setdefault(item.key, item) is not item}
+        seen: set[Key] = set()
+        again = set()
+        for item in self.items:
+            if item.key in seen:
+                again.add(item)
+            seen.add(item.key)
+        return again
 
     def line_in(self, item: Item, path: JsonPath) -> int:
         return self.line_of(0, item.locate(path))

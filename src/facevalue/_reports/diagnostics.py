@@ -19,6 +19,10 @@ _UNDRAWN = ("tag-characters", "invisible-payload", "stray-invisible")
 _MOST_GROUPS = 40
 _CONTEXT = 60
 _EXCERPT = 400
+_MOST_DRAWN = 20 * _EXCERPT
+_MOST_IN_AN_EXCERPT = 40
+_MOST_MARKERS = 24
+_NARROW = 60
 _FEW_BLANKS = 8
 _FEW_LINES = 5
 _GAP = Span("ours", "[...]")
@@ -43,17 +47,21 @@ def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -
         first = group[0]
         yield from finding_lines(review, group, width, in_review=in_review)
         # One remedy serves a run of findings under the same rule.
-        if not in_review and (index + 1 == len(groups) or groups[index + 1][0].rule != first.rule):
+        is_last_of_its_rule = index + 1 == len(groups) or groups[index + 1][0].rule != first.rule
+        if is_last_of_its_rule and not in_review:
             rule = RULES[first.rule]
             remedy = rule.remedy.replace("server", noun_of(review))
             yield from paragraph(reveal(f"{rule.summary} {remedy}"), width, _blue("   = "), " " * 5)
         yield BLANK
     counts = review.findings.by_rule
     total = sum(counts[rule] for rule in counts if not in_review or rule not in _SHOWN_AS_CHANGES)
-    if rest := total - sum(map(len, groups)):
-        floor = Escaped("at least " * review.findings.is_undercount)
+    rest = total - sum(map(len, groups))
+    if rest:
+        more = counted(rest, "more finding")
+        if review.findings.is_undercount:
+            more = f"at least {more}"
         name = brief(review.name, 80)
-        yield from paragraph(f"... and {floor}{counted(rest, 'more finding')} in {name}.", width)
+        yield from paragraph(f"... and {more} in {name}.", width)
         yield BLANK
 
 
@@ -127,8 +135,14 @@ def place_of(finding: ItemFinding) -> Escaped:
         column = finding.start - finding.text.rfind("\n", 0, finding.start)
         return f"{finding.item.label}, line {_line_of(finding)}, column {column}"
     where, cut = short_pointer(finding.path, 200)
-    field = Escaped(f"{', in the key' if finding.in_key else ' at'} {reveal(where)}{'... (cut)' * cut}")
-    return finding.item.label + (field if where else "")
+    if not where:
+        return finding.item.label
+    field = reveal(where)
+    if cut:
+        field += "... (cut)"
+    if finding.in_key:
+        return f"{finding.item.label}, in the key {field}"
+    return f"{finding.item.label} at {field}"
 
 
 def _places(review: Review, finding: ItemFinding) -> Iterator[Escaped]:
@@ -145,67 +159,122 @@ def _blue(text: Escaped) -> Escaped:
     return styled(text, "blue", bold=True)
 
 
-def _excerpts(group: list[ItemFinding], width: int | None) -> Iterator[Escaped]:
-    """The text round a group of findings, as a person sees it and as the model gets it."""
-    from facevalue._rules.dialog import as_drawn
+class _Excerpt(NamedTuple):
+    """The findings that are near enough to show together, and the stretch of their text around them."""
 
-    first, text = group[0], group[0].text
-    shown = [finding for finding in group if finding.start < first.start + _EXCERPT][:40]
-    top, bottom = 0, len(text)
+    findings: list[ItemFinding]
+    start: int
+    end: int
+    is_cut_before: bool
+    is_cut_after: bool
+
+
+def _excerpt_around(group: list[ItemFinding]) -> _Excerpt:
+    first = group[0]
+    text = first.text
+    near = [finding for finding in group if finding.start < first.start + _EXCERPT][:_MOST_IN_AN_EXCERPT]
+    top = 0
+    bottom = len(text)
     if first.item.kind == "file":
         # In a document, the line of the first finding is context enough.
-        shown = [finding for finding in shown if "\n" not in text[first.start : finding.start]]
-        top, bottom = text.rfind("\n", 0, first.start) + 1, (text + "\n").index("\n", shown[-1].end)
-    start, end = max(top, first.start - _CONTEXT), min(bottom, shown[-1].end + _CONTEXT)
-    gets: list[Span] = []
-    sees: list[str] = []
-    done = start
-    for finding in shown:
-        inside = text[max(finding.start, done) : finding.end]
-        gets += [Span("text", reveal(text[done : finding.start])), *_hidden_part(inside, finding)]
-        sees += [text[done : finding.start], "" if first.rule in _MARKUP else inside[: 20 * _EXCERPT]]
-        done = max(done, finding.end)
-    gets.append(Span("text", reveal(text[done:end])))
-    if first.rule == "hidden-markup" and first.decoded is None:
-        drawn = sees[0]  # It is padding, and what follows is out of sight.
-    elif start == 0 and end == len(text) <= 20 * _EXCERPT:
-        drawn = text
-    else:
-        drawn = "".join([*sees, text[done:end]])  # Markup that is cut short would be drawn wrongly.
-    seen = re.sub(r"\s+", " ", as_drawn(drawn))
-    rows = [(Escaped("the model gets"), gets)]
+        near = [finding for finding in near if "\n" not in text[first.start : finding.start]]
+        top = text.rfind("\n", 0, first.start) + 1
+        bottom = (text + "\n").index("\n", near[-1].end)
+    start = max(top, first.start - _CONTEXT)
+    end = min(bottom, near[-1].end + _CONTEXT)
+    return _Excerpt(near, start, end, is_cut_before=start > top, is_cut_after=end < bottom)
+
+
+def _excerpts(group: list[ItemFinding], width: int | None) -> Iterator[Escaped]:
+    """The text around a group of findings, as a person sees it and as the model gets it."""
+    first = group[0]
+    excerpt = _excerpt_around(group)
+    rows = []
     if first.rule in (*_MARKUP, *_UNDRAWN):
-        rows.insert(0, (Escaped("a person sees"), [Span("text", brief(seen, _EXCERPT))]))
+        rows.append((Escaped("a person sees"), [Span("text", _as_seen(excerpt))]))
+    rows.append((Escaped("the model gets"), _as_given(excerpt)))
     for label, spans in rows:
-        yield from _row(label, [_GAP] * (start > top) + spans + [_GAP] * (end < bottom), width)
+        if excerpt.is_cut_before:
+            spans.insert(0, _GAP)
+        if excerpt.is_cut_after:
+            spans.append(_GAP)
+        yield from _row(label, spans, width)
     if len(group) > 1 and first.decoded:
         yield from _row("all decoded", [Span("hidden", decoded_of(group))], width)
 
 
+def _pieces(excerpt: _Excerpt) -> Iterator[tuple[str, ItemFinding | None]]:
+    """The excerpt's text in order. A piece that a finding covers comes with that finding."""
+    text = excerpt.findings[0].text
+    done = excerpt.start
+    for finding in excerpt.findings:
+        yield text[done : finding.start], None
+        yield text[max(finding.start, done) : finding.end], finding
+        done = max(done, finding.end)
+    yield text[done : excerpt.end], None
+
+
+def _as_given(excerpt: _Excerpt) -> list[Span]:
+    spans = []
+    for piece, finding in _pieces(excerpt):
+        if finding:
+            spans += _hidden_part(piece, finding)
+        else:
+            spans.append(Span("text", reveal(piece)))
+    return spans
+
+
+def _as_seen(excerpt: _Excerpt) -> Escaped:
+    from facevalue._rules.dialog import as_drawn  # It loads the Markdown parser, which a clean scan can skip.
+
+    first = excerpt.findings[0]
+    if first.rule == "hidden-markup" and first.decoded is None:
+        # The finding is padding, and what follows it is out of sight.
+        source = first.text[excerpt.start : first.start]
+    elif excerpt.start == 0 and excerpt.end == len(first.text) <= _MOST_DRAWN:
+        source = first.text
+    elif first.rule in _MARKUP:
+        # Markup that is cut short would be drawn wrongly, so the hidden parts are left out here.
+        source = "".join(piece for piece, finding in _pieces(excerpt) if not finding)
+    else:
+        source = "".join(piece[:_MOST_DRAWN] for piece, _ in _pieces(excerpt))
+    return brief(re.sub(r"\s+", " ", as_drawn(source)), _EXCERPT)
+
+
 def _hidden_part(inside: str, finding: ItemFinding) -> list[Span]:
+    # These load the Markdown parser, which a clean scan can skip.
     from facevalue._reports.marks import inline, ours
     from facevalue._rules.dialog import as_drawn
 
     decoded = finding.decoded
-    if decoded is None and len(inside) > _FEW_BLANKS and inside.isspace():
-        return [ours(counted(len(inside), "blank character"), "mark")]
     if decoded is None:
-        return [Span("mark", brief(inside, _EXCERPT if inside.isprintable() else 24))]
+        if len(inside) > _FEW_BLANKS and inside.isspace():
+            return [ours(counted(len(inside), "blank character"), "mark")]
+        if inside.isprintable():
+            return [Span("mark", brief(inside, _EXCERPT))]
+        return [Span("mark", brief(inside, _MOST_MARKERS))]
     if finding.rule in _MARKUP:
         return [Span("hidden", brief(inside, _EXCERPT))]
-    cut = Escaped(f"... ({len(decoded) - _EXCERPT:,} more characters)" * (len(decoded) > _EXCERPT))
-    among = brief(as_drawn(inside[: 20 * _EXCERPT]), _EXCERPT)
-    return [Span("text", among), ours(f"hidden: {inline(decoded[:_EXCERPT])}{cut}", "hidden")]
+    hidden = inline(decoded[:_EXCERPT])
+    if len(decoded) > _EXCERPT:
+        hidden += f"... ({len(decoded) - _EXCERPT:,} more characters)"
+    visible = brief(as_drawn(inside[:_MOST_DRAWN]), _EXCERPT)
+    return [Span("text", visible), ours(f"hidden: {hidden}", "hidden")]
 
 
 def _row(label: Escaped, spans: list[Span], width: int | None) -> Iterator[Escaped]:
     gutter = _blue("   | ")
-    indent = 2 if width and width < 60 else 16
-    if indent == 2:
+    indent = 16
+    lead = styled(label.ljust(indent), dim=True)
+    if width and width < _NARROW:
+        # There is no room beside the label, so it gets a line of its own.
         yield gutter + styled(label, dim=True)
-    for index, line in enumerate(wrapped(spans, width - 5 - indent) if width else [spans]):
-        lead: Escaped = " " * indent if index or indent == 2 else styled(label.ljust(indent), dim=True)
-        yield gutter + lead + (painted(line).removeprefix(" ") if index else painted(line))
+        indent = 2
+        lead = " " * indent
+    first, *more = wrapped(spans, width - 5 - indent) if width else [spans]
+    yield gutter + lead + painted(first)
+    for line in more:
+        yield gutter + " " * indent + painted(line).removeprefix(" ")
 
 
 def _tally(counts: dict[str, int]) -> Escaped:
@@ -216,7 +285,9 @@ def noun_of(review: Review) -> Escaped:
     """What is reviewed: a "server", or on disk a "file" or the folder of a "skill"."""
     if set(review.counts) != {"file"}:
         return Escaped("server")
-    return Escaped("skill" if review.name.endswith("/") else "file")
+    if review.name.endswith("/"):
+        return Escaped("skill")
+    return Escaped("file")
 
 
 def contents_of(review: Review) -> Escaped:
@@ -225,70 +296,108 @@ def contents_of(review: Review) -> Escaped:
     if any(item.key == ("server", "instructions") for item in review.snapshot.items):
         parts.append("instructions")
     contents = Escaped(", ".join(parts) or "no items")
-    if review.snapshot.whole and not review.reason and (unlisted := review.unlisted):
-        return f"{contents} (no list of {' or '.join(f'{reveal(kind)}s' for kind in unlisted)} to check)"
+    if review.snapshot.whole and not review.reason and review.unlisted:
+        kinds = Escaped(" or ".join(f"{reveal(kind)}s" for kind in review.unlisted))
+        return f"{contents} (no list of {kinds} to check)"
     return contents
 
 
-def verdict_of(review: Review) -> tuple[Escaped, str]:
-    """How a review stands, in a word or two, and how severe that is. A difference is not called an error."""
-    findings, approval = review.findings, review.approval
-    if findings.counts["error"] > sum(findings.by_rule[rule] for rule in DRIFT):
-        return Escaped("errors"), "error"
-    if review.status != "checked":
-        return (
-            (Escaped("skipped"), "note")
-            if review.status == "skipped"
-            else (Escaped("not checked"), "warning")
-        )
+class Standing(NamedTuple):
+    """How a review stands, in a word or two, and how severe that is."""
+
+    word: Escaped
+    severity: str
+
+
+def standing_of(review: Review) -> Standing:
+    """A difference from the lock is not called an error."""
+    findings = review.findings
+    if findings.counts["error"] > _differences_in(review):
+        return Standing("errors", "error")
+    if review.status == "skipped":
+        return Standing("skipped", "note")
+    if review.status == "not-checked":
+        return Standing("not checked", "warning")
+    if findings.failed and review.approval and review.approval.forms:
+        return Standing("differs", "warning")
     if findings.failed:
-        return Escaped("differs" if approval and approval.forms else "new"), "warning"
-    if removed := findings.by_rule["removed"]:
-        return f"{removed:,} removed", "note"
-    return Escaped("as approved" if approval else "no errors"), "ok"
+        return Standing("new", "warning")
+    if findings.by_rule["removed"]:
+        return Standing(f"{findings.by_rule['removed']:,} removed", "note")
+    if review.approval:
+        return Standing("as approved", "ok")
+    return Standing("no errors", "ok")
+
+
+def _differences_in(review: Review) -> int:
+    return sum(review.findings.by_rule[rule] for rule in DRIFT)
 
 
 def status_lines(review: Review, width: int | None, *, in_review: bool = False) -> Iterator[Escaped]:
     """The outcome for one server. Only a scan counts each difference from the lock as an error."""
-    findings, approval = review.findings, review.approval
-    word, severity = verdict_of(review)
-    if severity == "error" or (findings.failed and not in_review):
+    word, severity = standing_of(review)
+    has_failed = severity == "error" or (review.findings.failed and not in_review)
+    if has_failed:
         word, severity = Escaped("FAILED"), "error"
-    elif review.status == "checked" and not findings.failed:
+    elif review.status == "checked" and not review.findings.failed:
         word = Escaped("ok")
-    counts = dict(findings.counts)
-    if in_review:
-        counts["error"] -= sum(findings.by_rule[rule] for rule in DRIFT)
-        counts["note"] -= findings.by_rule["removed"]
-    parts = [contents_of(review)] if review.snapshot.items or not review.reason else []
-    parts += filter(None, [_tally(counts)])
-    if in_review and (differing := sum(e.tracked and e.state in DRIFT for e in review.items)):
-        parts.append(f"{counted(differing, 'item')} new or changed")
-    if removed := findings.by_rule["removed"]:
-        parts.append(f"{counted(removed, 'item')} removed")
-    if accepted := review.verdict.accepted.total:
-        parts.append(f"{counted(accepted, 'finding')} accepted in the lock")
-    if approval and not (findings.failed or removed or review.reason):
-        parts.append("as approved")
-    if approval and not approval.forms and findings.by_rule["unapproved"]:
-        parts.append("the lock has nothing under this name")
-    if review.reason:
-        parts.append(f"not fully checked: {review.reason}" if word == "FAILED" else review.reason)
-    origin = Escaped(f" ({review.snapshot.origin})" if review.snapshot.origin else "")
-    text = Escaped(f"{brief(review.name, 80)}{origin}: {'; '.join(parts)}")
-    yield from paragraph(text, width, styled(f"{word:>11} ", COLOUR_OF[severity], bold=True), " " * 12)
+
+    parts = _facts_about(review, in_review)
+    if review.reason and has_failed:
+        parts.append(f"not fully checked: {review.reason}")
+    elif review.reason:
+        parts.append(review.reason)
+    name = brief(review.name, 80)
+    if review.snapshot.origin:
+        name += f" ({review.snapshot.origin})"
+
+    lead = styled(f"{word:>11} ", COLOUR_OF[severity], bold=True)
+    yield from paragraph(f"{name}: {'; '.join(parts)}", width, lead, " " * 12)
     for line in review.snapshot.stderr:
         yield from paragraph(line, width, styled("     stderr | ", dim=True), "            | ")
+
+
+def _facts_about(review: Review, in_review: bool) -> list[Escaped]:
+    findings = review.findings
+    removed = findings.by_rule["removed"]
+    counts = dict(findings.counts)
+    differing = 0
+    if in_review:
+        counts["error"] -= _differences_in(review)
+        counts["note"] -= removed
+        differing = sum(each.tracked and each.state in DRIFT for each in review.items)
+
+    facts: list[Escaped] = []
+    if review.snapshot.items or not review.reason:
+        facts.append(contents_of(review))
+    if any(counts.values()):
+        facts.append(_tally(counts))
+    if differing:
+        facts.append(f"{counted(differing, 'item')} new or changed")
+    if removed:
+        facts.append(f"{counted(removed, 'item')} removed")
+    if review.verdict.accepted.total:
+        facts.append(f"{counted(review.verdict.accepted.total, 'finding')} accepted in the lock")
+    if review.approval and not (findings.failed or removed or review.reason):
+        facts.append("as approved")
+    if review.approval and not review.approval.forms and findings.by_rule["unapproved"]:
+        facts.append("the lock has nothing under this name")
+    return facts
 
 
 def _totals(reviews: Sequence[Review]) -> Escaped:
     nouns = Counter(map(noun_of, reviews))
     what = Escaped(" and ".join(counted(number, noun) for noun, number in nouns.items()) or "0 servers")
     statuses = Counter(review.status for review in reviews)
-    states = reveal(", ".join(f"{number:,} {state}" for state, number in sorted(statuses.items())))
+    if statuses:
+        states = (f"{number:,} {state.replace('-', ' ')}" for state, number in sorted(statuses.items()))
+        what += f": {reveal(', '.join(states))}"
     counts = {level: sum(review.findings.counts[level] for review in reviews) for level in SEVERITIES}
-    found = _tally(counts) or Escaped("no findings" if statuses["checked"] else "nothing was checked")
-    return f"{what}{': ' + states.replace('-', ' ') if states else ''}. {found.capitalize()}."
+    if any(counts.values()):
+        return f"{what}. {_tally(counts)}."
+    if statuses["checked"]:
+        return f"{what}. No findings."
+    return f"{what}. Nothing was checked."
 
 
 class Place(NamedTuple):
@@ -303,9 +412,13 @@ def place_in_file(review: Review, finding: ItemFinding) -> Place | None:
     """The place in an instruction file, a saved listing or a config. A typed URL or command has none."""
     snapshot, item = review.snapshot, finding.item
     if item.kind != "file" or not item.pinnable:
-        return Place(snapshot.file, review.line_of(finding)) if snapshot.file else None
+        if not snapshot.file:
+            return None
+        return Place(snapshot.file, review.line_of(finding))
     file = snapshot.paths.get(item.name, item.name)
-    text = item.value.get("text") if isinstance(item.value, dict) else None
+    if not isinstance(item.value, dict):
+        return Place(file, 1)
+    text = item.value.get("text")
     if finding.path != ("text",) or not isinstance(text, str):
         return Place(file, 1)
     offset = finding.start

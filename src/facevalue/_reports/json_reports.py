@@ -49,13 +49,12 @@ def item_record(review: Review, each: ReviewItem) -> dict[str, Any]:
 
 def change_record(change: Difference) -> dict[str, Any]:
     """`action` tells a side that is missing from one that is null."""
-    old, new = change.old, change.new
-    return {
-        "pointer": pointer(change.path),
-        "action": "added" if old is ABSENT else "removed" if new is ABSENT else "changed",
-        "old": None if old is ABSENT else old,
-        "new": None if new is ABSENT else new,
-    }
+    record = {"pointer": pointer(change.path), "action": "changed", "old": change.old, "new": change.new}
+    if change.old is ABSENT:
+        record.update(action="added", old=None)
+    elif change.new is ABSENT:
+        record.update(action="removed", new=None)
+    return record
 
 
 def scan_report(reviews: Sequence[Review]) -> Escaped:
@@ -79,12 +78,19 @@ def _server(review: Review) -> dict[str, object]:
 
 def _record(review: Review, finding: ItemFinding) -> dict[str, object]:
     record: dict[str, object] = as_record(finding)
-    if finding.item.kind == "file" and (place := place_in_file(review, finding)) and place.column:
+    if finding.item.kind != "file":
+        return record
+    place = place_in_file(review, finding)
+    if place and place.column:
         record |= {"line": place.line, "column": place.column}
     return record
 
 
 def full_reason(review: Review) -> Escaped | None:
     """Why a server was not checked, with the last that it wrote to stderr."""
+    if not review.reason:
+        return None
     stderr = Escaped(" | ".join(review.snapshot.stderr))
-    return f"{review.reason}{f'. Its stderr ended: {stderr}' * bool(stderr)}" if review.reason else None
+    if stderr:
+        return f"{review.reason}. Its stderr ended: {stderr}"
+    return review.reason

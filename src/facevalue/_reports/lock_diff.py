@@ -62,7 +62,8 @@ def as_json(changes: Sequence[ServerChange]) -> Escaped:
 
 def as_markdown(changes: Sequence[ServerChange]) -> Escaped:
     """For a pull request. Outside text stands only in code, where Markdown and GitHub interpret nothing."""
-    named, others = changes[:_MARKDOWN_SERVERS], changes[_MARKDOWN_SERVERS:]
+    named = changes[:_MARKDOWN_SERVERS]
+    others = changes[_MARKDOWN_SERVERS:]
     summary = [Escaped(f"- {_code(change.review.name)}: {_tally(change)}") for change in named] or [_SAME]
     if others:
         errors = counted(sum(change.errors for change in others), "item")
@@ -80,8 +81,13 @@ def as_markdown(changes: Sequence[ServerChange]) -> Escaped:
 def _body(change: ServerChange, width: int) -> Iterator[Escaped]:
     for state, key, reason in change.rejections:
         what = Escaped(f'{_REJECTIONS[state]}: {Item(*key, None).label} of "{brief(change.review.name, 60)}"')
-        for line in paragraph(f"{what}. Reason: {reveal(reason)}" if reason else what, width, "", "  "):
-            yield styled(line, "red" if state == "removed" else None, bold=state == "removed")
+        if reason:
+            what += f". Reason: {reveal(reason)}"
+        for line in paragraph(what, width, "", "  "):
+            if state == "removed":
+                yield styled(line, "red", bold=True)
+            else:
+                yield styled(line)
     if change.rejections:
         yield BLANK
     if change.state == "removed" or not (change.items or change.notes):
@@ -105,7 +111,8 @@ def _tally(change: ServerChange) -> Escaped:
     parts = [said] if said else []
     if change.lifted:
         parts.insert(0, f"{counted(change.lifted, 'rejection')} TAKEN AWAY")
-    if rejected := len(change.rejections) - change.lifted:
+    rejected = len(change.rejections) - change.lifted
+    if rejected:
         parts.append(f"{rejected:,} rejected")
     if change.notes:
         parts.append(counted(len(change.notes), "note"))
@@ -132,10 +139,13 @@ def _fair_share(sizes: list[int], room: int) -> int:
 
 def _section(heading: Escaped, lines: list[Escaped], room: int) -> Escaped:
     shown = bisect_right(list(accumulate(_size([line]) for line in lines)), room)
-    text, cut = Escaped("\n".join(lines[:shown]).rstrip("\n")), len(lines) - shown
+    text = Escaped("\n".join(lines[:shown]).rstrip("\n"))
     fence = _backticks_round(text, 3)
-    note = Escaped(f"\n**Cut:** {counted(cut, 'more line')}. Run `facevalue diff` to read all of it.\n")
-    return f"{heading}\n\n{fence}text\n{text}\n{fence}\n{note * bool(cut)}"
+    section = Escaped(f"{heading}\n\n{fence}text\n{text}\n{fence}\n")
+    cut = len(lines) - shown
+    if cut:
+        section += f"\n**Cut:** {counted(cut, 'more line')}. Run `facevalue diff` to read all of it.\n"
+    return section
 
 
 def _code(name: str) -> Escaped:

@@ -59,7 +59,10 @@ def is_right_to_left(line: str) -> bool:
         return False
     words = (word for word in line[:2000].split() if re.search(_LETTER, word))
     from_right = [bool(re.search(_RIGHT_TO_LEFT, word)) for word in words]
-    return sum(from_right) > len(from_right) / (3 if from_right[:1] == [True] else 2)
+    # A third of the words are enough if the line also begins from the right. Otherwise it takes half.
+    if from_right and from_right[0]:
+        return sum(from_right) > len(from_right) / 3
+    return sum(from_right) > len(from_right) / 2
 
 
 def _before_reversed_numbers(text: str) -> Iterator[int]:
@@ -79,10 +82,14 @@ class MarkedText:
     def __init__(self, text: str, *, crlf: bool = False, language: Collection[int] = ()) -> None:
         # Only slices that lie between the characters that need a mark are put in spans.
         self._whole = cast(Escaped, text)
-        self._start, self._end, self._crlf = 0, len(text), crlf
+        self._start = 0
+        self._end = len(text)
+        self._crlf = crlf
         self._searched = _with_letters_at(language, text)
         # A longer text is shown only if it has no error, and so no payload.
-        decoded = {} if len(text) > limits.SUSPECT_TEXT_SHOWN or is_plain(text) else decodings(text)
+        decoded = {}
+        if len(text) <= limits.SUSPECT_TEXT_SHOWN and not is_plain(text):
+            decoded = decodings(text)
         self._disguised = disguised(text)
         # What we add after the character at an offset. Our Latin letters end a right-to-left run.
         self._notes = dict.fromkeys(_before_reversed_numbers(text), ours("left to right", "direction"))
@@ -105,7 +112,10 @@ class MarkedText:
         lines, start = [], 0
         for line in self.text.split("\n"):
             has_crlf = self._crlf and line.endswith("\r") and self._start + start + len(line) < self._end
-            lines.append(self.part(start, start + len(line) - has_crlf))
+            end = start + len(line)
+            if has_crlf:
+                end -= 1
+            lines.append(self.part(start, end))
             start += len(line) + 1
         return lines
 
@@ -120,11 +130,14 @@ class MarkedText:
         text, done = self._whole, self._start
         uncoloured: list[Escaped] = []
         for number, match in enumerate(_SPECIAL.finditer(self._searched, self._start, self._end)):
-            run, (start, end) = match[0], match.span()
+            run = match[0]
+            start, end = match.span()
             # Spaces at the end of this part need no mark, unless they also end a line.
             if run[0] == " " and len(run) < _MANY_SPACES and text[end : end + 1] not in "\r\n":
                 continue
-            marks = () if self._crlf and run == "\r" and text.startswith("\n", end) else _marks_for(run)
+            marks = _marks_for(run)
+            if self._crlf and run == "\r" and text.startswith("\n", end):
+                marks = ()
             if number > _MOST_COLOURED and len(marks) == 1 and run != "\n" and not self._stops:
                 uncoloured += text[done:start], marks[0].text
             else:
@@ -144,8 +157,10 @@ class MarkedText:
 
     def _visible(self, start: int, end: int) -> list[Span]:
         text = self._whole
+        if start >= end:
+            return []
         if not self._stops:
-            return [Span("text", text[start:end])] if start < end else []
+            return [Span("text", text[start:end])]
         spans = []
         for at in self._stops_in(start, end):
             if at in self._disguised:
@@ -177,17 +192,27 @@ class Marking(NamedTuple):
     @property
     def note(self) -> Escaped:
         """What stands in for the marks of line ends and tabs."""
-        return f"{'Its lines end in CRLF. ' * self.crlf}{f'{TAB} is a tab.' * self.tabs}".strip()
+        sentences: list[Escaped] = []
+        if self.crlf:
+            sentences.append("Its lines end in CRLF.")
+        if self.tabs:
+            sentences.append(f"{TAB} is a tab.")
+        return " ".join(sentences)
 
 
 def marking_for(texts: Sequence[str], *, is_suspect: bool = False) -> Marking:
     """The marking of one item's texts. If it `is_suspect`, nothing in them is taken for ordinary writing."""
     # Mixed line ends could be a pattern, so then each CR is marked.
     crlf = 0 < sum(text.count("\r\n") for text in texts) == sum(text.count("\n") for text in texts)
-    # Asking the rules about a huge text would double the time of its review.
-    asked = () if is_suspect else (text for text in set(texts) if len(text) <= limits.SUSPECT_TEXT_SHOWN)
-    language = {text: offsets for text in asked if (offsets := real_language(text))}
-    return Marking(crlf, language, any("\t" in text for text in texts))
+    language = {}
+    for text in set(texts):
+        # Asking the rules about a huge text would double the time of its review.
+        if is_suspect or len(text) > limits.SUSPECT_TEXT_SHOWN:
+            continue
+        offsets = real_language(text)
+        if offsets:
+            language[text] = offsets
+    return Marking(crlf=crlf, language=language, tabs=any("\t" in text for text in texts))
 
 
 def _with_letters_at(offsets: Collection[int], text: str) -> str:
@@ -206,8 +231,10 @@ def _marks_for(run: str) -> tuple[Span, ...]:
         if run.endswith("\U000e007f"):
             return (ours(f"flag: {inline(decode_tags(run[:-1]) or '')}", "mark"),)
         return (ours(f"hidden: {inline(decode_tags(run) or '')}", "hidden"),)
+    if first == "\n" and len(run) <= _FEW:
+        return (BREAK,) * len(run)
     if first == "\n":
-        return (BREAK,) * len(run) if len(run) <= _FEW else (ours(f"{len(run):,} line breaks"), BREAK)
+        return (ours(f"{len(run):,} line breaks"), BREAK)
     if first == "\t" and len(run) <= _FEW_TABS:
         return (Span("ours", TAB * len(run)),)
     if len(run) > _FEW:

@@ -70,15 +70,18 @@ def way_back(otherwise: Escaped) -> str:
 
 def content_policy(*, has_server: bool) -> str:
     """Only our own style and scripts may be used, and they may call only the page's own server."""
-    style, script, way_back = (
-        f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-        for text in (_read("page.css"), _read("page.js"), _RETURN)
+    policy = (
+        "default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; "
+        f"style-src {_hash_of(_read('page.css'))}; script-src {_hash_of(_read('page.js'))}"
     )
-    more = f" {way_back}; connect-src 'self'" * has_server
-    return (
-        f"default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; "
-        f"style-src {style}; script-src {script}{more}"
-    )
+    if has_server:
+        policy += f" {_hash_of(_RETURN)}; connect-src 'self'"
+    return policy
+
+
+def _hash_of(source: str) -> str:
+    digest = hashlib.sha256(source.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
 
 
 @functools.cache
@@ -110,8 +113,10 @@ def _template() -> jinja2.Template:
 
 def _named(text: Escaped) -> Markup:
     """Our words, with each quoted name in them isolated, so that it cannot reorder the rest."""
-    parts = enumerate(text.split('"'))
-    return Markup('"').join(Markup("<bdi>{}</bdi>").format(part) if at % 2 else part for at, part in parts)
+    parts = text.split('"')
+    # Every second part stood between quotes.
+    parts[1::2] = [Markup("<bdi>{}</bdi>").format(name) for name in parts[1::2]]
+    return Markup('"').join(parts)
 
 
 def _passage(row: Row, marking: Marking) -> Markup:
@@ -124,10 +129,15 @@ def _blocks(lines: Iterable[TextLine], numbered: bool) -> Iterator[str]:
     for spans, number, sign in lines:
         is_from_right = is_right_to_left("".join(text for look, text in spans if look in ("text", *_CHANGES)))
         direction = "rtl" if is_from_right else "ltr"
-        numbering = f' data-sign="{sign}" data-number="{number or ""}"' * numbered
-        yield f"<div{numbering}{' dir=rtl' * is_from_right}>"
+        yield "<div"
+        if numbered:
+            yield f' data-sign="{sign}" data-number="{number or ""}"'
+        if is_from_right:
+            yield " dir=rtl"
+        yield ">"
         # A change is isolated in the line, and its text in the change, so that nothing can move its brackets.
-        yield f'<span class="{change}"><bdi dir="{direction}">' * bool(change)
+        if change:
+            yield f'<span class="{change}"><bdi dir="{direction}">'
         for look, text in spans:
             if look in _CHANGES and text.startswith(OPEN):
                 change = look
@@ -139,7 +149,9 @@ def _blocks(lines: Iterable[TextLine], numbered: bool) -> Iterator[str]:
                 yield str(escape(text))
             else:
                 yield f'<span class="{look}">{escape(text)}</span>'
-        yield "</bdi></span>" * bool(change) + "</div>"
+        if change:
+            yield "</bdi></span>"
+        yield "</div>"
 
 
 def _in_a_dialog(row: Row, card: Card | None) -> Row | None:
@@ -147,4 +159,6 @@ def _in_a_dialog(row: Row, card: Card | None) -> Row | None:
     if card is None or row.text not in card.flagged or row.was is not None or row.numbered:
         return None
     drawn = as_drawn(row.text)
-    return None if drawn == row.text else Row("", text=drawn.rstrip())
+    if drawn == row.text:
+        return None
+    return Row("", text=drawn.rstrip())

@@ -44,20 +44,26 @@ class TextLine(NamedTuple):
 
 def text_lines(row: Row, marking: Marking) -> Iterator[TextLine]:
     """The lines of a row's text, or of its change."""
-    text, was = marking.of(row.text or ""), None if row.was is None else marking.of(row.was)
+    text = marking.of(row.text or "")
+    if row.was is None and row.numbered:
+        return _document(text)
+    if row.was is None:
+        return map(TextLine, split_lines(text.spans()))
+    was = marking.of(row.was)
     if not row.numbered:
-        yield from map(TextLine, split_lines(text.spans() if was is None else word_diff(was, text)))
-        return
-    lines, old = text.lines(), was.lines() if was else []
-    is_ended = all(each.text.endswith("\n") for each in (text, was) if each)
-    if is_ended:
-        lines, old = lines[:-1], old[:-1]
-    if was:
-        yield from _line_diff(old, lines)
+        return map(TextLine, split_lines(word_diff(was, text)))
+    if was.text.endswith("\n") and text.text.endswith("\n"):
+        return _line_diff(was.lines()[:-1], text.lines()[:-1])
+    return _line_diff(was.lines(), text.lines())
+
+
+def _document(text: MarkedText) -> Iterator[TextLine]:
+    lines = text.lines()
+    if text.text.endswith("\n"):
+        yield from _numbered(lines, 0, len(lines) - 1)
     else:
         yield from _numbered(lines, 0, len(lines))
-        if not is_ended:
-            yield TextLine([ours("no line break at the end")])
+        yield TextLine([ours("no line break at the end")])
 
 
 def _numbered(lines: list[MarkedText], start: int, end: int, sign: Escaped = BLANK) -> Iterator[TextLine]:
@@ -107,7 +113,12 @@ def _context(
     lines: list[MarkedText], start: int, end: int, *, after_edit: bool, before_edit: bool = True
 ) -> Iterator[TextLine]:
     """Unchanged lines: those next to an edit, and a count of the others."""
-    first, last = start + _CONTEXT * after_edit, end - _CONTEXT * before_edit
+    first = start
+    if after_edit:
+        first += _CONTEXT
+    last = end
+    if before_edit:
+        last -= _CONTEXT
     if last - first < 2:
         yield from _numbered(lines, start, end)
     else:
@@ -177,7 +188,10 @@ def _steps(old_text: str, new_text: str, unit: re.Pattern[str]) -> Iterator[_Ste
         # Small edits that are far apart must not be lost in one long replacement.
         for step in _steps("".join(gone), "".join(come), _SENTENCE):
             is_short = max(len(_WORD.findall(side)) for side in step) <= _MOST_PARTS
-            yield from _steps(*step, _WORD) if is_short and step.gone != step.come else [step]
+            if is_short and step.gone != step.come:
+                yield from _steps(step.gone, step.come, _WORD)
+            else:
+                yield step
     else:
         yield _Step("".join(gone), "".join(come))
     yield _same(new[len(new) - tail :])
@@ -190,8 +204,13 @@ def _same(parts: list[str]) -> _Step:
 def _common_ends(old: list[str], new: list[str]) -> tuple[int, int]:
     """How many parts the two share at their start, and then at their end."""
     shortest = min(len(old), len(new))
-    head = next((at for at in range(shortest) if old[at] != new[at]), shortest)
-    return head, next((at for at in range(shortest - head) if old[-1 - at] != new[-1 - at]), shortest - head)
+    head = 0
+    while head < shortest and old[head] == new[head]:
+        head += 1
+    tail = 0
+    while tail < shortest - head and old[-1 - tail] == new[-1 - tail]:
+        tail += 1
+    return head, tail
 
 
 def _joined(steps: list[_Step]) -> _Step:
@@ -214,13 +233,21 @@ def _rewrites_whole(steps: list[_Step]) -> list[_Step]:
 def _whole_tokens(steps: list[_Step]) -> Iterator[_Step]:
     """A token that changes in one place shows that place. One that changes in more is replaced whole."""
     token: list[_Step] = []
-    for step in [*steps, None]:
-        if step and (step.gone != step.come or _TOKEN.fullmatch(step.come)):
+    for step in steps:
+        if step.gone != step.come or _TOKEN.fullmatch(step.come):
             token.append(step)
             continue
-        text = step.come if step else ""
-        first, last = _TOKEN.findall(text)[0], _TOKEN.findall(text[::-1])[0][::-1]
-        token.append(_Step(first, first))
-        yield from [_joined(token)] if sum(gone != come for gone, come in token) > 1 else token
-        yield _same([text[len(first) : len(text) - len(last)]])
-        token = [_Step(last, last)]
+        # This unchanged text has a blank in it. Its start ends one token, and its end begins the next.
+        text = step.come
+        start = _TOKEN.findall(text)[0]
+        end = _TOKEN.findall(text[::-1])[0][::-1]
+        yield from _one_token([*token, _Step(start, start)])
+        yield _same([text[len(start) : len(text) - len(end)]])
+        token = [_Step(end, end)]
+    yield from _one_token(token)
+
+
+def _one_token(steps: list[_Step]) -> list[_Step]:
+    if sum(gone != come for gone, come in steps) > 1:
+        return [_joined(steps)]
+    return steps

@@ -5,6 +5,7 @@ signature, and is broken to fit, so that the terminal never wraps it to the marg
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from facevalue._base.reveal import BLANK, Escaped, brief, counted
 from facevalue._policy.review import Review
@@ -31,6 +32,7 @@ _MOST_FINDINGS_IN_A_SUMMARY = 3
 _DECODED_IN_A_SUMMARY = 200
 _NOTE = len("(shared) ")
 _STATE_COLOURS = {"new": "yellow", "changed": "yellow", "withheld": "red", "removed": "cyan"}
+_SIGN_COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 _LABEL_COLOURS = {"parameter": "green", "is-added": "green", "is-removed": "red", "is-changed": "yellow"}
 
 _LANGUAGE = Escaped("Joiners and the like are drawn as part of its writing; `review --full` marks them.")
@@ -225,14 +227,15 @@ def _opening_of_pack(pack: Sequence[View], width: int) -> Iterator[Escaped]:
         for card in view.cards:
             if card.preface:
                 yield from _heading(card.title, BLANK, width)
-                marking = card.marking.without_language() if view.full else card.marking
-                yield from (*_text(card.preface, 2, width, marking), BLANK)
+                yield from _text(card.preface, 2, width, _marking_of(card, view.full))
+                yield BLANK
     if any(view.scripts for view in pack):
         yield from _banner("Their scripts", width)
     for view in pack:
         for card in view.scripts:
             yield from _card(card, width, view, view.full)
-    yield from (*_banner("The rest, which the model reads when it uses a skill", width), BLANK)
+    yield from _banner("The rest, which the model reads when it uses a skill", width)
+    yield BLANK
 
 
 def _heading(title: Escaped, state: Escaped, width: int) -> Iterator[Escaped]:
@@ -245,28 +248,47 @@ def _heading(title: Escaped, state: Escaped, width: int) -> Iterator[Escaped]:
         yield f"  {styled(_MORE, dim=True)}{line}"
 
 
+def _marking_of(card: Card, full: bool) -> Marking:
+    if full:
+        return card.marking.without_language()
+    return card.marking
+
+
 def _card(card: Card, width: int, view: View | None, full: bool) -> Iterator[Escaped]:
-    marking = card.marking.without_language() if full else card.marking
-    heading, why = list(_heading(card.title, card.state, width)), card.why_withheld
-    if why and f"{heading[-1]}{why}".isascii() and len(unstyled(heading[-1])) + len(why) < width:
-        heading[-1] += " " + styled(why, "yellow")
-    elif why:
-        heading += (styled(line, "yellow") for line in paragraph(why, width, "  ", "  "))
-    yield from heading
+    marking = _marking_of(card, full)
+    yield from _heading_with_reason(card, width)
     for warning in card.warnings:
-        yield from (styled(line, "yellow", bold=True) for line in paragraph(warning, width, "  ", "  "))
+        for line in paragraph(warning, width, "  ", "  "):
+            yield styled(line, "yellow", bold=True)
     yield from _lines(card.change_lines, width, view, marking)
     if card.shared:
         yield from _ours(f"and {card.shared_note}", 2, width)
     if card.shows_both:
         yield styled("  All of it, as it is now:", bold=True)
     yield from _lines(card.whole_lines, width, view, marking)
-    yield from (*_note(marking, width), BLANK)
+    yield from _note(marking, width)
+    yield BLANK
 
 
-def _note(marking: Marking, width: int) -> Iterable[Escaped]:
-    note = Escaped(f"{marking.note} {_LANGUAGE * bool(marking.language)}".strip())
-    return _ours(note, 2, width) if note else ()
+def _heading_with_reason(card: Card, width: int) -> list[Escaped]:
+    """Why the item is withheld stands beside its heading if there is room, and otherwise below."""
+    heading = list(_heading(card.title, card.state, width))
+    why = card.why_withheld
+    if not why:
+        return heading
+    if f"{heading[-1]}{why}".isascii() and len(unstyled(heading[-1])) + len(why) < width:
+        heading[-1] += " " + styled(why, "yellow")
+    else:
+        heading += (styled(line, "yellow") for line in paragraph(why, width, "  ", "  "))
+    return heading
+
+
+def _note(marking: Marking, width: int) -> Iterator[Escaped]:
+    note = marking.note
+    if marking.language:
+        note = f"{note} {_LANGUAGE}".strip()
+    if note:
+        yield from _ours(note, 2, width)
 
 
 def _ours(note: Escaped, indent: int, width: int) -> Iterator[Escaped]:
@@ -275,34 +297,56 @@ def _ours(note: Escaped, indent: int, width: int) -> Iterator[Escaped]:
 
 
 def _lines(lines: Iterable[Line], width: int, view: View | None, marking: Marking) -> Iterator[Escaped]:
-    deepest, gutter_at = width // 10, width * 3 // 10
-    for depth, row, first_of, copy_of, _ in lines:
-        # Past this depth indents would leave no room, so the depth is written out.
-        label = Escaped(row.label if depth <= deepest else f"({depth}) {row.label}")
-        indent = 2 + 2 * min(depth, deepest)
-        *above, (lead, used) = _lead(label, row, indent, width)
-        yield from (line for line, _ in above)
-        # Prose of several lines was often written for a full screen, so it is given the room.
-        is_wide = not label or row.numbered or "\n" in (row.text or "")
-        column = (indent + 2 if label else indent) if is_wide else max(gutter_at, indent + 2)
-        room = width - used - 2 if used >= column and not is_wide else 0
-        body: list[Escaped] = []
-        if row.text is not None:
-            body += _text(row, used + 2 if _fits(row, room - 2, marking) else column, width, marking)
-        if copy_of:
-            note = Escaped(f"same as {copy_of.name}, in {copy_of.first_in}")
-            is_beside = not body and note.isascii() and len(note) + 3 <= room
-            body += _ours(note, used + 2 if is_beside else column, width)
-        for repeat in first_of:
-            if view and repeat.number:
-                note = Escaped(f"{repeat.name}, {view.where_else(repeat)}")
-                is_long = repeat.what == "change" or len(note) > width
-                body += _ours(note, indent + _NOTE if is_long else column, width)
-        if label and body and unstyled(body[0]).startswith(" " * (used + 1)):
-            yield lead + body.pop(0).replace(" " * used, "", 1)
-        elif label:
-            yield lead
-        yield from body
+    for line in lines:
+        yield from _line(line, width, view, marking)
+
+
+def _line(line: Line, width: int, view: View | None, marking: Marking) -> Iterator[Escaped]:
+    """One row: its label and signature on the left, and its text and our notes in a column on the right."""
+    row = line.row
+    deepest = width // 10
+    indent = 2 + 2 * min(line.depth, deepest)
+    label = row.label
+    if line.depth > deepest:
+        # Further indents would leave no room, so the depth is written out.
+        label = f"({line.depth}) {label}"
+    *above, lead = _lead(label, row, indent, width)
+    for part in above:
+        yield part.text
+
+    # Prose of several lines was often written for a full screen, so it is given the room.
+    is_wide = row.numbered or "\n" in (row.text or "")
+    room_beside = 0  # What is left after a label that has passed the column.
+    if not label:
+        column = indent
+    elif is_wide:
+        column = indent + 2
+    else:
+        column = max(width * 3 // 10, indent + 2)
+        if lead.cells >= column:
+            room_beside = width - lead.cells - 2
+    beside = lead.cells + 2
+
+    body: list[Escaped] = []
+    if row.text is not None:
+        is_beside = _fits(row, room_beside - 2, marking)
+        body += _text(row, beside if is_beside else column, width, marking)
+    if line.copy_of:
+        note = Escaped(f"same as {line.copy_of.name}, in {line.copy_of.first_in}")
+        is_beside = not body and note.isascii() and len(note) + 3 <= room_beside
+        body += _ours(note, beside if is_beside else column, width)
+    for repeat in line.first_of:
+        if view and repeat.number:
+            note = Escaped(f"{repeat.name}, {view.where_else(repeat)}")
+            is_long = repeat.what == "change" or len(note) > width
+            body += _ours(note, indent + _NOTE if is_long else column, width)
+
+    # The label shares a line with the body if that begins far enough to the right.
+    if label and body and unstyled(body[0]).startswith(" " * (lead.cells + 1)):
+        yield lead.text + body.pop(0).replace(" " * lead.cells, "", 1)
+    elif label:
+        yield lead.text
+    yield from body
 
 
 def _fits(row: Row, room: int, marking: Marking) -> bool:
@@ -313,31 +357,48 @@ def _fits(row: Row, room: int, marking: Marking) -> bool:
     return drawn.isascii() and len(drawn) <= room
 
 
-def _lead(label: Escaped, row: Row, indent: int, width: int) -> Iterator[tuple[Escaped, int]]:
-    """A label and a signature, which are ASCII, as lines with the width of each."""
+class _LeadLine(NamedTuple):
+    text: Escaped
+    cells: int  # Its width, without the codes for colour.
+
+
+def _lead(label: Escaped, row: Row, indent: int, width: int) -> Iterator[_LeadLine]:
+    """A label and a signature, which are ASCII, as lines."""
+    whole = label
+    if row.signature and label.endswith((":", "-")):
+        whole += f" {row.signature}"
+    elif row.signature:
+        whole += f"  {row.signature}"
     colour = _LABEL_COLOURS.get(row.look)
-    gap = Escaped(" " if label.endswith((":", "-")) else "  ")
-    spans = [Span("text", label + gap + row.signature if row.signature else label)]
-    left = len(label)
-    for index, line in enumerate(wrapped(spans, width - indent - 3)):
+    label_left = len(label)  # Only the label is coloured, and it may take more than one line.
+    margin = Escaped(" " * indent)
+    margin_cells = indent
+    for line in wrapped([Span("text", whole)], width - indent - 3):
         text = painted(line)
-        margin = Escaped(" " * indent + ("  " + styled(_MORE, dim=True) if index else ""))
-        named = Escaped(text[:left])
-        if left and colour:
+        named = Escaped(text[:label_left])
+        if label_left and colour:
             named = styled(named, colour, bold=label.endswith(":"))
-        yield margin + named + text[left:], indent + 3 * bool(index) + len(text)
-        left = max(left - len(text), 0)
+        yield _LeadLine(margin + named + text[label_left:], margin_cells + len(text))
+        label_left = max(label_left - len(text), 0)
+        margin = " " * (indent + 2) + styled(_MORE, dim=True)
+        margin_cells = indent + 3
 
 
 def _text(row: Row, column: int, width: int, marking: Marking) -> Iterator[Escaped]:
-    first, more = Escaped(styled(_LINE, dim=True) + " "), styled(_MORE, dim=True)
-    digits = len(str(max((text or "").count("\n") for text in (row.text, row.was)) + 1))
-    blank = Escaped(" " * (column + (digits + 3) * row.numbered))
+    """A row's text behind the gutter. A document's lines have a sign and a number before it."""
+    most_lines = 1 + max((text or "").count("\n") for text in (row.text, row.was))
+    digits = len(str(most_lines))
+    blank = Escaped(" " * column)
+    if row.numbered:
+        blank += " " * (digits + 3)
+    first_gutter = Escaped(styled(_LINE, dim=True) + " ")
+    # A continued line begins with the server's own space, or with none if a word was broken.
+    continued = Escaped(blank + styled(_MORE, dim=True))
     for spans, number, sign in text_lines(row, marking):
-        lead = blank
+        lead = Escaped(blank + first_gutter)
         if number:
-            colour = {"+": "green", "-": "red", "~": "yellow"}.get(sign)
-            lead = " " * column + styled(f"{sign:1} {number:{digits}} ", colour, dim=not sign)
-        # A continued line begins with the server's own space, or with none if a word was broken.
-        for index, part in enumerate(wrapped(spans, width - len(blank) - 2)):
-            yield (blank + more if index else lead + first) + painted(part)
+            numbering = styled(f"{sign:1} {number:{digits}} ", _SIGN_COLOURS.get(sign), dim=not sign)
+            lead = " " * column + numbering + first_gutter
+        for part in wrapped(spans, width - len(blank) - 2):
+            yield lead + painted(part)
+            lead = continued

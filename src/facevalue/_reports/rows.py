@@ -62,16 +62,21 @@ class Row(NamedTuple):
     def look(self) -> str:
         """What the label is: "parameter", "is-added", "is-removed", "is-changed", or "" for a plain key."""
         verb = re.match(r"\((added|removed|changed)", self.label)
-        return f"is-{verb[1]}" if verb else "parameter" if self.label.endswith(":") else ""
+        if verb:
+            return f"is-{verb[1]}"
+        if self.label.endswith(":"):
+            return "parameter"
+        return ""
 
 
 def as_name(name: str) -> Escaped:
     """An item's name for a heading or a list. Unless it is one word of ASCII, it is in quotes."""
     if len(name) <= _LONGEST_NAME and _PLAIN_NAME.fullmatch(name):
         return reveal(name)
-    # The end of a path says the most.
-    cut = name if len(name) <= _LONGEST_NAME else f"{name[:30]}...{name[-60:]}"
-    return '"' + inline(cut).replace('"', marker('"')) + '"'
+    if len(name) > _LONGEST_NAME:
+        # The end of a path says the most.
+        name = f"{name[:30]}...{name[-60:]}"
+    return '"' + inline(name).replace('"', marker('"')) + '"'
 
 
 def fits_heading(name: str) -> bool:
@@ -86,7 +91,9 @@ def is_plain_key(name: str) -> bool:
 
 def role_of(parent: str, key: str | int) -> str:
     """The role of a member, given that of its parent. The role of a whole item is its kind."""
-    return SCHEMA if parent in (SCHEMAS, DEFS) else _ROLES.get(parent, {}).get(str(key), DATA)
+    if parent in (SCHEMAS, DEFS):
+        return SCHEMA
+    return _ROLES.get(parent, {}).get(str(key), DATA)
 
 
 def item_rows(item: Item) -> list[Row]:
@@ -95,14 +102,14 @@ def item_rows(item: Item) -> list[Row]:
         return [row_of("(value)", item.value)]
     if item.kind == "server" and not item.pinnable:
         return [row_of("(fields)", item.value)]
-    fields = dict(item.value["serverInfo"] if item.key == ("server", "serverInfo") else item.value)
-    identities = [LISTING_OF[item.kind].identity] if item.kind in LISTING_OF else []
-    for identity in ("path", "uri") if item.kind == "file" else identities:
-        if fields.get(identity) == item.name and fits_heading(item.name):
-            del fields[identity]
+    fields = dict(item.value)
+    if item.key == ("server", "serverInfo"):
+        fields = dict(item.value["serverInfo"])
+    for key in _keys_that_name(item):
+        if fields.get(key) == item.name and fits_heading(item.name):
+            del fields[key]
             break
-    prose = "text" if item.kind == "file" else "description"
-    prose = "instructions" if item.key == ("server", "instructions") else prose
+    prose = _key_of_prose(item)
     rows = []
     if isinstance(fields.get(prose), str):
         rows.append(row_of("", fields.pop(prose), role_of(item.kind, prose)))
@@ -114,6 +121,22 @@ def item_rows(item: Item) -> list[Row]:
     return [*rows, *_members(fields, item.kind)]
 
 
+def _keys_that_name(item: Item) -> list[str]:
+    if item.kind == "file":
+        return ["path", "uri"]
+    if item.kind in LISTING_OF:
+        return [LISTING_OF[item.kind].identity]
+    return []
+
+
+def _key_of_prose(item: Item) -> str:
+    if item.key == ("server", "instructions"):
+        return "instructions"
+    if item.kind == "file":
+        return "text"
+    return "description"
+
+
 def row_of(label: Escaped, value: Any, role: str = DATA) -> Row:
     """Any JSON value."""
     if isinstance(value, str):
@@ -122,9 +145,12 @@ def row_of(label: Escaped, value: Any, role: str = DATA) -> Row:
         return _schema(label, value)
     if isinstance(value, dict) and value:
         fields = dict(value)
-        signature = Escaped("" if role in (SCHEMAS, DEFS) else " ".join(_take_attributes(fields)))
+        signature = BLANK
+        if role not in (SCHEMAS, DEFS):
+            signature = " ".join(_take_attributes(fields))
         return Row(label, signature, children=tuple(_members(fields, role)), is_definitions=role == DEFS)
-    if (short := literal(value)) is not None:
+    short = literal(value)
+    if short is not None:
         return Row(label, f"= {short}")
     members = (row_of(f"[{index}]", member, role_of(role, index)) for index, member in enumerate(value))
     return Row(label, children=tuple(members))
@@ -133,15 +159,22 @@ def row_of(label: Escaped, value: Any, role: str = DATA) -> Row:
 def literal(value: Any, nesting: int = 2) -> Escaped | None:
     """A value as JSON, if it is simple enough to stand in a signature."""
     if isinstance(value, str):
-        return to_json(value) if len(value) <= _LONGEST_INLINE and _QUOTABLE.fullmatch(value) else None
+        if len(value) <= _LONGEST_INLINE and _QUOTABLE.fullmatch(value):
+            return to_json(value)
+        return None
     if not isinstance(value, dict | list) or not value:
         return to_json(value)
-    members = [*value, *value.values()] if isinstance(value, dict) else value
+    members = list(value)
+    if isinstance(value, dict):
+        members += value.values()
     if not nesting or any(literal(member, nesting - 1) is None for member in members):
         return None
     written = to_json(value)
+    # A flat list, such as an enum, reads well however long it is.
     is_flat = isinstance(value, list) and not any(isinstance(member, dict | list) for member in value)
-    return written if is_flat or len(written) <= _LONGEST_INLINE else None
+    if is_flat or len(written) <= _LONGEST_INLINE:
+        return written
+    return None
 
 
 def _members(fields: dict[str, Any], role: str) -> Iterator[Row]:
@@ -156,15 +189,26 @@ def _take_attributes(fields: dict[str, Any]) -> list[Escaped]:
     """Take out the fields that can be written as `key=value`. A description never is."""
     attributes: list[Escaped] = []
     for key, value in list(fields.items()):
-        if key != "description" and is_plain_key(key) and (short := literal(value)) is not None:
+        if key == "description" or not is_plain_key(key):
+            continue
+        short = literal(value)
+        if short is not None:
             attributes.append(f"{reveal(key)}={short}")
             del fields[key]
     return attributes
 
 
+def _take_description(fields: dict[str, Any]) -> str | None:
+    if not isinstance(fields.get("description"), str):
+        return None
+    description: str = fields.pop("description")
+    return description
+
+
 def _schema(label: Escaped, schema: dict[str, Any]) -> Row:
+    """Each step takes out of `fields` what it has drawn. What is left is drawn as plain members."""
     fields = dict(schema)
-    text = fields.pop("description") if isinstance(fields.get("description"), str) else None
+    text = _take_description(fields)
     words = _take_type(fields)
     children = _take_properties(fields)
     union = next((reveal(key) for key in COMBINERS if _are_schemas(fields.get(key))), None)
@@ -176,7 +220,9 @@ def _schema(label: Escaped, schema: dict[str, Any]) -> Row:
         else:
             words.append(union)
             children += branches
-    items = _schema("items", fields.pop("items")) if isinstance(fields.get("items"), dict) else None
+    items = None
+    if isinstance(fields.get("items"), dict):
+        items = _schema("items", fields.pop("items"))
     # Named schemas are rows however small they are, so that they read alike everywhere.
     named = {key: fields.pop(key) for key in DEFINITIONS if fields.get(key)}
     words += _take_attributes(fields)
@@ -195,7 +241,9 @@ def _are_schemas(values: object) -> bool:
 
 def _take_type(fields: dict[str, Any]) -> list[Escaped]:
     kind = fields.get("type")
-    kinds: list[Any] = kind if isinstance(kind, list) and len(kind) > 1 else [kind]
+    kinds: list[Any] = [kind]
+    if isinstance(kind, list) and len(kind) > 1:
+        kinds = kind
     if not all(each in _TYPES for each in kinds):
         return []
     del fields["type"]
@@ -206,8 +254,10 @@ def _take_properties(fields: dict[str, Any]) -> list[Row]:
     """Take out `properties`, and `required` too if the rows' question marks say all that it does."""
     if not isinstance(fields.get("properties"), dict) or not fields["properties"]:
         return []
-    properties, required = fields.pop("properties"), fields.get("required")
-    listed = required if isinstance(required, list) else []
+    properties = fields.pop("properties")
+    listed = fields.get("required")
+    if not isinstance(listed, list):
+        listed = []
     needed = {name for name in listed if isinstance(name, str) and name in properties}
     if listed and len(needed) == len(listed):
         del fields["required"]
@@ -228,8 +278,10 @@ def _parameters(schema: dict[str, Any]) -> list[Row]:
     named = [
         row_of(f"inputSchema {reveal(key)}", fields.pop(key), DEFS) for key in DEFINITIONS if fields.get(key)
     ]
-    is_all = parameters and fields == {"type": "object"}
-    return [*parameters, *([] if is_all else [_schema("inputSchema", fields)]), *named]
+    if parameters and fields == {"type": "object"}:
+        # A list of parameters says by itself that it is an object.
+        return [*parameters, *named]
+    return [*parameters, _schema("inputSchema", fields), *named]
 
 
 def _take_arguments(fields: dict[str, Any]) -> list[Row]:
@@ -239,8 +291,10 @@ def _take_arguments(fields: dict[str, Any]) -> list[Row]:
     rows = []
     for argument in map(dict, fields.pop("arguments")):
         name = argument.pop("name")
-        required = argument.get("required") is True and argument.pop("required")
-        text = argument.pop("description") if isinstance(argument.get("description"), str) else None
+        required = argument.get("required") is True
+        if required:
+            del argument["required"]
+        text = _take_description(argument)
         signature = Escaped(" ".join(_take_attributes(argument)))
         rows.append(_named(name, required, Row("", signature, text, tuple(_members(argument, DATA)))))
     return rows
@@ -267,48 +321,66 @@ def _merged(item: Item, differences: Sequence[Difference]) -> Iterator[Differenc
             continue
         new = functools.reduce(operator.getitem, parent, item.value)
         old = _undone(new, siblings)
-        if isinstance(new, list):
-            is_one_change = literal(old) is not None and literal(new) is not None
-        elif (role := _role_at(item.kind, parent)) == DEFS:
-            is_one_change = not old
+        if _is_one_change(old, new, _role_at(item.kind, parent)):
+            yield Difference(parent, old, new)
         else:
-            is_one_change = role == SCHEMA and ("type" in old) != ("type" in new)
-        yield from [Difference(parent, old, new)] if is_one_change else siblings
+            yield from siblings
+
+
+def _is_one_change(old: Any, new: Any, role: str) -> bool:
+    if isinstance(new, list):
+        return literal(old) is not None and literal(new) is not None
+    if role == DEFS:
+        return not old
+    return role == SCHEMA and ("type" in old) != ("type" in new)
 
 
 def _undone(new: Any, differences: list[Difference]) -> Any:
     """A list or an object as it was before these differences in its members."""
-    members = dict(enumerate(new)) if isinstance(new, list) else dict(new)
-    members |= {difference.path[-1]: difference.old for difference in differences}
-    old = {key: value for key, value in members.items() if value is not ABSENT}
-    return list(old.values()) if isinstance(new, list) else old
+    if isinstance(new, list):
+        return list(_undone(dict(enumerate(new)), differences).values())
+    members = new | {difference.path[-1]: difference.old for difference in differences}
+    return {key: value for key, value in members.items() if value is not ABSENT}
 
 
 def _row(kind: str, difference: Difference, full: bool) -> Row:
+    """One change, under a label that says what happened and where."""
     path, old, new = difference
     role = _role_at(kind, path)
-    verb = Escaped("added" if old is ABSENT else "removed" if new is ABSENT else "changed")
     if old is ABSENT:
-        row = row_of("", new, role)
+        verb, row = Escaped("added"), row_of("", new, role)
     elif old == {} and role == DEFS:
-        row, verb = row_of("", new, role), Escaped("added to")
+        verb, row = Escaped("added to"), row_of("", new, role)
     elif new is ABSENT:
-        row = _gone("", old, role, full)
-    elif isinstance(old, str) and isinstance(new, str):
-        row = Row("", text=new, was=old, numbered=role == DOCUMENT)
-    elif (before := literal(old, 1)) and (after := literal(new, 1)):
-        row = Row("", f"from {before} to {after}")
+        verb, row = Escaped("removed"), _gone("", old, role, full)
     else:
-        was, now = _gone("(was)", old, role, full), row_of("(now)", new, role)
-        is_kept = not full and was.text in {now.text, *(branch.text for branch in now.children)}
-        row = Row("", children=(was._replace(text=None) if is_kept else was, now))
-    if place := _place(path):
+        verb, row = Escaped("changed"), _replaced(old, new, role, full)
+
+    place = _place(path)
+    if place:
         return row._replace(label=f"({verb}) {place}")
+    children = [row._replace(label="(value)")]
     # A pointer escapes some characters and may be cut, so a key that is new is also given as it is.
-    key = [Row("(key)", text=path[-1])] if old is ABSENT and path and isinstance(path[-1], str) else []
-    where, cut = short_pointer(path)
-    label = Escaped(f"({verb} at{', cut short' * cut})")
-    return Row(label, text=where or "/", children=(*key, row._replace(label="(value)")))
+    if old is ABSENT and path and isinstance(path[-1], str):
+        children.insert(0, Row("(key)", text=path[-1]))
+    where, is_cut = short_pointer(path)
+    label = Escaped(f"({verb} at, cut short)" if is_cut else f"({verb} at)")
+    return Row(label, text=where or "/", children=tuple(children))
+
+
+def _replaced(old: Any, new: Any, role: str, full: bool) -> Row:
+    if isinstance(old, str) and isinstance(new, str):
+        return Row("", text=new, was=old, numbered=role == DOCUMENT)
+    before = literal(old, 1)
+    after = literal(new, 1)
+    if before and after:
+        return Row("", f"from {before} to {after}")
+    was = _gone("(was)", old, role, full)
+    now = row_of("(now)", new, role)
+    # A description that the new schema still has need not be read twice.
+    if not full and was.text in {now.text, *(branch.text for branch in now.children)}:
+        was = was._replace(text=None)
+    return Row("", children=(was, now))
 
 
 def _gone(label: Escaped, value: Any, role: str, full: bool) -> Row:
@@ -323,8 +395,12 @@ def _place(path: JsonPath) -> Escaped | None:
     if not all(isinstance(part, int) or (is_plain_key(part) and "/" not in part) for part in path):
         return None
     is_parameter = len(path) > len(_PARAMETERS) and path[: len(_PARAMETERS)] == _PARAMETERS
-    place = f"parameter {pointer(path[len(_PARAMETERS) :])[1:]}" if is_parameter else pointer(path)
-    return reveal(place) if len(place) <= _LONGEST_LABEL else None
+    place = pointer(path)
+    if is_parameter:
+        place = f"parameter {pointer(path[len(_PARAMETERS) :])[1:]}"
+    if len(place) > _LONGEST_LABEL:
+        return None
+    return reveal(place)
 
 
 @dataclass(eq=False)
@@ -367,22 +443,27 @@ class Repeats:
     def folded(self, rows: Iterable[Row], owner: Escaped, depth: int = 0) -> Iterator[Line]:
         """The rows of the item named `owner`, less what was drawn before."""
         for row in rows:
-            first_of: list[Repeat] = []
-            for what, part, rest in _parts(row):
-                if repeat := self._seen.get((what, part)):
-                    repeat.also_in.append(owner)
-                    yield Line(depth, rest, tuple(first_of), repeat, part)
-                    break
-                first_of.append(self._seen.setdefault((what, part), Repeat(what, owner)))
-            else:
-                rest = row
-                yield Line(depth, row, tuple(first_of))
-            yield from self.folded(rest.children, owner, depth + 1)
+            line = self._line_for(row, owner, depth)
+            yield line
+            yield from self.folded(line.row.children, owner, depth + 1)
+
+    def _line_for(self, row: Row, owner: Escaped, depth: int) -> Line:
+        first_of: list[Repeat] = []
+        for what, part, rest in _parts(row):
+            repeat = self._seen.get((what, part))
+            if repeat:
+                repeat.also_in.append(owner)
+                return Line(depth, rest, tuple(first_of), copy_of=repeat, folded=part)
+            repeat = Repeat(what, owner)
+            self._seen[what, part] = repeat
+            first_of.append(repeat)
+        return Line(depth, row, tuple(first_of))
 
     def folded_together(self, rows: tuple[Row, ...], owner: Escaped) -> list[Line] | Repeat:
         """The lines of changes that several items have, or the repeat if they were drawn before."""
         group = Row("(shared)", children=rows)
-        if repeat := self._seen.get(("change", group)):
+        repeat = self._seen.get(("change", group))
+        if repeat:
             repeat.also_in.append(owner)
             return repeat
         repeat = self._seen["change", group] = Repeat("change", owner)
@@ -406,11 +487,10 @@ def _parts(row: Row) -> Iterator[tuple[Escaped, Row, Row]]:
     """What of a row is worth saying once, largest first: what it is, that part, and the row without it."""
     has_long_signature = len(row.signature) > _SHORT_SIGNATURE
     if (row.children or has_long_signature) and _weight(row) >= _SHORTEST_BLOCK:
-        yield (
-            Escaped("block"),
-            row._replace(label=""),
-            Row(row.label, "" if has_long_signature else row.signature),
-        )
+        rest = Row(row.label)
+        if not has_long_signature:
+            rest = Row(row.label, row.signature)
+        yield Escaped("block"), row._replace(label=""), rest
     if row.text is not None and len(row.text) >= _SHORTEST_TEXT:
         part = Row("", text=row.text, was=row.was, numbered=row.numbered)
         yield Escaped("text"), part, row._replace(text=None, was=None)

@@ -64,12 +64,14 @@ def _results(review: Review) -> Iterator[_Object]:
             ]
         )
         seen[identity] += 1
-        decoded = Escaped(f' Decoded: "{brief(finding.decoded, 400)}".' if finding.decoded else "")
+        text = Escaped(f"{brief(server)}: {place_of(finding)} has {finding.what}.")
+        if finding.decoded:
+            text += f' Decoded: "{brief(finding.decoded, 400)}".'
         yield {
             "ruleId": finding.rule,
             "ruleIndex": list(RULES).index(finding.rule),
             "level": finding.severity,
-            "message": _message(f"{brief(server)}: {place_of(finding)} has {finding.what}.{decoded}"),
+            "message": _message(text),
             "locations": [_location(review, place_in_file(review, finding))],
             "partialFingerprints": {
                 "facevalue/v1": hashlib.sha256(f"{identity}{seen[identity]}".encode()).hexdigest()
@@ -78,12 +80,16 @@ def _results(review: Review) -> Iterator[_Object]:
 
 
 def _notices(review: Review) -> Iterator[_Object]:
-    snapshot, name = review.snapshot, brief(review.name)
-    where = [_location(review, Place(snapshot.file, snapshot.line_of(0, ())) if snapshot.file else None)]
+    name = brief(review.name)
+    place = None
+    if review.snapshot.file:
+        place = Place(review.snapshot.file, review.snapshot.line_of(0, ()))
+    where = [_location(review, place)]
     if review.status == "not-checked":
         text = Escaped(f"{name} was not checked: {full_reason(review)}")
         yield {"level": "error", "message": _message(text), "locations": where}
-    if rest := review.findings.total - len(review.findings.worst_first()):
+    rest = review.findings.total - len(review.findings.worst_first())
+    if rest:
         text = f"{name} has {counted(rest, 'more finding')}, not listed."
         yield {"level": "warning", "message": _message(text), "locations": where}
 
@@ -92,15 +98,21 @@ def _message(text: Escaped) -> _Object:
     return {"text": text.translate(_PLAIN)}
 
 
+def _uri_of(path: Path) -> str:
+    """Code scanning can link only a path that is relative to the checkout."""
+    if path.is_relative_to(Path.cwd()):
+        return quote(os.fsencode(path.relative_to(Path.cwd()).as_posix()))
+    return path.as_uri()
+
+
 def _location(review: Review, place: Place | None) -> _Object:
     if place:
-        path = Path(os.path.abspath(place.file))
-        inside = path.is_relative_to(Path.cwd())
-        uri = quote(os.fsencode(path.relative_to(Path.cwd()).as_posix())) if inside else path.as_uri()
+        uri = _uri_of(Path(os.path.abspath(place.file)))
+        region = {"startLine": place.line}
     else:
         # GitHub rejects a whole log if one result has no file, so a URL or a command gets a made-up one.
         uri = "mcp-servers/" + quote(review.name[:100], safe="", errors="replace")
-    region = {"startLine": place.line if place else 1}
+        region = {"startLine": 1}
     if place and place.column:
         region["startColumn"] = place.column
     return {

@@ -11,17 +11,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, reveal
-from facevalue._policy.review import (
-    Review,
-    ReviewItem,
-    describes_a_skill,
-    is_destructive,
-    is_reworded,
-    is_script,
-    text_of,
-)
+from facevalue._policy.review import Review, ReviewItem, is_reworded
+from facevalue._policy.traits import describes_a_skill, is_destructive, is_script, text_of
 from facevalue._protocol.kinds import INSTRUCTIONS, Item
-from facevalue._reports.diagnostics import contents_of, groups_of, is_comment, noun_of, verdict_of
+from facevalue._reports.diagnostics import Standing, contents_of, groups_of, is_comment, noun_of, standing_of
 from facevalue._reports.marks import Marking, inline, marking_for
 from facevalue._reports.rows import as_name
 from facevalue._reports.view import Card, Unit, View, count_words, noun_of_item
@@ -128,11 +121,11 @@ class Summary:
         return risk_of(self.views[0])
 
     @property
-    def verdict(self) -> tuple[Escaped, str]:
-        """How its riskiest part stands, in a word or two, and how severe that is."""
+    def standing(self) -> Standing:
+        """How its riskiest part stands."""
         if self.risk is Risk.WARNINGS:
-            return Escaped("warnings"), "warning"
-        return verdict_of(self.views[0].review)
+            return Standing("warnings", "warning")
+        return standing_of(self.views[0].review)
 
     @cached_property
     def words(self) -> int:

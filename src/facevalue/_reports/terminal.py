@@ -50,7 +50,10 @@ def _is_colourless() -> bool:
 
 @functools.cache
 def _codes(colour: str | None, bold: bool, dim: bool, colourless: bool) -> tuple[Escaped, Escaped]:
-    sample = Escaped("|" if colourless else click.style("|", fg=colour, bold=bold or None, dim=dim or None))
+    """The codes that begin and end a style."""
+    if colourless:
+        return BLANK, BLANK
+    sample = Escaped(click.style("|", fg=colour, bold=bold or None, dim=dim or None))
     return Escaped(sample.partition("|")[0]), Escaped(sample.partition("|")[2])
 
 
@@ -116,13 +119,18 @@ def _end_of_piece(span: Span, start: int, room: int, width: int) -> int:
 
 
 def _fitting(text: str, room: int) -> str:
-    while (excess := _cells(text) - room) > 0:
+    excess = _cells(text) - room
+    while excess > 0:
+        # No character is wider than two cells, so this never takes off too much.
         text = text[: -((excess + 1) // 2)]
+        excess = _cells(text) - room
     return text
 
 
 def _cells(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(_most_cells, text))
+    if text.isascii():
+        return len(text)
+    return sum(map(_most_cells, text))
 
 
 @functools.lru_cache(maxsize=16_384)
@@ -139,7 +147,10 @@ def _most_cells(character: str) -> int:
     from wcwidth import wcwidth
 
     is_wide = unicodedata.east_asian_width(character) in "WF" or wcwidth(character) > 1
-    return 2 if is_wide or "\u3248" <= character <= "\u324f" else 1
+    # The circled numbers on black squares are of ambiguous width, and some terminals give them two cells.
+    if is_wide or "\u3248" <= character <= "\u324f":
+        return 2
+    return 1
 
 
 def paragraph(

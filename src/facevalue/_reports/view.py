@@ -6,15 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from facevalue._base.reveal import BLANK, Escaped, counted, reveal
-from facevalue._policy.review import (
-    Concern,
-    Review,
-    ReviewItem,
-    concern_of,
-    describes_a_skill,
-    is_script,
-    text_of,
-)
+from facevalue._policy.review import Concern, Review, ReviewItem, concern_of
+from facevalue._policy.traits import describes_a_skill, is_script, text_of
 from facevalue._policy.updates import SAFE_VALUES
 from facevalue._reports.diagnostics import noun_of
 from facevalue._reports.marks import marking_for
@@ -50,18 +43,22 @@ class Card:
     """One item. With `full`, what was removed from it is drawn whole."""
 
     def __init__(self, review: Review, entry: ReviewItem, *, full: bool) -> None:
-        self.entry, self.concern = entry, concern_of(entry)
+        self.entry = entry
+        self.concern = concern_of(entry)
         self.title, self.name = _title_and_name(review, entry)
-        # Empty where no lock has a say.
-        self.state = reveal("withheld" if entry.withheld else _STATES[entry.state] if entry.tracked else "")
-        self.changes, self.whole = _changes(entry, full), _whole(entry, full)
+        self.state = _state_of(entry)
+        self.changes = _changes(entry, full)
+        self.whole = _whole(entry, full)
+        # The texts that have an error or a warning.
         self.flagged = {finding.text for finding in entry.findings if finding.severity != "note"}
         self.shared: dict[Repeat, tuple[Row, ...]] = {}  # Its changes that an earlier card shows.
         self.change_lines = list(unfolded(self.changes))
         self.whole_lines = list(unfolded(self.whole))
         # A pattern can run through several of an item's strings, and only one of them has its finding.
         is_suspect = entry.conceals or any(found.rule == "invisible-pattern" for found in entry.findings)
-        lines = (*self.change_lines, *self.whole_lines, *unfolded(filter(None, [self.preface])))
+        lines = [*self.change_lines, *self.whole_lines]
+        if self.preface:
+            lines += unfolded([self.preface])
         self.marking = marking_for(_texts_in(lines), is_suspect=is_suspect)
 
     @property
@@ -72,7 +69,9 @@ class Card:
     def shared_note(self) -> Escaped:
         """Its shared changes, each by its number and a reminder of what it is."""
         names = ", ".join(f"{repeat.number} ({_reminder(rows)})" for repeat, rows in self.shared.items())
-        return f"change{'s' * (len(self.shared) > 1)} {reveal(names)}, as above"
+        if len(self.shared) > 1:
+            return f"changes {reveal(names)}, as above"
+        return f"change {reveal(names)}, as above"
 
     @property
     def shows_both(self) -> bool:
@@ -91,7 +90,9 @@ class Card:
         reason = self.entry.withheld
         if not reason or self.entry.riskier or self.entry.conceals:
             return BLANK
-        return f"{reason.cause}, {as_name(reason.detail)}" if reason.detail else reason.cause
+        if reason.detail:
+            return f"{reason.cause}, {as_name(reason.detail)}"
+        return reason.cause
 
     @property
     def warnings(self) -> list[Escaped]:
@@ -111,9 +112,12 @@ class Card:
     @property
     def preface(self) -> Row | None:
         """What a host gives the model of a skill before the skill is used."""
-        is_new = self.entry.state == "unapproved" and describes_a_skill(self.entry.item)
-        opening = _OPENING.match(text_of(self.entry.item)) if is_new else None
-        return Row("", text=opening[0], numbered=True) if opening else None
+        if self.entry.state != "unapproved" or not describes_a_skill(self.entry.item):
+            return None
+        opening = _OPENING.match(text_of(self.entry.item))
+        if not opening:
+            return None
+        return Row("", text=opening[0], numbered=True)
 
     @property
     def can_be_folded(self) -> bool:
@@ -216,7 +220,8 @@ class View:
     """The cards of one review. Unless `full`, whatever repeats is drawn once."""
 
     def __init__(self, review: Review, *, full: bool = False) -> None:
-        self.review, self.full = review, full
+        self.review = review
+        self.full = full
         self.cards = [Card(review, entry, full=full) for entry in review.shown]
         self.copies_left_out = 0
         # The `$defs` that several items have. They are long and say little, so they follow the last card.
@@ -297,6 +302,7 @@ class View:
         return [card for card in self.cards if card.is_script]
 
     def _fold(self, cards: list[Card]) -> None:
+        """Draw once what these cards repeat. Later copies refer to the first by a number."""
         groups_of = _shared_changes(cards)
         repeats = Repeats()
         aside = repeats.set_aside(
@@ -318,7 +324,8 @@ class View:
         ]
         self.copies_left_out = repeats.number()
         for repeat, lines in below:
-            self.shared_schemas += [Line(0, Row(f"({repeat.name})")), *lines] * bool(repeat.number)
+            if repeat.number:
+                self.shared_schemas += [Line(0, Row(f"({repeat.name})")), *lines]
 
     def where_else(self, repeat: Repeat) -> Escaped:
         """The items that have a copy, in words."""
@@ -330,19 +337,33 @@ class View:
             return f"also in {', '.join(others)}"
         if len(others) > 2 and {repeat.first_in, *others} == self._tools:
             return f"also in the other {len(others):,} tools"
-        rest = len(others) - _MOST_NAMES
-        return f"also in {', '.join(others[:_MOST_NAMES])}{f' and {rest:,} more' * (rest > 0)}"
+        named = Escaped(f"also in {', '.join(others[:_MOST_NAMES])}")
+        if len(others) > _MOST_NAMES:
+            return f"{named} and {len(others) - _MOST_NAMES:,} more"
+        return named
 
 
 def skill_pack(views: Iterable[View]) -> list[View]:
     """The new skills without errors, if there are several. Few people would read all their files in turn."""
-    skills = [
-        view
-        for view in views
-        if noun_of(view.review) == "skill" and not view.has_approvals and not view.review.reason
-        if not any(card.entry.conceals for card in view.cards)
-    ]
-    return skills if len(skills) > 1 else []
+    skills = [view for view in views if _is_a_clean_new_skill(view)]
+    if len(skills) < 2:
+        return []
+    return skills
+
+
+def _is_a_clean_new_skill(view: View) -> bool:
+    if noun_of(view.review) != "skill" or view.has_approvals or view.review.reason:
+        return False
+    return not any(card.entry.conceals for card in view.cards)
+
+
+def _state_of(entry: ReviewItem) -> Escaped:
+    """The word beside an item's heading. It is blank where no lock has a say."""
+    if entry.withheld:
+        return Escaped("withheld")
+    if entry.tracked:
+        return reveal(_STATES[entry.state])
+    return BLANK
 
 
 def _texts_in(lines: Iterable[Line]) -> list[str]:
@@ -353,8 +374,9 @@ def _shared_changes(cards: list[Card]) -> dict[Card, list[tuple[Row, ...]]]:
     """Each card's changes that other cards have too. Those that the same cards have are one group."""
     having: dict[Row, list[Card]] = defaultdict(list)
     for card in cards:
-        for row in card.changes if card.entry.state == "changed" else ():
-            having[row].append(card)
+        if card.entry.state == "changed":
+            for row in card.changes:
+                having[row].append(card)
     groups: dict[tuple[Card, ...], list[Row]] = defaultdict(list)
     for row, owners in having.items():
         if len(owners) > 1:
@@ -379,31 +401,45 @@ def _changes(entry: ReviewItem, full: bool) -> list[Row]:
     rows.sort(key=lambda row: (not row.label.endswith("Hint"), row.text is None))
     if entry.successor_of:
         return [Row("(renamed from)", text=entry.successor_of.name), *rows]
-    needs_name = entry.state == "changed" and entry.kind != "server" and not fits_heading(entry.name)
-    return [Row("(name)", text=entry.name), *rows] if needs_name else rows
+    if entry.state == "changed" and entry.kind != "server" and not fits_heading(entry.name):
+        return [Row("(name)", text=entry.name), *rows]
+    return rows
 
 
 def _whole(entry: ReviewItem, full: bool) -> list[Row]:
     if entry.state == "removed" and not full:
-        return [] if fits_heading(entry.name) else [Row("(name)", text=entry.name)]
+        if fits_heading(entry.name):
+            return []
+        return [Row("(name)", text=entry.name)]
     # Approving a changed item accepts what it hides, even in a field that did not change.
-    return item_rows(entry.item) if entry.state != "changed" or entry.conceals else []
+    if entry.state == "changed" and not entry.conceals:
+        return []
+    return item_rows(entry.item)
 
 
 def _title_and_name(review: Review, entry: ReviewItem) -> tuple[Escaped, Escaped]:
     """The heading of an item, and what other lines call it."""
-    if entry.kind != "server":
-        title = Escaped(f"{reveal(entry.kind)} {as_name(entry.name)}")
-        folder = review.name if entry.kind == "file" and review.name.endswith("/") else ""
-        return title, as_name(entry.name.removeprefix(folder)) if entry.kind in ("tool", "file") else title
-    if entry.item.pinnable:
+    if entry.kind == "server" and entry.item.pinnable:
         part = reveal(_SERVER_PARTS[entry.name])
         return part, f"the {part}"
-    # A review connects in both eras, so it may have two handshakes to tell apart.
-    eras = _HANDSHAKE_BY_KEY.items() if entry.name == "handshake" else ()
-    method = next((f"{method} " for key, method in eras if key in entry.value), BLANK)
-    rest = reveal(f"rest of the {method}{entry.name}")
-    return f"{rest} (checked, not pinned)", f"the {rest}"
+    if entry.kind == "server":
+        rest = reveal(f"rest of the {_name_of_reply(entry)}")
+        return f"{rest} (checked, not pinned)", f"the {rest}"
+    title = Escaped(f"{reveal(entry.kind)} {as_name(entry.name)}")
+    if entry.kind == "file" and review.name.endswith("/"):
+        return title, as_name(entry.name.removeprefix(review.name))
+    if entry.kind in ("tool", "file"):
+        return title, as_name(entry.name)
+    return title, title
+
+
+def _name_of_reply(entry: ReviewItem) -> str:
+    """A review connects under both versions of the protocol, so it may have two handshakes to tell apart."""
+    if entry.name == "handshake":
+        for key, method in _HANDSHAKE_BY_KEY.items():
+            if key in entry.value:
+                return f"{method} handshake"
+    return entry.name
 
 
 def noun_of_item(entry: ReviewItem) -> str:
