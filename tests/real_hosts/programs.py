@@ -25,7 +25,8 @@ class Host:
     skills = ".agents/skills"
     # The flags that start its own interface with a first prompt.
     prompt_flags: tuple = ()
-    says_when_held = "facevalue held this prompt"  # With no terminal.
+    says_when_held = "facevalue held this prompt"  # With no terminal. `None` if it gives no reason there.
+    shows_news = True  # A hook's message about a prompt that it lets go.
     keeps_plugins_protected = False  # Through their updates.
     # What it does with no facevalue. The tests' controls hold it to these.
     passes_instructions = True
@@ -225,6 +226,8 @@ class QwenCode(Host):
     rules, skills, prompt_flags = "QWEN.md", ".qwen/skills", ("-i",)
     lists_again = False
     reconnects = False
+    says_when_held = None
+    shows_news = False
     packages = WORK / "qwen-code" / "node_modules"
     program = "@qwen-code/qwen-code/cli-entry.js"
     variables = (
