@@ -169,6 +169,7 @@ for (const source of sources) reading.observe(source);
 // Items out of view are not laid out, so after a reload the same number of pixels down is another place.
 // The place is therefore kept as an element, and how far that was scrolled past.
 const PLACE = `place ${location.pathname}`;
+const NEIGHBOURS = 40;
 
 function rememberPlace() {
   const drawn = all("section, article").filter((element) => element.checkVisibility());
@@ -187,7 +188,9 @@ function returnToPlace() {
     scrollTo(0, place.past);
     return;
   }
-  anchor.style.contentVisibility = "visible";
+  // The items just above are laid out now. If that came later, their true heights would move the anchor.
+  const above = articles.filter((article) => article.compareDocumentPosition(anchor) & Node.DOCUMENT_POSITION_FOLLOWING);
+  for (const element of [...above.slice(-NEIGHBOURS), anchor]) element.style.contentVisibility = "visible";
   scrollBy(0, anchor.getBoundingClientRect().top + place.past);
 }
 
