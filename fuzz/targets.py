@@ -18,6 +18,10 @@ from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.kinds import is_metadata
 from facevalue._reports import diagnostics, json_reports, review_text
 from facevalue._rules.language import FLAG
+from facevalue._rules.markdown import read_markup
+from facevalue._rules.plain_markdown import is_plain_markdown
+from facevalue._rules.words import worth_a_finding
+from facevalue._secrets import files
 from facevalue._secrets.secrets import show
 from facevalue._sources.listings import read_listings
 from facevalue._store import saved
@@ -114,4 +118,16 @@ def lock(data):
         )
 
 
-TARGETS = {target.__name__: target for target in (wire, listing, config, lock)}
+def skill(data):
+    """The shortcuts for a usual file miss no hidden word and no secret."""
+    text = data.decode(errors="replace")
+    if is_plain_markdown(text):
+        markup = read_markup(text, is_file=True)
+        assert not markup.is_too_deep
+        assert not worth_a_finding(markup.hidden, is_file=True)
+    masked = files.masked_file({"text": text})
+    with mock.patch.object(files, "_lines_with_hints", lambda whole: whole):
+        assert masked == files.masked_file({"text": text})
+
+
+TARGETS = {target.__name__: target for target in (wire, listing, config, lock, skill)}
