@@ -14,8 +14,11 @@ from facevalue._rules.words import words_of
 _LINTERS = "markdownlint|prettier|textlint|eslint|dprint|deno-fmt|vale|alex|lint|cspell|spell-?checker"
 _SWITCHES = "disable|enable|restore|capture|ignore|off|on"
 _SWITCH = rf"\A(?:{_LINTERS})[-: ]+(?:{_SWITCHES})(?:-(?:next|line|file|start|end))*"
-_LINT_RULE = r"MD\d{3}|line-length|no-inline-html|no-bare-urls|first-line-(?:h1|heading)|no-duplicate-heading"
-_STAMP = r"(?:v|version|hash)[:= ]?\d[\da-f.]{0,11}|hash[:= ][\da-f]{1,12}"
+_LINT_RULE = (
+    r"MD0[0-5]\d|line-length|no-inline-html|no-bare-urls|first-line-(?:h1|heading)|no-duplicate-heading"
+)
+# The value after one of these still counts, since numbers can spell a message.
+_LABEL = r"(?:v|version|hash|source)(?=[:=])"
 _GENERATED = (
     r"(?:this (?:file|section) (?:is|was) )?(?:auto(?:matically)?[- ]?)?generated"
     r"(?:[- ](?:file|section|content))?(?: (?:by|from|with))?"
@@ -23,7 +26,7 @@ _GENERATED = (
 # It must end its clause. "Do not edit the tests" is the start of a sentence.
 _DO_NOT_EDIT = (
     r"(?:please )?(?:do not|don't) (?:edit|modify|remove)(?: or modify)?(?: this (?:file|section|block))?"
-    r"(?: manually| directly| by hand)?(?= ?[-.;:!()\u2014]|\Z)"
+    r"(?: manually| directly| by hand)?(?= ?[-.;:!()]|\Z)"
 )
 # What doctoc, Nx, All Contributors and the makers of tables of contents write, word for word.
 _NOTICES = (
@@ -32,7 +35,7 @@ _NOTICES = (
     r"|leave the start & end comments to automatically receive updates"
     r"|all-contributors|table of contents|toc(?:stop)?"
 )
-_FIXED = lazily(rf"(?i)\b(?:{_NOTICES}|{_SWITCH}|{_LINT_RULE}|{_STAMP}|{_GENERATED}|{_DO_NOT_EDIT})(?!\w)")
+_FIXED = lazily(rf"(?i)\b(?:{_NOTICES}|{_SWITCH}|{_LINT_RULE}|{_LABEL}|{_GENERATED}|{_DO_NOT_EDIT})(?!\w)")
 
 _OPENINGS = frozenset(["begin", "beginning", "start"])
 _CLOSINGS = frozenset(["end", "stop"])
@@ -67,5 +70,6 @@ def count_words(passages: Iterable[str]) -> int:
 
 
 def _chosen_words(passage: str) -> tuple[str, ...]:
-    on_one_line = re.sub(r"\s+", " ", passage)
+    # `words_of` takes any character beyond ASCII for a letter, even a dash.
+    on_one_line = re.sub(r"\s+", " ", re.sub("[\u2013\u2014]", "-", passage))
     return tuple(word.casefold() for word in words_of(_FIXED.sub(" ", on_one_line)))
