@@ -17,7 +17,7 @@ from facevalue._base.characters import (
 )
 
 
-class Family(enum.Enum):
+class Family(enum.StrEnum):
     """The kinds of run that writing does not fully explain.
 
     One run of the last three kinds is innocent, but a series of them can carry data.
@@ -28,6 +28,9 @@ class Family(enum.Enum):
     MARK = enum.auto()  # A direction mark, far from right-to-left text.
     STYLE = enum.auto()  # A selector for text or emoji style.
     VARIANT = enum.auto()  # A selector for a variant of a glyph.
+
+
+_NEEDLESS = frozenset([Family.STRAY, Family.SLOPPY])
 
 
 class Run(NamedTuple):
@@ -48,7 +51,7 @@ class Run(NamedTuple):
     @property
     def is_needless(self) -> bool:
         """Whether the text would be drawn the same without it."""
-        return self.family in (Family.STRAY, Family.SLOPPY)
+        return self.family in _NEEDLESS
 
 
 _UNDRAWN = f"[{OTHER_UNDRAWN}]"
@@ -143,7 +146,7 @@ _FAMILIES = {
 }
 
 _ANY_EXPLAINED = "|".join(f"(?=[{members}])(?:{'|'.join(ways)})" for members, ways in _EXPLAINED.items())
-_ANY_FAMILY = "|".join(f"(?P<{family.name}>{pattern})" for family, pattern in _FAMILIES.items())
+_ANY_FAMILY = "|".join(f"(?P<{family}>{pattern})" for family, pattern in _FAMILIES.items())
 # It matches every undrawn character. The name of the group is the family, and an explained one has none.
 _CLASSIFY = f"(?s)(?={_UNDRAWN})(?:(?:{_ANY_EXPLAINED}){_ALONE}|{_ANY_FAMILY})"
 
@@ -154,20 +157,22 @@ PART_OF_WRITING = f"(?:{_ANY_EXPLAINED})|{_FAMILIES[Family.VARIANT]}"
 def unexplained(text: str) -> Iterator[Run]:
     """The runs of undrawn characters that are not plainly part of the writing around them."""
     # U+FE0F follows many emoji. It can be a digit only if the text also has U+FE0E as the other digit.
-    has_both_styles = "\ufe0e" in text
+    family_of_group: dict[str | None, Family] = {family.value: family for family in Family}
+    if "\ufe0e" not in text:
+        del family_of_group[Family.STYLE]
+
     last_run_end = 0
     last_undrawn_end = None
     for match in compiled(_CLASSIFY).finditer(text):
         start, end = match.span()
-        group = match.lastgroup
-        is_explained = group == "STYLE" and not has_both_styles
-        if group is not None and not is_explained:
-            family = Family[group]
+        family = family_of_group.get(match.lastgroup)
+        if family:
             is_crowded = last_undrawn_end is not None and _is_crowded(
                 family, text, last_undrawn_end, start, end
             )
             base = text[start - 1 : start]
-            yield Run(family, match[0], start, base, gap=start - last_run_end, is_crowded=is_crowded)
+            gap = start - last_run_end
+            yield Run(family, text[start:end], start, base, gap, is_crowded)
             last_run_end = end
         last_undrawn_end = end
 
@@ -175,7 +180,7 @@ def unexplained(text: str) -> Iterator[Run]:
 def _is_crowded(family: Family, text: str, last_undrawn_end: int, start: int, end: int) -> bool:
     """Whether the run from `start` to `end` is in the same word as the undrawn character before it."""
     between = text[last_undrawn_end:start]
-    if family is Family.STYLE or " " in between:
+    if " " in between or family is Family.STYLE:
         return False
     if family is Family.VARIANT:
         return len(between) <= 3 and between.isalpha()

@@ -105,23 +105,25 @@ def payload_in(stretch: Sequence[Run]) -> list[Run]:
 
 
 def _families_that_carry_data(stretch: Sequence[Run]) -> set[Family]:
-    def runs_of(*families: Family) -> list[Run]:
-        return [run for run in stretch if run.family in families]
+    runs_of: dict[Family, list[Run]] = {family: [] for family in Family}
+    for run in stretch:
+        runs_of[run.family].append(run)
 
     guilty = set()
-    if _is_alphabet(runs_of(Family.STRAY)):
+    if _is_alphabet(runs_of[Family.STRAY]):
         guilty.add(Family.STRAY)
-    strays_and_marks = "".join(run.characters for run in runs_of(Family.STRAY, Family.MARK))
-    if count_switches(strays_and_marks) >= _SWITCHES:
-        guilty.update([Family.STRAY, Family.MARK])
-    styles = [run.characters for run in runs_of(Family.STYLE)]
+    strays_and_marks = {Family.STRAY, Family.MARK}
+    characters = "".join(run.characters for run in stretch if run.family in strays_and_marks)
+    if count_switches(characters) >= _SWITCHES:
+        guilty.update(strays_and_marks)
+    styles = [run.characters for run in runs_of[Family.STYLE]]
     if count_switches(styles) >= _SWITCHES_OF_STYLE:
         guilty.add(Family.STYLE)
     # A typist's repeats vary in length too, but not from one word to the next.
-    repeats = [run.characters for run in runs_of(Family.SLOPPY) if run.gap <= _NEAR]
+    repeats = [run.characters for run in runs_of[Family.SLOPPY] if run.gap <= _NEAR]
     if count_switches(repeats) >= _SWITCHES_OF_LENGTH:
         guilty.add(Family.SLOPPY)
-    if _is_alphabet_of_variants(runs_of(Family.VARIANT)):
+    if _is_alphabet_of_variants(runs_of[Family.VARIANT]):
         guilty.add(Family.VARIANT)
     if _has_a_crowd(stretch):
         guilty.update(run.family for run in stretch if run.is_crowded)
