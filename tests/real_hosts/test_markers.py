@@ -82,7 +82,6 @@ def test_every_marker_that_reaches_the_model_was_held_first(box, name):
         sent = text_sent_once_approved(host, name)
         arrived = markers.visible_in(sent) | markers.hidden_in(sent)
 
-        print("RESULT", name, len(markers.places), sorted(arrived))
         assert arrived - held == set()
         assert arrived >= {f"{folder.name}/{place}" for place in MUST_ARRIVE[name]}
         assert name == "opencode" or "the plugin/its skill" in arrived
