@@ -179,7 +179,8 @@ class Tally:
         self.rejected_servers = 0
         self.is_trusted = False
         self.is_as_data = False
-        self.is_stuck = False
+        # How many servers or files cannot be approved at all.
+        self.unchecked = 0
         self.locks: list[str] = []
         for outcome in outcomes:
             self._add(outcome)
@@ -192,7 +193,8 @@ class Tally:
         if not outcome.trusted:
             self.left += ["resource"] * outcome.held_back
         if choice is None:
-            self.is_stuck |= bool(review.obstacle) and not outcome.trusted
+            if review.obstacle and not outcome.trusted:
+                self.unchecked += 1
             return
         approved = [each for each in choice.items if each.state != "removed" and not choice.is_data(each)]
         dropped = [] if choice.keep else [each for each in choice.items if each.state == "removed"]
@@ -220,8 +222,8 @@ class Tally:
         parts = self._done()
         if self.left:
             parts.append(f"left {count_by_noun(self.left)} for now")
-        elif self.is_stuck:
-            parts.append("not approved, since not all of it could be checked")
+        elif self.unchecked:
+            parts.append("what could not be checked is not approved")
         return "; ".join(parts)
 
     def _done(self) -> list[Escaped]:

@@ -73,7 +73,7 @@ def ask_in_browser(
             raise
         finally:
             server.shutdown()
-            on_recorded([outcome for outcome in server.outcomes if outcome.choice or outcome.trusted])
+            on_recorded(server.outcomes)
 
 
 class _Form:

@@ -16,7 +16,6 @@ from facevalue._cli.output import Option, choose, confirm, echo_lines, read_line
 from facevalue._policy.choice import Choice, ErrorsNotAccepted
 from facevalue._policy.review import Review, ReviewItem
 from facevalue._policy.snapshot import Snapshot
-from facevalue._reports.diagnostics import noun_of
 from facevalue._reports.review_text import (
     first_findings,
     review_width,
@@ -375,7 +374,7 @@ def _tell(title: Escaped, outcomes: Sequence[Outcome]) -> None:
     line = Escaped(f"{title}: {tally.sentence or 'nothing new to approve'}.")
     if tally.is_recorded and tally.locks:
         line += f" Recorded in {', '.join(map(reveal, tally.locks))}."
-    colour = "yellow" if tally.left or tally.is_stuck else "green"
+    colour = "yellow" if tally.left or tally.unchecked else "green"
     echo_lines(styled(each, colour, bold=True) for each in paragraph(line, review_width(), "", "  "))
 
     obstacles = [sentence for outcome in outcomes for sentence in _obstacles_in(outcome)]
@@ -388,7 +387,7 @@ def _obstacles_in(outcome: Outcome) -> list[Escaped]:
     if not outcome.code:
         return []
     if review.obstacle:
-        return [f'The {noun_of(review)} "{brief(review.name, 60)}" cannot be approved: {review.obstacle}.']
+        return [f"{brief(review.name, 60)}: {review.obstacle}."]
     stuck = [each for each in outcome.left if each.obstacle]
     sentences = [Escaped(f"Cannot approve {each.item.label}: {each.obstacle}.") for each in stuck]
     if outcome.held_back:

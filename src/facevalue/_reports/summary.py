@@ -235,7 +235,7 @@ class Summary:
             ]
             if len(self._new_comments) > _FEW_NAMES:
                 quoted.append(f"and {len(self._new_comments) - _FEW_NAMES:,} more")
-            why = Escaped("You trust this source, but the model reads a comment and a preview omits it")
+            why = Escaped("You trust this source, but the model reads comments and a preview omits them")
             yield Point("New comment", f"{why}: {', '.join(quoted)}", severity="warning")
             return
         commented = self._cards(lambda card: any(is_comment(each) for each in _warnings_of(card)))
@@ -380,7 +380,7 @@ def loss_warning(rejected: Iterable[ReviewItem]) -> Escaped:
         listed += f" and {len(names) - _MOST_NAMES:,} more"
     return (
         f"Rejecting also takes back the version that you approved, so the model loses {listed} altogether. "
-        "To keep the old text approved, give no answer instead."
+        "To keep the old text, leave it unanswered for now."
     )
 
 
