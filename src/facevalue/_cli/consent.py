@@ -14,7 +14,7 @@ import click
 from facevalue._app.targets import Target, Wanted, by_endpoint, without_repeats
 from facevalue._base.reveal import Escaped, brief, counted, reveal, reveal_again
 from facevalue._policy.snapshot import Snapshot
-from facevalue._reports.terminal import styled, terminal_width
+from facevalue._reports.terminal import paragraph, styled, terminal_width
 
 if TYPE_CHECKING:
     from facevalue._app.listing import Launch
@@ -70,11 +70,13 @@ def visit(targets: list[Target], wanted: Wanted, *, thorough: bool, login: bool 
 def _ask(launches: Sequence["Launch"]) -> list["Launch"]:
     click.echo("To see what a server says, facevalue runs or contacts it as its host does.\n", err=True)
     digits = len(str(len(launches)))
+    indent = Escaped(" " * (digits + 2))
     for number, launch in enumerate(launches, 1):
         click.echo(f"{number:{digits}}. {styled(launch.name, bold=True)} ({launch.origin})", err=True)
-        click.echo(f"{'':{digits}}  {launch.shown}", err=True)
+        for line in paragraph(launch.shown, terminal_width(), indent, indent + "  ", break_words=False):
+            click.echo(line, err=True)
         if launch.folder:
-            click.echo(f"{'':{digits}}  in {launch.folder}", err=True)
+            click.echo(f"{indent}in {launch.folder}", err=True)
     verbs = Escaped(" or ".join(sorted({launch.verb for launch in launches}, reverse=True)).capitalize())
     question = Escaped(f"{verbs} these {len(launches)} servers? [a]ll, [N]one, or numbers such as 1 3-5")
     if len(launches) == 1:

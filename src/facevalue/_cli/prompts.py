@@ -180,6 +180,7 @@ class _Dialogue:
             answer = choose(question, options)
             if answer == "show":
                 show(whole_lines(source.summary.views, review_width(), approving=True))
+                click.echo()
             elif answer != "reject" or self._reject(source):
                 break
         if answer == "trust":

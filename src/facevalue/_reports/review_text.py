@@ -84,13 +84,15 @@ def summary_lines(summary: Summary, width: int, *, with_quotes: bool = True) -> 
             if view.left_out:
                 yield BLANK
     else:
-        # The quotes may be many, so they come first. The findings then stay on the screen with the question.
-        if with_quotes:
-            yield from _quotes(summary, width)
+        # Quotes and findings may fill a screen, so they come first. The points then stay beside the question.
+        quotes = list(_quotes(summary, width)) if with_quotes else []
+        details = [*quotes, *first_findings(summary, width)]
+        if details:
+            yield BLANK
+        yield from details
         yield from _points(summary, width)
         for view in summary.small_changes:
             yield from _cards(view, width)
-        yield from first_findings(summary, width)
     for view in summary.views:
         yield from _what_was_not_checked(view, width, is_alone=len(summary.views) == 1)
 
@@ -196,7 +198,6 @@ def _point_lines(label: Escaped, text: Escaped, severity: str, width: int) -> It
 def _quotes(summary: Summary, width: int) -> Iterator[Escaped]:
     if not summary.quotes:
         return
-    yield BLANK
     yield styled("  A host sends this to the model without being asked:", bold=True)
     for quote in summary.quotes:
         spans = [Span("name", f"{quote.unit.name}:"), Span("text", " ")]

@@ -161,7 +161,7 @@ def paragraph(
     *,
     break_words: bool = True,
 ) -> Iterator[Escaped]:
-    """Our own prose. `first` and `rest` begin its lines, and are as wide as each other.
+    """Our own prose. `first` and `rest` begin its lines, and `first` is no wider than `rest`.
 
     Without `break_words`, a word that is longer than a line stays whole, so that a path can be copied.
     """
