@@ -243,4 +243,6 @@ def test_the_first_run_in_the_manual_is_what_is_printed(home, monkeypatch):
     manual = (ROOT / "docs/first-run.md").read_text(encoding="utf-8")
     shown = re.findall(r"^```text\n\$ facevalue \w+\n(.*?)^```", manual, re.M | re.S)
     printed = [screen.replace(str(home), "/home/me") for screen in (first_day, second_day)]
-    assert list(map(in_one_line, shown)) == list(map(in_one_line, printed)), "\n-----\n".join(printed)
+    # Where a line breaks depends on the length of the scratch home's path.
+    unbroken = ["".join(screen.split()).replace(str(home), "/home/me") for screen in (first_day, second_day)]
+    assert ["".join(block.split()) for block in shown] == unbroken, "\n-----\n".join(printed)
