@@ -4,7 +4,7 @@ import pytest
 from mcp.shared import inbound
 from transport.scripted_http import JSON, status, streamable
 
-from facevalue._enforce.remote import ParamHeaders
+from facevalue._enforce.param_headers import ParamHeaders
 from facevalue._transport.message import Message, encoded, routing_headers
 
 from support import tool

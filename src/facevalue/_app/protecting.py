@@ -49,7 +49,7 @@ def records_for(person: Person, lock: str | None, name: str | None) -> Iterator[
 
 
 def as_received(record: waiting.Record) -> Snapshot:
-    return replace(record.snapshot, origin=Escaped("as its proxy received it"))
+    return replace(record.snapshot, origin=Escaped("what its proxy last received"))
 
 
 @dataclass

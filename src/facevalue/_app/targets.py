@@ -99,7 +99,8 @@ def _as_in_lock(targets: list[Target], wanted: Wanted, lock: str, to_approve: bo
     renamed = []
     for target in targets:
         # A wrapped entry's proxy goes by the name that it was given.
-        if (entry := target.entry) and not entry.wrapped and not target.snapshot.skipped:
+        entry = target.entry
+        if entry and not entry.wrapped and not target.snapshot.skipped:
             name = names.choose(entry)
             # A check against another person's lock must not call a server new for being named otherwise here.
             if not to_approve and name not in held:
@@ -113,18 +114,23 @@ def _as_in_lock(targets: list[Target], wanted: Wanted, lock: str, to_approve: bo
 
 def _tell_files_apart(targets: list[Target]) -> None:
     """Servers that share a name share an approval, so files of one name are named by their paths."""
-    alike: dict[str, list[tuple[Target, str]]] = {}
+    alike: dict[str, list[tuple[Target, Path]]] = {}
     for target in targets:
-        if target.is_named_after_file and (file := target.snapshot.file):
-            alike.setdefault(target.snapshot.name, []).append((target, os.path.abspath(file)))
+        if target.is_named_after_file and target.snapshot.file:
+            alike.setdefault(target.snapshot.name, []).append(
+                (target, Path(os.path.abspath(target.snapshot.file)))
+            )
     for group in alike.values():
         files = {file for _, file in group}
-        if len(files) > 1:
-            top = os.path.commonprefix([Path(file).parent.parts for file in files])  # noqa: RUF071
-            has_one_suffix = len({Path(file).suffix for file in files}) == 1
-            for target, file in group:
-                rest = Path(*Path(file).parts[len(top) :])
-                target.update(name=(rest.with_suffix("") if has_one_suffix else rest).as_posix())
+        if len(files) == 1:
+            continue
+        top = os.path.commonprefix([file.parent.parts for file in files])  # noqa: RUF071
+        has_one_suffix = len({file.suffix for file in files}) == 1
+        for target, file in group:
+            rest = Path(*file.parts[len(top) :])
+            if has_one_suffix:
+                rest = rest.with_suffix("")
+            target.update(name=rest.as_posix())
 
 
 def is_named(wanted: str | None, name: str) -> bool:
@@ -162,7 +168,10 @@ def targets_in(path: Path, limit: int = limits.MESSAGE_BYTES, env: Pairs = ()) -
     """The servers in one file, which may be a listing, a config or both."""
     piped = str(path) == "-"
     try:
-        text = decode(read_bounded(sys.stdin.buffer, limit) if piped else read_file(path, limit))
+        if piped:
+            text = decode(read_bounded(sys.stdin.buffer, limit))
+        else:
+            text = decode(read_file(path, limit))
     except Unreadable as error:
         advice = Escaped("")
         if isinstance(error, TooLarge):
@@ -174,7 +183,8 @@ def targets_in(path: Path, limit: int = limits.MESSAGE_BYTES, env: Pairs = ()) -
 
 
 def _targets_in_text(path: Path, text: str, env: Pairs) -> list[Target]:
-    piped, is_markdown = str(path) == "-", is_document(path.name)
+    piped = str(path) == "-"
+    is_markdown = is_document(path.name)
     snapshots, may_be_config, problem = classify(text)
     targets = [Target(snapshot, is_named_after_file=not snapshot.name) for snapshot in snapshots]
     for target in targets:
@@ -196,7 +206,9 @@ def _targets_in_text(path: Path, text: str, env: Pairs) -> list[Target]:
             return targets  # An empty listing with no sign of a server.
         # Neither reader could follow it, so give the words of the one that it was meant for.
         is_listing = is_markdown or ('"tools"' in text and '"command"' not in text)
-        return [*targets, _failure(path, problem if problem and is_listing else str(error))]
+        if problem and is_listing:
+            return [*targets, _failure(path, problem)]
+        return [*targets, _failure(path, str(error))]
     if entries:
         listings = [target for target in targets if has_items(target.snapshot)]
         return [*listings, *(target_of(entry, env) for entry in entries)]
@@ -226,33 +238,38 @@ def target_of(entry: "Entry", env: Pairs = (), *, name: str | None = None) -> Ta
     """
     from facevalue._hosts.machine import short_path
 
-    project = Escaped(f", project {brief(entry.project)}" if entry.project else "")
-    snapshot = Snapshot(
-        name or entry.lock_name,
-        reason=str(entry.problem) if entry.problem else None,
-        origin=f"{reveal(entry.host)}, {reveal(short_path(entry.path))}{project}",
-        file=None if str(entry.path) == "-" else str(entry.path),
-        proxy_locks=(str(entry.wrapped.lock),) if entry.wrapped and entry.wrapped.lock else (),
-        line_of=lambda _result, _path: entry.line,
-    )
+    snapshot = Snapshot(name or entry.lock_name, line_of=lambda _result, _path: entry.line)
+    origin = Escaped(f"{reveal(entry.host)}, {reveal(short_path(entry.path))}")
+    if entry.project:
+        origin = f"{origin}, project {brief(entry.project)}"
+    snapshot = replace(snapshot, origin=origin)
+    if str(entry.path) != "-":
+        snapshot = replace(snapshot, file=str(entry.path))
+    if entry.wrapped and entry.wrapped.lock:
+        snapshot = replace(snapshot, proxy_locks=(entry.wrapped.lock,))
     if entry.disabled or entry.built_in:
         why = Escaped("it is switched off in its config" if entry.disabled else "it is built into its host")
         return Target(replace(snapshot, reason=why, skipped=True), entry=entry)
+    if entry.problem:
+        snapshot = replace(snapshot, reason=Escaped(f"{entry.problem}"))
     endpoint = entry.endpoint
     if isinstance(endpoint, Local):
         endpoint = endpoint._replace(env=tuple(dict(endpoint.env + env).items()))
     elif isinstance(endpoint, Remote):
         from facevalue._transport.accounts import owner_of
 
-        owner = (entry.wrapped.name, entry.wrapped.lock) if entry.wrapped else (snapshot.name, None)
-        endpoint = endpoint._replace(owner=owner_of(*owner))
+        if entry.wrapped:
+            owner = owner_of(entry.wrapped.name, entry.wrapped.lock)
+        else:
+            owner = owner_of(snapshot.name, lock=None)
+        endpoint = endpoint._replace(owner=owner)
     return Target(snapshot, endpoint, entry.expanded, entry=entry)
 
 
 def _failure(path: Path, reason: Escaped) -> Target:
-    piped = str(path) == "-"
-    snapshot = Snapshot("stdin" if piped else str(path), reason=reason, file=None if piped else str(path))
-    return Target(snapshot, is_failure=True)
+    if str(path) == "-":
+        return Target(Snapshot("stdin", reason=reason), is_failure=True)
+    return Target(Snapshot(str(path), reason=reason, file=str(path)), is_failure=True)
 
 
 def by_endpoint(targets: list[Target]) -> dict[Endpoint, list[Target]]:
@@ -306,13 +323,14 @@ def classify(text: str) -> Contents:
     if isinstance(first, dict) and not all(kinds_in({key: part}) for key, part in first.items()):
         from facevalue._hosts.reading.shapes import server_keys
 
-        if keys := server_keys(first):
+        keys = server_keys(first)
+        if keys:
             for key in keys:
                 del first[key]  # The config's part holds secrets, so it is not shown as metadata.
-            return Contents(list(filter(has_items, snapshots)), True, problem)
+            return Contents(list(filter(has_items, snapshots)), may_be_config=True, problem=problem)
         if set(first) == {"version", "servers"} and type(first["servers"]) is dict:
             return Contents([], problem="it is a lock, which holds no server to check; give it with --lock")
-    return Contents(snapshots, not any(map(has_items, snapshots)), problem)
+    return Contents(snapshots, may_be_config=not any(map(has_items, snapshots)), problem=problem)
 
 
 def has_items(snapshot: Snapshot) -> bool:

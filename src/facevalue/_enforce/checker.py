@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import Escaped
 from facevalue._policy.approval import Approval
-from facevalue._policy.decision import FORWARD, LIST_FIRST, Action, Decision
+from facevalue._policy.decision import LIST_FIRST, Action, Decision
 from facevalue._policy.session import Request, Session
 from facevalue._policy.session_state import fingerprint
-from facevalue._protocol.kinds import Item, Listing
+from facevalue._protocol.kinds import Listing
 from facevalue._rules.findings import ItemFinding
 from facevalue._rules.rules import NOTE
 
@@ -46,7 +46,11 @@ class Report(NamedTuple):
 
     def action_on(self, finding: ItemFinding) -> str:
         """What became of the finding's item: "warned", "as-approved", "withheld" or "refused"."""
-        return self.decision.outcomes.get(finding.item, "refused" if self.decision.refusal else "warned")
+        if finding.item in self.decision.outcomes:
+            return self.decision.outcomes[finding.item]
+        if self.decision.refusal:
+            return "refused"
+        return "warned"
 
 
 class Repeats:
@@ -64,23 +68,31 @@ class Repeats:
         self._logged_at = {}
 
     def report(self, server: str | None, decision: Decision) -> Report:
-        report = Report(server, decision, [], 0)
+        report = Report(server, decision, new=[], left_out=0)
         if decision.verdict is None:
             return report
         if len(self._logged_at) > _MOST_REMEMBERED:
             self.forget()
-        now, kept = self._clock(), decision.verdict.findings.worst_first()
-        forms: dict[Item, int] = {item: fingerprint(item.value) for item in {each.item for each in kept}}
+        findings = decision.verdict.findings.worst_first()
+        forms = {item: fingerprint(item.value) for item in {each.item for each in findings}}
         new = []
-        for each in (each for each in kept if each.severity != NOTE):
+        for each in findings:
+            if each.severity == NOTE:
+                continue
             place = each.item.key, forms[each.item], each.path, each.start
             key = hash((server, report.action_on(each), each.rule, each.what, place))
-            last = self._logged_at.get(key)
-            if last is None or (decision.page is None and now - last >= _QUIET_SECONDS):
-                self._logged_at[key] = now
+            if self._is_due(key, is_metadata=decision.page is not None):
+                self._logged_at[key] = self._clock()
                 new.append(each)
-        unlisted = decision.verdict.findings.total - len(kept) + len(new[_MOST_LOGGED:])
-        return report._replace(new=new[:_MOST_LOGGED], left_out=unlisted if new else 0)
+        if not new:
+            return report
+        not_kept = decision.verdict.findings.total - len(findings)
+        return report._replace(new=new[:_MOST_LOGGED], left_out=not_kept + len(new[_MOST_LOGGED:]))
+
+    def _is_due(self, key: int, *, is_metadata: bool) -> bool:
+        if key not in self._logged_at:
+            return True
+        return not is_metadata and self._clock() - self._logged_at[key] >= _QUIET_SECONDS
 
 
 class Checker:
@@ -92,21 +104,24 @@ class Checker:
         self.session = session
         # The kinds whose approval has changed. A driver that can tell its host takes them out.
         self.changed_kinds: set[str] = set()
-        self._lock, self._repeats, self._tell = lock, repeats, tell
+        self._lock = lock
+        self._repeats = repeats
+        self._tell = tell
         self._approvals: object = None
         self.follow_lock()
 
     def follow_lock(self) -> None:
-        if self._lock and (approvals := self._lock()) is not self._approvals:
+        if self._lock is None:
+            return
+        approvals = self._lock()
+        if approvals is not self._approvals:
             self._approvals = approvals
             self.changed_kinds.update(self.session.lock_changed(approvals))
 
     def decide(self, request: Request) -> Decision:
         """Whether a request of the host's may go on. If the answer is to list first, use `list_first`."""
-        if self._lock:
-            self.follow_lock()
-        decision = self.session.decide(request)
-        return decision if decision is FORWARD else self._told(decision)
+        self.follow_lock()
+        return self._told(self.session.decide(request))
 
     def list_first(self, request: Request) -> Generator[PageRequest, object, Decision]:
         """Yields the pages that a request waits for, and returns the decision on it.
@@ -138,7 +153,9 @@ class Checker:
     def content(self, part: object, *, is_plain: bool = False) -> Decision:
         """A result that is not metadata, or the parameters of the server's own request or notification."""
         decision = self._told(self.session.sampling_tools(part))
-        return decision if decision.refusal or is_plain else self._told(self.session.content(part))
+        if decision.refusal or is_plain:
+            return decision
+        return self._told(self.session.content(part))
 
     def envelope(self, fields: dict[str, Any]) -> Decision:
         return self._told(self.session.envelope(fields))

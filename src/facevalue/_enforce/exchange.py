@@ -92,6 +92,13 @@ class _Asked:
     decision: Decision = FORWARD
 
 
+class _Outage(NamedTuple):
+    """The error with which the transport failed to get a listing."""
+
+    text: str
+    code: int
+
+
 class _Held(NamedTuple):
     """A line from the host that waits for a listing."""
 
@@ -99,8 +106,7 @@ class _Held(NamedTuple):
     value: Any
     asked: list[_Asked]
     pages: Generator[PageRequest, object, None]
-    # The error's text and code, if the transport could not get that listing.
-    outage: tuple[str, int] | None = None
+    outage: _Outage | None = None
 
 
 class Exchange:
@@ -115,17 +121,20 @@ class Exchange:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """The ids of our own requests begin with `own_ids`, which no host should happen to use."""
-        self.options, self._enforcing = options, options.enforcing
+        self.options = options
+        self._enforcing = options.enforcing
         self._steps: list[Step] = []
         self._session = Session(options, notifies=True, clock=clock)
         self._checker = Checker(self._session, lock, Repeats(clock), lambda told: self._steps.append(told))
-        self._parser, self._clock = Parser(), clock
+        self._parser = Parser()
+        self._clock = clock
         self._open: dict[Id | None, _Asked] = {}
         self._held: deque[_Held] = deque()
         # Our own request for a page that the first held line waits for, and when to give up on it.
         self._awaited: _Asked | None = None
         self._deadline = 0.0
-        self._own_ids, self._own_count = own_ids, 0
+        self._own_ids = own_ids
+        self._own_count = 0
         self._host = ""
         self._listed_by_host: set[str] = set()
         self._has_handshake = self._has_dropped = False
@@ -140,7 +149,8 @@ class Exchange:
         return any(each.request and not each.request.is_own for each in self._due())
 
     def _taken(self) -> list[Step]:
-        steps, self._steps = self._steps, []
+        steps = self._steps
+        self._steps = []
         return steps
 
     def _parse(self, line: bytes) -> Any:
@@ -161,13 +171,7 @@ class Exchange:
             if self._enforcing and line.strip():
                 return self._unreadable_from_host(line, line, error)
             return [ToServer(line, value)]
-        if type(value) is dict:
-            one = self._note(value)
-            if one.decision is FORWARD and not self._steps:
-                return [ToServer(line, value)]
-            asked = [one]
-        else:
-            asked = list(map(self._note, value if isinstance(value, list) else [value]))
+        asked = [self._note(message) for message in _messages_in(value)]
         if any(each.decision is LIST_FIRST for each in asked):
             self._held.append(_Held(line, value, asked, self._pages_for(asked)))
             if len(self._held) == 1:
@@ -178,11 +182,14 @@ class Exchange:
 
     def too_long_from_host(self, head: bytes, tail: bytes) -> list[Step]:
         """The two ends of a line that is past the limit. When only warning, the driver passes it on."""
-        return self._unreadable_from_host(head, tail, self._too_long()) if self._enforcing else []
+        if not self._enforcing:
+            return []
+        return self._unreadable_from_host(head, tail, self._too_long())
 
     def _note(self, message: Any) -> _Asked:
-        if type(message) is not dict or type(method := message.get("method")) is not str:
-            return _Asked(message, None)
+        if type(message) is not dict or type(message.get("method")) is not str:
+            return _Asked(message, request=None)
+        method = message["method"]
         request = self._session.request(method, message.get("params"))
         asked = _Asked(message, request)
         if "id" in message:
@@ -191,38 +198,46 @@ class Exchange:
             self._note_metadata_request(request)
         elif method == "notifications/cancelled":
             self._cancel(params_of(message).get("requestId"))
-        if self._enforcing:
-            is_behind = self._held and _keeps_its_turn(method)
-            asked.decision = LIST_FIRST if is_behind else self._checker.decide(request)
+        if not self._enforcing:
+            return asked
+        if self._held and _keeps_its_turn(method):
+            asked.decision = LIST_FIRST
+        else:
+            asked.decision = self._checker.decide(request)
         return asked
 
     def _note_metadata_request(self, request: Request) -> None:
         self._host = self._host or _host_of(request)
         self._has_handshake |= request.method == "initialize"
-        if kind := _KIND_LISTED_BY.get(request.method):
+        kind = _KIND_LISTED_BY.get(request.method)
+        if kind:
             # The host is about to get this list as the lock is now, so it need not be told to ask again.
             self._checker.follow_lock()
             self._checker.changed_kinds.discard(kind)
             self._listed_by_host.add(kind)
 
-    def _send_on(
-        self, line: bytes, value: Any, asked: list[_Asked], outage: tuple[str, int] | None = None
-    ) -> None:
+    def _send_on(self, line: bytes, value: Any, asked: list[_Asked], outage: _Outage | None = None) -> None:
         refused = [each for each in asked if each.decision.refusal]
         if not refused:
             self._steps.append(ToServer(line, value))
             return
-        replies = []
-        for each in (each for each in refused if "id" in each.message):
-            self._open.pop(loose(each.message["id"]), None)
-            # If the server could not be reached, the host should hear of that and not of a refusal.
-            is_outage = each.request and each.request.listing_failed
-            text, code = outage if outage and is_outage else (self._words_for(each.decision), REFUSED)
-            replies.append(error_reply(each.message["id"], text, code))
-        if replies:
-            self._steps.append(ToHost(encode(replies if isinstance(value, list) else replies[0])))
-        if passed := [each.message for each in asked if not each.decision.refusal]:
+        replies = [self._refuse(each, outage) for each in refused if "id" in each.message]
+        if replies and isinstance(value, list):
+            self._steps.append(ToHost(encode(replies)))
+        elif replies:
+            self._steps.append(ToHost(encode(replies[0])))
+        passed = [each.message for each in asked if not each.decision.refusal]
+        if passed:
             self._steps.append(ToServer(encode(passed), passed))
+
+    def _refuse(self, asked: _Asked, outage: _Outage | None) -> dict[str, Any]:
+        """Close a request that will not be sent on, and give the reply for the host."""
+        identifier = asked.message["id"]
+        self._open.pop(loose(identifier), None)
+        # If the server could not be reached, the host should hear of that and not of a refusal.
+        if outage and asked.request and asked.request.listing_failed:
+            return error_reply(identifier, outage.text, outage.code)
+        return error_reply(identifier, self._words_for(asked.decision), REFUSED)
 
     def _unreadable_from_host(self, head: bytes, tail: bytes, error: Unreadable) -> list[Step]:
         # It could be a call that a laxer parser would run.
@@ -252,7 +267,8 @@ class Exchange:
 
     def _ask(self, page: PageRequest) -> None:
         self._own_count += 1
-        method, identifier = page.listing.method, f"{self._own_ids}-{self._own_count}"
+        method = page.listing.method
+        identifier = f"{self._own_ids}-{self._own_count}"
         message = {"jsonrpc": "2.0", "id": identifier, "method": method, "params": page.params}
         self._awaited = _Asked(message, self._session.request(method, page.params, is_own=True))
         self._deadline = self._clock() + page.seconds
@@ -275,16 +291,18 @@ class Exchange:
         if not self._enforcing:
             self._steps.append(ToHost(line))
         try:
-            value = self._parse(line) if value is None else value
+            if value is None:
+                value = self._parse(line)
         except Unreadable as error:
             return self._unreadable_from_server(line, line, error, looks_like_message(line))
         is_plain = not self.options.content or is_plain_content(line)
-        batch = value if isinstance(value, list) else [value]
+        batch = _messages_in(value)
         pages: list[Page] = []
         passed = [self._judge(message, is_plain, pages) for message in batch]
         # A refusal names a command that must find its page at once. For a clean page the host need not wait.
         self._steps += [page for page in pages if page.decision.outcomes]
-        if self._enforcing and batch and None not in passed and all(map(operator.is_, passed, batch)):
+        is_unchanged = bool(batch) and None not in passed and all(map(operator.is_, passed, batch))
+        if self._enforcing and is_unchanged:
             self._steps.append(ToHost(line))
         elif self._enforcing:
             # Each on a line of its own, since most clients ignore a batch and would wait for ever.
@@ -298,17 +316,19 @@ class Exchange:
 
     def _judge(self, message: object, is_plain: bool, pages: list[Page]) -> dict[str, Any] | None:
         """What the host should get in place of this message, if anything."""
-        if not isinstance(message, dict) or (
-            "jsonrpc" not in message and _ENVELOPE.isdisjoint(map(str.casefold, message))
-        ):
+        if not (isinstance(message, dict) and _is_json_rpc(message)):
             self._drop_log_line()
             return None
         identifier = message.get("id")
         is_reply = "result" in message or "method" not in message
-        answered = self._open.pop(loose(identifier), None) if is_reply else None
+        answered = None
+        if is_reply:
+            answered = self._open.pop(loose(identifier), None)
         if "method" in message:
             self._session.notified(message["method"])
-        request = answered.request if answered and _certainly_answers(message, answered) else None
+        request = None
+        if answered and _certainly_answers(message, answered):
+            request = answered.request
         key, decision = self._decide_on(message, request, is_plain, pages)
         if answered and answered.request and answered.request.is_own:
             # One that comes after we gave up on it has still been judged, for the next call.
@@ -321,7 +341,8 @@ class Exchange:
             if decision.refusal and "id" in message and not is_reply:
                 self._answer_server(identifier, self._words_for(decision))
             return None
-        identifier = answered.message["id"] if answered else identifier
+        if answered:
+            identifier = answered.message["id"]
         if decision.refusal:
             return error_reply(identifier, self._words_for(decision))
         return {"jsonrpc": "2.0", "id": identifier, key: decision.replacement}
@@ -343,7 +364,8 @@ class Exchange:
             if decision.action is not Action.FORWARD:
                 return "error", decision
         for params in under(message, "params"):
-            if (decision := self._checker.content(params, is_plain=is_plain)).refusal:
+            decision = self._checker.content(params, is_plain=is_plain)
+            if decision.refusal:
                 return "", decision
         if len(results) > 1 or _is_ambiguous(message):
             return "", self._checker.fault(
@@ -352,7 +374,9 @@ class Exchange:
         unusual = {key: field for key, field in message.items() if not _is_usual(key, field)}
         if request:
             unusual.pop("id", None)  # The host chose it.
-        return "", self._checker.envelope(unusual) if unusual else FORWARD
+        if unusual:
+            return "", self._checker.envelope(unusual)
+        return "", FORWARD
 
     def _answer_server(self, identifier: object, text: str) -> None:
         reply = error_reply(identifier, text)
@@ -365,15 +389,20 @@ class Exchange:
             self._drop_log_line()
             return self._taken()
         decision = self._checker.fault("unreadable", f"a message from the server, because {error}")
-        if decision.refusal:
-            text, identifier = self._words_for(decision), id_in(head, tail)
-            if not has_method(head):
-                self._session.lost_track()
-                # With no id to go by, any request that was sent could be the one that was answered.
-                known = self._open.get(loose(identifier)) if identifier is not None else None
-                self._fail([known] if known else self._due(), text, REFUSED)
-            elif identifier is not None:
+        if not decision.refusal:
+            return self._taken()
+        text = self._words_for(decision)
+        identifier = id_in(head, tail)
+        if has_method(head):
+            if identifier is not None:
                 self._answer_server(identifier, text)
+            return self._taken()
+        self._session.lost_track()
+        if identifier is not None and loose(identifier) in self._open:
+            self._fail([self._open[loose(identifier)]], text, REFUSED)
+        else:
+            # With no id to go by, any request that was sent could be the one that was answered.
+            self._fail(self._due(), text, REFUSED)
         return self._taken()
 
     def _drop_log_line(self) -> None:
@@ -387,7 +416,8 @@ class Exchange:
 
     def failed(self, identifier: object, text: str, code: int = REFUSED) -> list[Step]:
         """The transport could not carry this request. `text` is in our own words."""
-        if asked := self._open.get(loose(identifier)):
+        asked = self._open.get(loose(identifier))
+        if asked:
             self._fail([asked], text, code)
         return self._taken()
 
@@ -402,8 +432,9 @@ class Exchange:
         except Unreadable:
             results = []
         for result in results:
-            if (decision := self._checker.result(request, result)).page is not None:
-                self._steps.append(Page(decision, True, self._host))
+            decision = self._checker.result(request, result)
+            if decision.page is not None:
+                self._steps.append(Page(decision, is_first=True, host=self._host))
         return self.tick()
 
     def tick(self) -> list[Step]:
@@ -447,7 +478,8 @@ class Exchange:
         for asked in requests:
             self._open.pop(loose(asked.message["id"]), None)
             if asked is self._awaited:
-                outage = None if code == METHOD_NOT_FOUND else (text, code)
+                # A server that has no such list was still reached.
+                outage = None if code == METHOD_NOT_FOUND else _Outage(text, code)
                 self._held[0] = self._held[0]._replace(outage=outage)
                 self._go_on()
             elif not (asked.request and asked.request.is_own):
@@ -465,6 +497,18 @@ class Exchange:
             return f"{explain(decision.refusal)}. The proxy's log has the details."
         command = "facevalue approve" if self.options.lock else "facevalue review --refused"
         return f"{explain(decision.refusal)}. A person can read why by running: {command}"
+
+
+def _messages_in(value: Any) -> list[Any]:
+    """A line holds one message, or a batch of them."""
+    if isinstance(value, list):
+        return value
+    return [value]
+
+
+def _is_json_rpc(message: dict[str, Any]) -> bool:
+    """Whether some client could take this for a message. Some ignore the case of keys."""
+    return "jsonrpc" in message or not _ENVELOPE.isdisjoint(map(str.casefold, message))
 
 
 def _keeps_its_turn(method: str) -> bool:
@@ -505,15 +549,20 @@ def _is_usual(key: str, field: object) -> bool:
     """Whether this key of a message is checked elsewhere, or holds too little to hide anything."""
     if key.casefold() in _PARTS:
         return True
-    is_a_word = (
-        isinstance(field, str) and field.isascii() and field.replace("/", "").replace("_", "").isalnum()
-    )
-    return key in _ENVELOPE and (is_a_word or field == "2.0" or not isinstance(field, str | list | dict))
+    if key not in _ENVELOPE:
+        return False
+    if not isinstance(field, str):
+        return not isinstance(field, list | dict)
+    is_a_word = field.isascii() and field.replace("/", "").replace("_", "").isalnum()
+    return is_a_word or field == "2.0"
 
 
 def _host_of(request: Request) -> str:
     """The name that the host gives itself, in either protocol era."""
+    info = request.params.get("clientInfo")
     meta = request.params.get("_meta")
-    stamp = meta.get("io.modelcontextprotocol/clientInfo") if isinstance(meta, dict) else None
-    info = request.params.get("clientInfo", stamp)
-    return str(info.get("name")) if isinstance(info, dict) else ""
+    if "clientInfo" not in request.params and isinstance(meta, dict):
+        info = meta.get("io.modelcontextprotocol/clientInfo")
+    if not isinstance(info, dict):
+        return ""
+    return str(info.get("name"))

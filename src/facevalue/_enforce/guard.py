@@ -35,7 +35,8 @@ _LONGEST_NOTE = 4_000
 # It has no NullHandler, so that findings show in a program that never set up logging.
 _logger = logging.getLogger("facevalue")
 # Frameworks open many short connections to one server, so these are for the whole process.
-_repeats, _sightings = Repeats(), Sightings()
+_repeats = Repeats()
+_sightings = Sightings()
 # Set during a listing that the caller never sees. It collects the raw pages.
 _own_pages: ContextVar[list[Any] | None] = ContextVar("facevalue_own_pages", default=None)
 
@@ -96,13 +97,15 @@ class Watch:
         """In step with `install` and FACEVALUE_STRICT as they are now."""
         layers = self._layers()
         locked = next((layer for layer in layers if layer.lock), Settings(Options()))
-        strict = next((layer.strict for layer in layers if layer.strict is not None), None)
-        least = Mode.from_environment(os.environ) if strict is None else Mode.of(strict)
+        # A name goes with its lock. With no lock, it only labels the client's findings.
+        named = locked
+        if self.own and not locked.lock:
+            named = self.own
         options = Options(
-            mode=max([least, *(layer.options.mode for layer in layers)]),
+            mode=_mode_of(layers),
             content=any(layer.options.content for layer in layers),
             lock=locked.options.lock,
-            name=(locked if locked.lock else self.own or locked).options.name,
+            name=named.options.name,
         )
         if locked.lock is not self._lock:
             self._lock = locked.lock
@@ -134,7 +137,8 @@ class Watch:
     async def _list_first(self, request: Request, list_page: ListPage) -> Decision:
         import anyio
 
-        steps, page = self._checker.list_first(request), None
+        steps = self._checker.list_first(request)
+        page = None
         while True:
             try:
                 wanted = steps.send(page)
@@ -148,19 +152,24 @@ class Watch:
     def after(self, request: Request, result: Any) -> Any:
         """The result to hand on."""
         decision = self._checker.result(request, result)
-        if request.is_own and decision.page is not None and (own_pages := _own_pages.get()) is not None:
+        own_pages = _own_pages.get()
+        if request.is_own and decision.page is not None and own_pages is not None:
             own_pages.append(result)
             if decision.refusal:
                 return _emptied(result)
         self._raise_if_refused(decision)
         self.has_fresh_handshake |= request.method in HANDSHAKES
-        return decision.replacement if decision.action is Action.REPLACE else result
+        if decision.action is Action.REPLACE:
+            return decision.replacement
+        return result
 
     def after_error(self, request: Request, error: dict[str, Any]) -> dict[str, Any] | None:
         """What to put in place of a server's error, if anything."""
         decision = self._checker.error(request, error)
         self._raise_if_refused(decision)
-        return dict(decision.replacement) if decision.action is Action.REPLACE else None
+        if decision.action is Action.REPLACE:
+            return dict(decision.replacement)
+        return None
 
     def notified(self, method: object) -> None:
         self._checker.session.notified(method)
@@ -173,13 +182,29 @@ class Watch:
         # This comes before any exception, since some frameworks swallow those.
         _log(report)
         callbacks = [layer.on_findings for layer in self._layers() if layer.on_findings]
-        if callbacks and (findings := _public(report)):
+        if not callbacks:
+            return
+        findings = _public(report)
+        if findings:
             for callback in callbacks:
                 callback(findings)
 
     def _raise_if_refused(self, decision: Decision) -> None:
         if decision.refusal:
-            raise _rejection(decision, _public(Report(self._checker.session.server, decision, [], 0)))
+            report = Report(self._checker.session.server, decision, new=[], left_out=0)
+            raise _rejection(decision, _public(report))
+
+
+def _mode_of(layers: Sequence[Settings]) -> Mode:
+    """The strictest mode that any layer asks for. The first `strict=` that was given beats the variable."""
+    strict = next((layer.strict for layer in layers if layer.strict is not None), None)
+    return max([_least_mode(strict), *(layer.options.mode for layer in layers)])
+
+
+def _least_mode(strict: bool | None) -> Mode:
+    if strict is None:
+        return Mode.from_environment(os.environ)
+    return Mode.of(strict)
 
 
 @contextlib.contextmanager
@@ -195,8 +220,9 @@ def own_listing() -> Iterator[list[Any]]:
 
 def validate(metadata: object, strict: bool | None) -> tuple[Finding, ...]:
     """The public `validate`: one value, with no connection."""
-    mode = Mode.from_environment(os.environ) if strict is None else Mode.of(strict)
-    decision = all_or_nothing(verdict := judge_value(metadata), enforcing=mode is Mode.STRICT)
+    mode = _least_mode(strict)
+    verdict = judge_value(metadata)
+    decision = all_or_nothing(verdict, enforcing=mode is Mode.STRICT)
     _log(Repeats().report(None, decision))
     findings = as_findings(verdict.findings)
     if decision.refusal:
@@ -206,15 +232,21 @@ def validate(metadata: object, strict: bool | None) -> tuple[Finding, ...]:
 
 def _public(report: Report) -> tuple[Finding, ...]:
     verdict = report.decision.verdict
-    return as_findings(verdict.findings, report.server, report.action_on) if verdict else ()
+    if verdict is None:
+        return ()
+    return as_findings(verdict.findings, report.server, report.action_on)
 
 
 def _log(report: Report) -> None:
     # A formatter may print a record's fields as they are, so they are escaped.
-    server = brief(report.server, 200) if report.server else None
+    server = None
+    prefix = Escaped("facevalue: ")
+    if report.server:
+        server = brief(report.server, 200)
+        prefix = f"facevalue: {server}: "
     fields = {"server": server, "item": None, "action": None}
-    prefix = Escaped(f"facevalue: {server}: " if server else "facevalue: ")
-    if error := report.decision.for_the_log:
+    error = report.decision.for_the_log
+    if error:
         _logger.info("%sthe server answered with an error: %s", prefix, error[:_LONGEST_NOTE], extra=fields)
     for each in report.new:
         finding = as_finding(each, server=report.server, action=report.action_on(each))
@@ -237,9 +269,11 @@ def _rejection(decision: Decision, findings: Sequence[Finding]) -> MetadataRejec
     if decision.advice:
         return MetadataRejected(decision.advice, findings)
     others = sum(finding.severity == ERROR for finding in findings) - 1
-    more = Escaped(
-        f", and there {'is' if others == 1 else 'are'} {counted(others, 'more error')}" if others > 0 else ""
-    )
+    more = Escaped("")
+    if others == 1:
+        more = Escaped(", and there is 1 more error")
+    elif others > 1:
+        more = f", and there are {counted(others, 'more error')}"
     return MetadataRejected(f"{explain(decision.refusal)}{more}. Read it with `facevalue review`.", findings)
 
 

@@ -27,7 +27,8 @@ from facevalue._transport.process import write_all
 if TYPE_CHECKING:
     from facevalue._secrets.secrets import Secrets
 
-FINDINGS, SERVER_STDERR = "proxy.jsonl", "stderr.jsonl"
+FINDINGS = "proxy.jsonl"
+SERVER_STDERR = "stderr.jsonl"
 # A log of this size is renamed, which replaces the one that was renamed before.
 _FULL = limits.MIB
 _LONGEST_NOTE = 4_000
@@ -49,14 +50,19 @@ class Journal:
 
     def __init__(self, options: Options, endpoint: Endpoint, also_secret: set[str]) -> None:
         """Tokens may be added to `also_secret` later."""
-        self._name, self._lock = options.name or "", options.lock
-        self._endpoint, self._also_secret = endpoint, also_secret
+        self._name = options.name or ""
+        self._lock = options.lock
+        self._endpoint = endpoint
+        self._also_secret = also_secret
+        # The tokens that were known, and the secrets with those. One value, since any thread may replace it.
         self._secrets: tuple[set[str], Secrets] | None = None
         self._one_page = threading.RLock()
         # The pages that wait, by what they list and then by their fingerprint. None until they are read.
         self._pages: dict[object, dict[int, _Kept]] | None = None
         self._host = ""
-        self._is_masked = self._is_unsaved = self._has_complained = False
+        self._is_masked = False
+        self._is_unsaved = False
+        self._has_complained = False
         self._second_log = None
         if options.log:
             try:
@@ -107,10 +113,14 @@ class Journal:
     def _known_secrets(self) -> "Secrets":
         from facevalue._secrets.secrets import Secrets
 
-        if self._secrets is None or self._secrets[0] != self._also_secret:
-            tokens = self._also_secret.copy()
-            self._secrets = tokens, Secrets.of(self._endpoint, tokens)
-        return self._secrets[1]
+        tokens = self._also_secret.copy()
+        if self._secrets is not None:
+            known_tokens, secrets = self._secrets
+            if known_tokens == tokens:
+                return secrets
+        secrets = Secrets.of(self._endpoint, tokens)
+        self._secrets = tokens, secrets
+        return secrets
 
     def _as_lines(self, records: Iterable[Mapping[str, object]]) -> bytes:
         """JSON Lines, in which each record also has the time and the server's name."""
@@ -121,11 +131,13 @@ class Journal:
 
     def keep(self, page: Page) -> None:
         """Keep this page if it has an error. The first page of a list replaces all that was kept of it."""
-        result, outcomes = page.decision.page, page.decision.outcomes
+        result = page.decision.page
+        outcomes = page.decision.outcomes
         assert result is not None
         with self._one_page:
             if self._pages is None:
-                self._host, self._pages = page.host, {}
+                self._host = page.host
+                self._pages = {}
                 self._recall()
             if page.is_first and _subject(result) in self._pages:
                 del self._pages[_subject(result)]
@@ -153,11 +165,13 @@ class Journal:
         """What an earlier run kept stays until this run sees that list again."""
         from facevalue._store import waiting
 
-        if earlier := waiting.kept_by(self._name, self._lock, self._host):
-            self._is_masked = earlier.snapshot.masked
-            for result in earlier.snapshot.results:
-                keys = {item.key for item in items_of(result)} & earlier.actions.keys()
-                self._add(_Kept(result, {key: earlier.actions[key] for key in keys}))
+        earlier = waiting.kept_by(self._name, self._lock, self._host)
+        if earlier is None:
+            return
+        self._is_masked = earlier.snapshot.masked
+        for result in earlier.snapshot.results:
+            keys = {item.key for item in items_of(result)} & earlier.actions.keys()
+            self._add(_Kept(result, {key: earlier.actions[key] for key in keys}))
 
     def save(self) -> None:
         """Write the pages that wait, if they have changed. Call this now and then, and at the end."""
@@ -167,6 +181,7 @@ class Journal:
             self._is_unsaved = False
             pages = [kept for subject in self._pages.values() for kept in subject.values()]
             try:
+                # While they are too large, drop the older half.
                 while not self._write(pages):
                     pages = pages[(len(pages) + 1) // 2 :]
             except (OSError, MemoryError) as error:
@@ -210,7 +225,7 @@ def _within_limit(result: dict[str, Any]) -> dict[str, Any]:
     """No review reads the items past the limit. One of them stays, so that the list is still too long."""
     long = {key: part for key, part in result.items() if kinds_in({key: part}) and type(part) is list}
     cut = {key: part[: limits.ITEMS + 1] for key, part in long.items() if len(part) > limits.ITEMS}
-    return result | cut if cut else result
+    return result | cut
 
 
 def _subject(result: dict[str, Any]) -> object:

@@ -22,7 +22,8 @@ from facevalue._protocol.endpoint import Endpoint, Local, default_name
 from facevalue._transport.process import CannotStart, Child, Overlong, lines
 
 # Hosts wait about two seconds after closing stdin, and then send signals of their own.
-_PATIENCE, _PATIENCE_IF_STUCK = 2.0, 5.0
+_PATIENCE = 2.0
+_PATIENCE_IF_STUCK = 5.0
 _LONGEST_STDERR_LINE = 1 << 16
 _LEFT_OUT = b"(a line that is too long to keep)"
 _ENDING = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")
@@ -51,10 +52,15 @@ def run(flags: ProxyFlags) -> NoReturn:
 
 
 def _prepare(flags: ProxyFlags, endpoint: Endpoint, also_secret: set[str]) -> tuple[Exchange, Journal]:
-    options, lock = flags.options, None
+    options = flags.options
+    lock = None
     options.message_limit()  # A bad one must stop us before the server starts.
-    name = default_name(endpoint) if options.name is None else options.name
-    options = options._replace(mode=options.mode or Mode.from_environment(os.environ), name=name)
+    name = options.name
+    if name is None:
+        name = default_name(endpoint)
+    options = options._replace(name=name)
+    if not options.enforcing:
+        options = options._replace(mode=Mode.from_environment(os.environ))
     if options.lock is not None:
         from facevalue._store.in_force import LockWatcher
         from facevalue._store.lock import find_lock
@@ -104,25 +110,35 @@ def _serve(local: Local, exchange: Exchange, journal: Journal) -> NoReturn:
         child.terminate()
 
     _forward_signals(child)
-    logger = start_thread(partial(_log_stderr, child, journal)) if hides_stderr else None
+    logger = None
+    if hides_stderr:
+        logger = start_thread(partial(_log_stderr, child, journal))
     down = start_thread(carry_down)
     start_thread(carry_up)
     start_thread(end_if_stuck)
     status = child.wait() or 0
     child.kill()
-    # What it wrote before it ended is still due. Something that left its group may hold the pipe for ever.
-    deadline = time.monotonic() + 30
-    while down.is_alive() and time.monotonic() < deadline:
-        working = time.process_time()
-        down.join(1)
-        if not (relay.to_host.is_busy or relay.owes_the_host) and time.process_time() - working < 0.05:
-            break
+    _wait_for_last_lines(down, relay)
     journal.save()
     if logger:
         logger.join(1)
         if status > 0:
             journal.note(f"the server ended with status {status}; its stderr is in {place_of(SERVER_STDERR)}")
     _end_as(status)
+
+
+def _wait_for_last_lines(carrier: threading.Thread, relay: Relay) -> None:
+    """What the server wrote before it ended is still due to the host.
+
+    A process that left the server's group may hold the pipe open for ever, so stop once the carrier is idle.
+    """
+    deadline = time.monotonic() + 30
+    while carrier.is_alive() and time.monotonic() < deadline:
+        cpu_before = time.process_time()
+        carrier.join(1)
+        is_working = time.process_time() - cpu_before >= 0.05
+        if not (is_working or relay.to_host.is_busy or relay.owes_the_host):
+            return
 
 
 def _wait_for_host_to_leave() -> None:
@@ -151,7 +167,8 @@ def _wait_for_host_to_leave() -> None:
 def _log_stderr(child: Child, journal: Journal) -> None:
     """Many lines at a time, so that a talkative server is not slowed, and never part of one."""
     assert child.stderr
-    unfinished, is_overlong = b"", False
+    unfinished = b""
+    is_overlong = False
     while chunk := os.read(child.stderr.fileno(), _LONGEST_STDERR_LINE):
         whole, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
         if newline:
@@ -161,8 +178,11 @@ def _log_stderr(child: Child, journal: Journal) -> None:
             is_overlong = False
         if len(unfinished) > _LONGEST_STDERR_LINE:
             # A line that is cut could end in half a secret, which cannot be masked.
-            unfinished, is_overlong = b"", True
-    journal.keep_stderr((_LEFT_OUT if is_overlong else unfinished).decode(errors="replace"))
+            unfinished = b""
+            is_overlong = True
+    if is_overlong:
+        unfinished = _LEFT_OUT
+    journal.keep_stderr(unfinished.decode(errors="replace"))
 
 
 def _forward_signals(child: Child) -> None:
@@ -183,5 +203,7 @@ def _end_as(status: int) -> NoReturn:
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
-    # A thread may be blocked on stdin, and nothing is buffered.
-    os._exit(status if status >= 0 else 128 - status)
+    if status < 0:
+        status = 128 - status
+    # Do not wait for threads, since one may be blocked on stdin. Nothing is buffered.
+    os._exit(status)

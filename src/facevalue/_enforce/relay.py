@@ -48,9 +48,12 @@ class Outlet:
     def wait_until_stuck(self, seconds: float) -> None:
         """Return once one write has been waiting that long for the other end to read."""
         while True:
-            writes, was_busy = self._writes, self.is_busy
-            time.sleep(seconds if was_busy else 0.2)
-            if was_busy and self.is_busy and self._writes == writes:
+            writes = self._writes
+            if not self.is_busy:
+                time.sleep(0.2)
+                continue
+            time.sleep(seconds)
+            if self.is_busy and self._writes == writes:
                 return
 
     def abandon(self) -> None:
@@ -59,22 +62,25 @@ class Outlet:
 
     @property
     def is_busy(self) -> bool:
-        if is_free := self._turn.acquire(blocking=False):
-            self._turn.release()
-        return not is_free
+        if not self._turn.acquire(blocking=False):
+            return True
+        self._turn.release()
+        return False
 
 
 class Relay:
     """Takes an exchange's steps, with the host on our own standard streams. It is for any thread."""
 
     def __init__(self, exchange: Exchange, journal: Journal, to_server: Callable[[ToServer], None]) -> None:
-        self.exchange, self.journal = exchange, journal
+        self.exchange = exchange
+        self.journal = journal
         self.limit = exchange.options.message_limit()
         if sys.platform == "win32":
             import msvcrt
 
             msvcrt.setmode(1, os.O_BINARY)
-        self.to_host, self._to_server = Outlet(1), to_server
+        self.to_host = Outlet(1)
+        self._to_server = to_server
         self._turn = threading.Lock()
         # Only the thread that reads the host may wait for the server to read. A server may be too busy
         # writing to read, so the other threads leave their lines here, and go on reading.
@@ -84,7 +90,9 @@ class Relay:
 
     def carry_from_host(self, pass_on: Callable[[Overlong], None]) -> None:
         """Until the host leaves, and all that it sent has gone on. `pass_on` takes an overlong line."""
-        exchange, turn, waiting = self.exchange, self._turn, self._for_server
+        exchange = self.exchange
+        turn = self._turn
+        waiting = self._for_server
         # Not sys.stdin, whose lock a blocked thread would still hold when the interpreter exits.
         with contextlib.suppress(OSError), open(0, "rb", buffering=1 << 16, closefd=False) as stream:
             for line in lines(stream, self.limit):

@@ -2,36 +2,29 @@
 
 import asyncio
 import contextlib
-import json
 import os
-import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import anyio
 
-from facevalue._base import limits
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import counted
 from facevalue._enforce.exchange import Exchange, ToServer
 from facevalue._enforce.journal import Journal
+from facevalue._enforce.param_headers import ParamHeaders
 from facevalue._enforce.relay import Relay
 from facevalue._protocol.endpoint import OAUTH_VARIABLES, Remote
-from facevalue._protocol.keywords import keyword
 from facevalue._protocol.kinds import LISTING_OF, Pager, used_by
 from facevalue._protocol.wire import METHOD_NOT_FOUND, REFUSED, encode, error_reply, id_in, members
 from facevalue._store.shell import command_line
 from facevalue._transport.link import Link, Replaced
-from facevalue._transport.message import HEADER_MISMATCH, Message, discard, encoded
+from facevalue._transport.message import HEADER_MISMATCH, Message, discard
 from facevalue._transport.network import Fault, NeedsLogin, Refused
 from facevalue._transport.process import Overlong
 
-# The keys that lead to one of a call's arguments.
-_Argument = tuple[str, ...]
-
-_HEADER_KEYWORD = "x-mcp-header"
 # Seconds to wait, once the host has left, for messages that need no answer.
 _PATIENCE = 5
 _INVALID_REQUEST = -32600
@@ -53,8 +46,10 @@ class _Bridge:
     def __init__(self, remote: Remote, exchange: Exchange, journal: Journal, also_secret: set[str]) -> None:
         self._loop = asyncio.get_running_loop()
         self._relay = Relay(exchange, journal, self._to_server)
-        self._exchange, self._journal = exchange, journal
-        self._remote, self._also_secret = remote, also_secret
+        self._exchange = exchange
+        self._journal = journal
+        self._remote = remote
+        self._also_secret = also_secret
         self._link = Link(
             remote,
             self._relay.limit,
@@ -72,7 +67,8 @@ class _Bridge:
         self._sent_again: set[object] = set()
         # The host never learns of a new session, so what it set up in the old one is set up again.
         self._set_up: dict[str, Message] = {}
-        self._has_reached = self._has_failed = False
+        self._has_reached = False
+        self._has_failed = False
 
     async def run(self) -> int:
         # asyncio would print what an abandoned task was reading.
@@ -84,7 +80,9 @@ class _Bridge:
             with anyio.move_on_after(_PATIENCE):
                 await self._outgoing.join()
             self._tasks.cancel_scope.cancel()
-        return 3 if self._has_failed and not self._has_reached else 0
+        if self._has_failed and not self._has_reached:
+            return 3
+        return 0
 
     def _carry_up(self) -> None:
         try:
@@ -98,7 +96,8 @@ class _Bridge:
         self._relay.do(self._exchange.from_host, b"".join([line.head, *line.rest]))
 
     def _to_server(self, step: ToServer) -> None:
-        line, value = step.line, step.value
+        line = step.line
+        value = step.value
         if isinstance(value, dict):
             batch = [Message(line, value)]
         else:
@@ -126,9 +125,9 @@ class _Bridge:
 
     async def _deliver(self, message: Message) -> None:
         self._has_reached = True
-        await self._in_thread(
-            self._exchange.from_server, message.line, message.value if message.is_exact else None
-        )
+        # If the transport's reading of the line is not exact, the exchange must parse it again.
+        value = message.value if message.is_exact else None
+        await self._in_thread(self._exchange.from_server, message.line, value)
 
     async def _dispatch(self) -> None:
         while True:
@@ -176,7 +175,8 @@ class _Bridge:
 
     async def _deliver_tools(self, reply: Message) -> None:
         """The specification has an HTTP client leave out a tool whose `x-mcp-header` is invalid."""
-        if invalid := self._headers.learn(reply):
+        invalid = self._headers.learn(reply)
+        if invalid:
             result = reply.part("result")
             kept = [tool for index, tool in enumerate(result["tools"]) if index not in invalid]
             words = f"{counted(len(invalid), 'tool')} left out, for an invalid x-mcp-header"
@@ -195,13 +195,16 @@ class _Bridge:
             else:
                 await self._deliver(reply)
 
-        await self._link.send(call, hold_mismatch, headers := self._headers.headers_for(call))
-        if mismatches:
-            await self._learn_tools(call)
-            if self._headers.headers_for(call) == headers:
-                await self._deliver(mismatches[0])
-            else:
-                await self._link.send(call, headers=self._headers.headers_for(call))
+        headers = self._headers.headers_for(call)
+        await self._link.send(call, hold_mismatch, headers)
+        if not mismatches:
+            return
+        await self._learn_tools(call)
+        new_headers = self._headers.headers_for(call)
+        if new_headers == headers:
+            await self._deliver(mismatches[0])
+        else:
+            await self._link.send(call, headers=new_headers)
 
     async def _learn_tools(self, call: Message) -> None:
         meta = call.part("params")["_meta"]
@@ -237,17 +240,16 @@ class _Bridge:
         self._has_failed = True
         what = "a request to the server failed" if message.is_request else "a message to the server was lost"
         # A server of the earlier protocols refuses the probe, and the host then sends `initialize`.
-        if not (message.method == "server/discover" and isinstance(fault, Refused) and not fault.may_pass):
+        is_routine = message.method == "server/discover" and isinstance(fault, Refused) and not fault.may_pass
+        if not is_routine:
             self._report(what, fault)
-        if message.is_request:
-            is_unknown = isinstance(fault, Refused) and fault.status == 404
-            text = f"facevalue: {what}: {self._words(fault)}"
-            await self._in_thread(
-                self._exchange.failed,
-                message.value["id"],
-                text,
-                METHOD_NOT_FOUND if is_unknown else REFUSED,
-            )
+        if not message.is_request:
+            return
+        code = REFUSED
+        if isinstance(fault, Refused) and fault.status == 404:
+            code = METHOD_NOT_FOUND
+        text = f"facevalue: {what}: {self._words(fault)}"
+        await self._in_thread(self._exchange.failed, message.value["id"], text, code)
 
     def _report(self, what: str, fault: Fault) -> None:
         self._journal.note(f"{what}: {self._words(fault)}", fault.detail)
@@ -257,82 +259,13 @@ class _Bridge:
             return str(fault)
         from facevalue._secrets.secrets import show
 
-        url, name = self._remote.url, self._remote.owner.name
+        url = self._remote.url
+        name = self._remote.owner.name
         if name:
             return f"{fault} --name {command_line([name])}"
         # With no target, `login` reads the hosts' configs, which have what the URL alone would not give it.
         has_client = any(map(os.environ.get, OAUTH_VARIABLES.values()))
         is_enough = show(Remote(url), self._also_secret) == url and not (has_client or self._remote.headers)
-        return f"{fault} {command_line([url])}" if is_enough else str(fault)
-
-
-class ParamHeaders:
-    """With `x-mcp-header`, a tool asks for some of its arguments to be repeated in HTTP headers.
-
-    That is the duty of whoever speaks HTTP, so it falls to the proxy and not to its host.
-    """
-
-    def __init__(self) -> None:
-        self._wanted: dict[str, dict[str, _Argument]] = {}
-
-    def learn(self, reply: Message) -> dict[int, str]:
-        """Read a page of tools, and give the place and name of each whose annotations are invalid."""
-        tools = reply.part("result").get("tools")
-        invalid = {}
-        for index, tool in enumerate(tools if isinstance(tools, list) else ()):
-            match tool:
-                case {"name": str(name), "inputSchema": dict(schema)}:
-                    self._wanted.pop(name, None)
-                    if (wanted := _wanted_by(schema)) is None:
-                        invalid[index] = name
-                    elif wanted and len(self._wanted) < limits.ITEMS:
-                        self._wanted[name] = wanted
-        return invalid
-
-    def headers_for(self, call: Message) -> dict[str, str]:
-        """The headers to send with a `tools/call`."""
-        headers = {}
-        for header, path in self._wanted.get(str(call.part("params").get("name")), {}).items():
-            value = call.part("params").get("arguments")
-            for key in path:
-                value = value.get(key) if isinstance(value, dict) else None
-            if isinstance(value, str | int | float):
-                headers[f"Mcp-Param-{header}"] = encoded(
-                    value if isinstance(value, str) else json.dumps(value)
-                )
-        return headers
-
-
-def _wanted_by(schema: dict[str, Any]) -> dict[str, _Argument] | None:
-    """The argument that each header repeats, or None if an annotation breaks the specification's rules."""
-    wanted: dict[str, _Argument] = {}
-    for path, part in _subschemas(schema):
-        if _HEADER_KEYWORD in part:
-            header = part[_HEADER_KEYWORD]
-            is_token = isinstance(header, str) and re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", header, re.ASCII)
-            if not (path and is_token and part.get("type") in ("string", "integer", "boolean")):
-                return None
-            if header.lower() in wanted:
-                return None
-            wanted[header.lower()] = path
-    return wanted
-
-
-def _subschemas(schema: dict[str, Any]) -> Iterator[tuple[_Argument | None, dict[str, Any]]]:
-    """Each with the argument that it describes, or None if more than `properties` leads to it."""
-    stack: list[tuple[_Argument | None, Any]] = [((), schema)]
-    while stack:
-        path, part = stack.pop()
-        if isinstance(part, list):
-            stack += [(None, each) for each in part]
-        elif isinstance(part, dict):
-            yield path, part
-            for key, value in part.items():
-                if keyword(key).holds == "schemas by name" and isinstance(value, dict):
-                    is_direct = key == "properties"
-                    stack += [
-                        ((*path, name) if is_direct and path is not None else None, each)
-                        for name, each in value.items()
-                    ]
-                elif keyword(key).holds != "data" and not key.startswith("x-"):
-                    stack.append((None, value))
+        if is_enough:
+            return f"{fault} {command_line([url])}"
+        return str(fault)

@@ -1,6 +1,6 @@
 """Putting the guard into the Python SDK, for the whole process or for one client.
 
-The hooks lean on the SDK's inner shape, so one that is not recognised must fail loudly.
+The patches lean on the SDK's inner shape, so one that is not recognised must fail loudly.
 """
 
 import contextlib
@@ -25,11 +25,12 @@ from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import Listing, items_of
 from facevalue._protocol.wire import REFUSED, as_json
 
-_WATCH, _TAPPED = "_facevalue_watch", "_facevalue_tapped"
+_WATCH = "_facevalue_watch"
+_TAPPED = "_facevalue_tapped"
 _IS_2X = hasattr(mcp, "Client")
 
 
-class Hook(NamedTuple):
+class Patch(NamedTuple):
     """`run(original, self, ...)` stands in for the method `name`, which must have these parameters."""
 
     owner: type
@@ -40,44 +41,44 @@ class Hook(NamedTuple):
 
 _changing = threading.Lock()
 # Each patched method: ours, and what the class itself held before, if it did not inherit it.
-_patched: dict[Hook, tuple[Any, Any]] = {}
+_patched: dict[Patch, tuple[Any, Any]] = {}
 
 
 def install(settings: Settings) -> None:
     with _changing:
-        for hook in _hooks():
-            if hook not in _patched:
-                ours = _wrapper(hook, getattr(hook.owner, hook.name))
-                _patched[hook] = ours, vars(hook.owner).get(hook.name)
-                setattr(hook.owner, hook.name, ours)
+        for patch in _patches():
+            if patch not in _patched:
+                ours = _wrapper(patch, getattr(patch.owner, patch.name))
+                _patched[patch] = ours, vars(patch.owner).get(patch.name)
+                setattr(patch.owner, patch.name, ours)
         Watch.install(settings)
 
 
 def uninstall() -> None:
     with _changing:
         Watch.install(None)
-        for hook, (ours, before) in list(_patched.items()):
+        for patch, (ours, before) in list(_patched.items()):
             # If another library has since wrapped ours, it stays in place and lets everything through.
-            if vars(hook.owner).get(hook.name) is ours:
-                del _patched[hook]
+            if vars(patch.owner).get(patch.name) is ours:
+                del _patched[patch]
                 if before is None:
-                    delattr(hook.owner, hook.name)
+                    delattr(patch.owner, patch.name)
                 else:
-                    setattr(hook.owner, hook.name, before)
+                    setattr(patch.owner, patch.name, before)
 
 
 def guard(client: object, settings: Settings) -> None:
-    hooks = _hooks()
+    patches = _patches()
     fastmcp = sys.modules.get("fastmcp")
     if fastmcp is not None and isinstance(client, fastmcp.Client):
         _guard_each_session(client, settings)
         return
-    if not any(isinstance(client, hook.owner) for hook in hooks):
+    if not any(isinstance(client, patch.owner) for patch in patches):
         raise TypeError(
             f"guard takes a Client of mcp or fastmcp, or a ClientSession, not a {type(client).__name__}. "
             "For a ClientSessionGroup or a framework's own client, call facevalue.install()."
         )
-    _attach(client, Watch(settings), hooks)
+    _attach(client, Watch(settings), patches)
     # A 1.x session keeps no copy of its handshake, so there is nothing to check after the fact.
     if _IS_2X:
         _catch_up(client)
@@ -102,41 +103,41 @@ def _guard_each_session(client: Any, settings: Settings) -> None:
     )
 
 
-def _wrapper(hook: Hook, original: Any) -> Any:
+def _wrapper(patch: Patch, original: Any) -> Any:
     original = getattr(original, "__facevalue_original__", original)
 
     @functools.wraps(original)
     def plain(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return hook.run(original, self, *args, **kwargs)
+        return patch.run(original, self, *args, **kwargs)
 
     @functools.wraps(original)
     async def awaited(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return await hook.run(original, self, *args, **kwargs)
+        return await patch.run(original, self, *args, **kwargs)
 
-    chosen = awaited if inspect.iscoroutinefunction(hook.run) else plain
+    chosen = awaited if inspect.iscoroutinefunction(patch.run) else plain
     vars(chosen)["__facevalue_original__"] = original
     return chosen
 
 
-def _attach(target: Any, watch: Watch, hooks: list[Hook]) -> None:
+def _attach(target: Any, watch: Watch, patches: list[Patch]) -> None:
     """Guard one object, and leave its class alone."""
     vars(target)[_WATCH] = watch
-    for hook in hooks:
-        if isinstance(target, hook.owner):
-            vars(target)[hook.name] = MethodType(_wrapper(hook, getattr(type(target), hook.name)), target)
+    for patch in patches:
+        if isinstance(target, patch.owner):
+            vars(target)[patch.name] = MethodType(_wrapper(patch, getattr(type(target), patch.name)), target)
 
 
-def _hooks() -> list[Hook]:
-    hooks = _HOOKS_2X if _IS_2X else _HOOKS_1X
-    for hook in hooks:
-        method = getattr(hook.owner, hook.name, None)
-        if not callable(method) or not set(hook.parameters) <= set(inspect.signature(method).parameters):
-            name = reveal(f"{hook.owner.__name__}.{hook.name}")
+def _patches() -> list[Patch]:
+    """The patches for this version of the SDK, once each has been found to fit."""
+    for patch in _PATCHES:
+        method = getattr(patch.owner, patch.name, None)
+        if not callable(method) or not set(patch.parameters) <= set(inspect.signature(method).parameters):
+            name = reveal(f"{patch.owner.__name__}.{patch.name}")
             raise FacevalueError(
                 f"facevalue cannot guard this version of mcp: {name} is missing or has changed. "
                 "Upgrade facevalue, or pin mcp to a version that it supports."
             )
-    return hooks
+    return _PATCHES
 
 
 # For both major versions
@@ -147,7 +148,9 @@ def _watch_of(session: Any) -> Watch | None:
     watch: Watch | None = vars(session).get(_WATCH)
     if watch is None and Watch.installed:
         watch = vars(session)[_WATCH] = Watch()
-    return watch if watch and watch.active else None
+    if watch is None or not watch.active:
+        return None
+    return watch
 
 
 def _pages_of(session: Any) -> ListPage:
@@ -177,7 +180,11 @@ def _checking_errors(watch: Watch, request: Request) -> Iterator[None]:
                 raise rejected from None
             if ours is not None:
                 vars(raised)["error"] = type(sent)(**ours)
-                raised.args = tuple(ours.values()) if len(raised.args) > 1 else (ours["message"],)
+                # mcp 2 gives the exception the code and the data too, and mcp 1 only the message.
+                if len(raised.args) > 1:
+                    raised.args = tuple(ours.values())
+                else:
+                    raised.args = (ours["message"],)
                 raise raised from None
         raise
 
@@ -203,7 +210,9 @@ class _SeesRaw:
     """Stands in for a result type. The real one would percent-encode the evidence in a URI."""
 
     def __init__(self, watch: Watch, request: Request, result_type: Any) -> None:
-        self._watch, self._request, self._result_type = watch, request, result_type
+        self._watch = watch
+        self._request = request
+        self._result_type = result_type
 
     def model_validate(self, raw: Any, **kwargs: Any) -> Any:
         return self._result_type.model_validate(self._watch.after(self._request, raw), **kwargs)
@@ -226,28 +235,30 @@ async def _send_request(
 
 
 async def _received_request(original: Any, session: Any, responder: Any) -> Any:
-    if refusal := _refusal_of(session, responder.request):
+    refusal = _refusal_of(session, responder.request)
+    if refusal:
         with responder:
             return await responder.respond(refusal)
     return await original(session, responder)
 
 
 async def _received_notification(original: Any, session: Any, notification: Any) -> Any:
-    if watch := _watch_of(session):
+    watch = _watch_of(session)
+    if watch:
         watch.notified(notification.root.method)
     return await original(session, notification)
 
 
-_HOOKS_1X = [
-    Hook(ClientSession, "_received_notification", ("notification",), _received_notification),
-    Hook(ClientSession, "send_request", ("request", "result_type"), _send_request),
-    Hook(ClientSession, "_validate_tool_result", ("name",), _validate_tool_result),
-    Hook(ClientSession, "_received_request", ("responder",), _received_request),
+_PATCHES_1X = [
+    Patch(ClientSession, "_received_notification", ("notification",), _received_notification),
+    Patch(ClientSession, "send_request", ("request", "result_type"), _send_request),
+    Patch(ClientSession, "_validate_tool_result", ("name",), _validate_tool_result),
+    Patch(ClientSession, "_received_request", ("responder",), _received_request),
 ]
 
 
 # For mcp 2.x. Every request ends in the dispatcher's `send_raw_request`, which returns raw JSON, so the guard
-# taps that. The other hooks cover metadata that reaches the caller with no request at all.
+# taps that. The other patches cover metadata that reaches the caller with no request at all.
 
 
 def _tap(session: Any) -> None:
@@ -269,12 +280,14 @@ def _tap(session: Any) -> None:
         return watch.after(request, result)
 
     async def message_handler(message: Any) -> Any:
-        if watch := _watch_of(session):
+        watch = _watch_of(session)
+        if watch:
             watch.notified(getattr(message, "method", None))
         return await handle(message)
 
     # The session looks its handler up for each notification, so this works on one that is already open.
-    dispatcher.send_raw_request, session._message_handler = send_raw_request, message_handler
+    dispatcher.send_raw_request = send_raw_request
+    session._message_handler = message_handler
     vars(session)[_TAPPED] = True
 
 
@@ -285,12 +298,16 @@ async def _send(original: Any, session: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _adopt(original: Any, session: Any, result: Any) -> Any:
-    if watch := _watch_of(session):
-        if not watch.has_fresh_handshake:
-            sent = as_json(result)
-            if (passed := watch.after(watch.request("initialize"), sent)) is not sent:
-                result = type(result).model_validate(passed)
-        watch.has_fresh_handshake = False
+    watch = _watch_of(session)
+    if watch is None:
+        return original(session, result)
+    # A handshake that came with no request of this session's has not been checked yet.
+    if not watch.has_fresh_handshake:
+        sent = as_json(result)
+        passed = watch.after(watch.request("initialize"), sent)
+        if passed is not sent:
+            result = type(result).model_validate(passed)
+    watch.has_fresh_handshake = False
     return original(session, result)
 
 
@@ -301,7 +318,7 @@ async def _dispatch_input_request(original: Any, session: Any, ctx: Any, request
 async def _build_session(original: Any, client: Any, *args: Any, **kwargs: Any) -> Any:
     session = await original(client, *args, **kwargs)
     if _WATCH in vars(client):
-        _attach(session, vars(client)[_WATCH], _HOOKS_2X)
+        _attach(session, vars(client)[_WATCH], _PATCHES)
     return session
 
 
@@ -309,21 +326,27 @@ async def _cached_fetch(original: Any, client: Any, method: str, *, send: Any, *
     watch = _watch_of(client.session)
     if watch is None:
         return await original(client, method, send=send, **kwargs)
-    fresh = kwargs | {"cache_mode": "refresh"} if kwargs["cache_mode"] == "use" else kwargs
-    sent = []
+    uncached = dict(kwargs)
+    if kwargs["cache_mode"] == "use":
+        uncached["cache_mode"] = "refresh"
+    was_sent = False
 
     async def noted_send() -> Any:
-        sent.append(method)
+        nonlocal was_sent
+        was_sent = True
         return await send()
 
-    # A cache holds typed models, which have lost the fields that a lock pins and the SDK does not know.
     options = watch.checker.session.options
-    result = await original(client, method, send=noted_send, **(fresh if options.lock else kwargs))
-    if not sent:
-        cached = as_json(result)
-        if options.enforcing and judge(items_of(cached)).findings.failed:
-            return await original(client, method, send=send, **fresh)
-        watch.after(watch.request(method, {"cursor": kwargs.get("cursor")}), cached)
+    if options.lock:
+        # A cache holds typed models, which have lost the fields that a lock pins and the SDK does not know.
+        kwargs = uncached
+    result = await original(client, method, send=noted_send, **kwargs)
+    if was_sent:
+        return result
+    cached = as_json(result)
+    if options.enforcing and judge(items_of(cached)).findings.failed:
+        return await original(client, method, send=send, **uncached)
+    watch.after(watch.request(method, {"cursor": kwargs.get("cursor")}), cached)
     return result
 
 
@@ -336,21 +359,23 @@ async def _read_resource(original: Any, client: Any, *args: Any, **kwargs: Any) 
     return await original(client, *args, **kwargs)
 
 
-_HOOKS_2X = (
-    []
-    if not _IS_2X
-    else [
-        Hook(ClientSession, "send_request", ("request", "result_type"), _send),
-        Hook(ClientSession, "send_discover", (), _send),
-        *([Hook(ClientSession, "request", (), _send)] if hasattr(ClientSession, "request") else []),
-        Hook(ClientSession, "adopt", ("result",), _adopt),
-        Hook(ClientSession, "validate_tool_result", ("name",), _validate_tool_result),
-        Hook(ClientSession, "dispatch_input_request", ("ctx", "request"), _dispatch_input_request),
-        Hook(mcp.Client, "_build_session", (), _build_session),
-        Hook(mcp.Client, "_cached_fetch", ("method", "send", "cache_mode"), _cached_fetch),
-        Hook(mcp.Client, "read_resource", ("cache_mode",), _read_resource),
+def _patches_2x() -> list[Patch]:
+    patches = [
+        Patch(ClientSession, "send_request", ("request", "result_type"), _send),
+        Patch(ClientSession, "send_discover", (), _send),
+        Patch(ClientSession, "adopt", ("result",), _adopt),
+        Patch(ClientSession, "validate_tool_result", ("name",), _validate_tool_result),
+        Patch(ClientSession, "dispatch_input_request", ("ctx", "request"), _dispatch_input_request),
+        Patch(mcp.Client, "_build_session", (), _build_session),
+        Patch(mcp.Client, "_cached_fetch", ("method", "send", "cache_mode"), _cached_fetch),
+        Patch(mcp.Client, "read_resource", ("cache_mode",), _read_resource),
     ]
-)
+    if hasattr(ClientSession, "request"):
+        patches.append(Patch(ClientSession, "request", (), _send))
+    return patches
+
+
+_PATCHES = _patches_2x() if _IS_2X else _PATCHES_1X
 
 
 def _catch_up(client: Any) -> None:
@@ -359,7 +384,8 @@ def _catch_up(client: Any) -> None:
     if session is None:
         return
     watch = vars(client)[_WATCH]
-    _attach(session, watch, _HOOKS_2X)
+    _attach(session, watch, _PATCHES)
     _tap(session)
-    if handshake := session.discover_result or session.initialize_result:
+    handshake = session.discover_result or session.initialize_result
+    if handshake:
         session.adopt(handshake)

@@ -82,8 +82,11 @@ class Approval:
         """Their forms go. A rejected server keeps its info, by which a connection with no name is known."""
         for key in keys:
             self.rejected[key] = reason or self.rejected.get(key, "")
-            for gone in self.forms.keys() - {SERVER_INFO} if key == WHOLE_SERVER else [key]:
-                self.forms.pop(gone, None)
+            if key != WHOLE_SERVER:
+                self.forms.pop(key, None)
+                continue
+            for gone in self.forms.keys() - {SERVER_INFO}:
+                del self.forms[gone]
 
     def pins(self, kind: str) -> bool:
         """Whether an item of this kind needs an approval, even if it has no error."""
@@ -101,15 +104,14 @@ class Approval:
         That is a list in another order, or other words in just the place where two approved forms differ.
         Such an item is still not approved. It only need not wait, if the host gets an approved form.
         """
-        forms, new = self.forms.get(item.key, []), form_of(item)
-        return any(
-            all(
-                is_reshuffled(change.path, change.old, change.new)
-                or any(_varies_alike(change, _value_at(other, change.path)) for other in forms)
-                for change in differences(form, new)
-            )
-            for form in forms
-        )
+        forms = self.forms.get(item.key, [])
+
+        def is_expected(change: Difference) -> bool:
+            if is_reshuffled(change.path, change.old, change.new):
+                return True
+            return any(_varies_alike(change, _value_at(other, change.path)) for other in forms)
+
+        return any(all(map(is_expected, differences(form, form_of(item)))) for form in forms)
 
     def add(self, items: Sequence[Item], still_listed: Iterable[Item], *, keep: bool) -> None:
         """Approve `items`. An older form of one goes, unless it is still listed or `keep` is set."""
@@ -120,7 +122,9 @@ class Approval:
         for key, forms in new.items():
             if self.rejects(key):
                 continue  # It was rejected while the review was being read.
-            kept = self.forms[key] = self.forms.get(key, []) if keep else []
+            if not keep:
+                self.forms[key] = []
+            kept = self.forms.setdefault(key, [])
             for form in forms:
                 if not _is_among(kept, form):
                     kept.append(form)
@@ -164,13 +168,18 @@ class Servers(dict[str, Approval]):
 
 
 def _as_key(own_name: object) -> Key:
-    return "own name", own_name if isinstance(own_name, str) else ""
+    """A key for the index that no item can have."""
+    if not isinstance(own_name, str):
+        own_name = ""
+    return "own name", own_name
 
 
 def name_in(form: object) -> object:
     """The name that a server gives itself, from a form of its info."""
-    info = form.get("serverInfo") if isinstance(form, dict) else None
-    return info.get("name") if isinstance(info, dict) else None
+    match form:
+        case {"serverInfo": {"name": name}}:
+            return name
+    return None
 
 
 def form_of(item: Item) -> Any:
@@ -190,15 +199,18 @@ def form_of(item: Item) -> Any:
 
 def _varies_alike(change: Difference, other: Any) -> bool:
     """Whether `other`, from a second approved form, differs in each word that the change does."""
-    _, old, new = change
+    old, new = change.old, change.new
     if ABSENT in (old, new, other) or same(old, other):
         return False
     if not all(isinstance(each, str) for each in (old, new, other)):
         return all(type(each) in (int, float) for each in (old, new, other))
-    ours, theirs, listed = old.split(), other.split(), new.split()
-    if not len(ours) == len(theirs) == len(listed):
+    old_words, other_words, new_words = old.split(), other.split(), new.split()
+    if not len(old_words) == len(other_words) == len(new_words):
         return False
-    return all(word == now or word != second for word, second, now in zip(ours, theirs, listed, strict=True))
+    for old_word, other_word, new_word in zip(old_words, other_words, new_words, strict=True):
+        if old_word != new_word and old_word == other_word:
+            return False
+    return True
 
 
 def _value_at(value: Any, path: JsonPath) -> Any:
@@ -235,8 +247,7 @@ def differences(old: Any, new: Any, path: JsonPath = ()) -> Iterator[Difference]
         if old != new and keyword(keyword_at(path)).is_set and _same_members(old, new, path):
             return
         for index in range(max(len(old), len(new))):
-            before, part = (side[index] if index < len(side) else ABSENT for side in (old, new))
-            yield from differences(before, part, (*path, index))
+            yield from differences(_value_at(old, (index,)), _value_at(new, (index,)), (*path, index))
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
         yield Difference(path, old, new)
 
@@ -251,7 +262,8 @@ def _same_members(old: list[Any], new: list[Any], path: JsonPath) -> bool:
     unmatched = list(old)
     for member in new:
         matches = (at for at, other in enumerate(unmatched) if same(other, member, (*path, at)))
-        if (match := next(matches, None)) is None:
+        match = next(matches, None)
+        if match is None:
             return False
         del unmatched[match]
     return True

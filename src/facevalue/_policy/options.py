@@ -24,7 +24,8 @@ TRANSPORTS = ("auto", "http", "sse")
 MOST_MIB = 4096
 
 _HEADER = r"(?a)([\w!#$%&'*+.^`|~-]+):[ \t]*([ -~\t]*)"
-_ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "")
+_ON = ("1", "true", "yes", "on")
+_OFF = ("0", "false", "no", "off", "")
 
 
 class Mode(enum.IntEnum):
@@ -45,7 +46,11 @@ class Mode(enum.IntEnum):
         """The last mode that the public switches ask for."""
         if as_approved:
             return cls.AS_APPROVED
-        return cls.WITHHOLD if withhold else cls.STRICT if strict else cls.WARN
+        if withhold:
+            return cls.WITHHOLD
+        if strict:
+            return cls.STRICT
+        return cls.WARN
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> "Mode":
@@ -77,8 +82,10 @@ class Options(NamedTuple):
 
     def message_limit(self) -> int:
         """`max_size` in bytes. Raises `BadFlags`."""
+        if self.max_size is None:
+            return limits.PROXY_MESSAGE_BYTES
         try:
-            mib = limits.PROXY_MESSAGE_BYTES / limits.MIB if self.max_size is None else float(self.max_size)
+            mib = float(self.max_size)
         except ValueError:
             mib = 0
         if not 0 < mib <= MOST_MIB:
@@ -90,10 +97,22 @@ class Options(NamedTuple):
         """From the value of each flag, under the name that click gives it. None means not given."""
 
         def text(name: str) -> str | None:
-            return None if values.get(name) is None else str(values[name])
+            value = values.get(name)
+            return None if value is None else str(value)
 
-        mode = Mode.of(*(bool(values.get(name)) for name in ("strict", "withhold", "as_approved")))
-        return cls(mode, bool(values.get("content")), *map(text, ("lock", "name", "log", "max_size")))
+        mode = Mode.of(
+            strict=bool(values.get("strict")),
+            withhold=bool(values.get("withhold")),
+            as_approved=bool(values.get("as_approved")),
+        )
+        return cls(
+            mode,
+            content=bool(values.get("content")),
+            lock=text("lock"),
+            name=text("name"),
+            log=text("log"),
+            max_size=text("max_size"),
+        )
 
 
 class Flag(NamedTuple):
@@ -115,16 +134,20 @@ FLAGS = {
     "--max-size": Flag(
         "MIB", f"The largest message to carry. By default, {limits.PROXY_MESSAGE_BYTES // limits.MIB}."
     ),
-    "--url": Flag("URL", "A remote server, in place of COMMAND.", False),
-    "--url-env": Flag("VAR", "The same, with the URL in this variable, where `ps` does not show it.", False),
+    "--url": Flag("URL", "A remote server, in place of COMMAND.", is_option=False),
+    "--url-env": Flag(
+        "VAR", "The same, with the URL in this variable, where `ps` does not show it.", is_option=False
+    ),
     "--header": Flag(
-        "'NAME: VALUE'", "Send this header to a URL. ${VAR} in it is read from the environment.", False
+        "'NAME: VALUE'",
+        "Send this header to a URL. ${VAR} in it is read from the environment.",
+        is_option=False,
     ),
     "--header-env": Flag(
-        "'NAME: {VAR}'", "The same, written so that no shell or host expands it first.", False
+        "'NAME: {VAR}'", "The same, written so that no shell or host expands it first.", is_option=False
     ),
     "--transport": Flag(
-        "[auto|http|sse]", "For a URL: Streamable HTTP, legacy SSE, or whichever it speaks.", False
+        "[auto|http|sse]", "For a URL: Streamable HTTP, legacy SSE, or whichever it speaks.", is_option=False
     ),
 }
 
@@ -160,8 +183,12 @@ class ProxyFlags(NamedTuple):
 
     @property
     def options(self) -> Options:
-        given = {each.flag: each.value if FLAGS[each.flag].value else True for each in self.given}
-        return Options.of({flag[2:].replace("-", "_"): value for flag, value in given.items()})
+        values: dict[str, object] = {}
+        for given in self.given:
+            name = given.flag.removeprefix("--").replace("-", "_")
+            is_a_switch = FLAGS[given.flag].value is None
+            values[name] = is_a_switch or given.value
+        return Options.of(values)
 
     @property
     def transport(self) -> Literal["auto", "http", "sse"]:
@@ -170,9 +197,12 @@ class ProxyFlags(NamedTuple):
     def remote(self, environment: Mapping[str, str]) -> tuple[Remote, tuple[str, ...]]:
         """The server of a line with no command, and the values that its headers took from `environment`."""
         variable = self.get("--url-env")
-        if variable is not None and variable not in environment:
+        if variable is None:
+            url = self.get("--url") or ""
+        elif variable in environment:
+            url = environment[variable].strip()
+        else:
             raise BadFlags(f"--url-env needs the variable {brief(variable)}, which is not set.")
-        url = environment[variable].strip() if variable is not None else self.get("--url") or ""
         if not url.lower().startswith(("http://", "https://")):
             raise BadFlags("--url must begin with http:// or https://.")
         headers, taken = headers_from(self.all("--header"), self.all("--header-env"), environment)
@@ -196,7 +226,8 @@ def parse(words: Sequence[str]) -> ProxyFlags:
         if takes_value and not equals:
             if end == len(words) or words[end] == "--":
                 raise BadFlags(f"{reveal(flag)} needs a value.")
-            value, end = words[end], end + 1
+            value = words[end]
+            end += 1
         given.append(Given(flag, value, range(index, end)))
         index = end
     flags = ProxyFlags(tuple(given), tuple(words[index + 1 :]))
@@ -229,13 +260,20 @@ def _check(flags: ProxyFlags) -> None:
 
 def words_for(options: Options) -> list[str]:
     """The flags that parse back to these options."""
-    words = [f"--{options.mode.label}"] if options.enforcing else []
+    words = []
+    if options.enforcing:
+        words.append(f"--{options.mode.label}")
     if options.content:
         words.append("--content")
-    for flag in ("--lock", "--name", "--log", "--max-size"):
-        value = getattr(options, flag[2:].replace("-", "_"))
+    values = {
+        "--lock": options.lock,
+        "--name": options.name,
+        "--log": options.log,
+        "--max-size": options.max_size,
+    }
+    for flag, value in values.items():
         if value is not None:
-            words += flag, value
+            words += [flag, value]
     return words
 
 
@@ -253,10 +291,13 @@ def headers_from(
 
     texts = [re.sub(rf"\${PLACEHOLDER.pattern}", variable, text) for text in literal]
     texts += [PLACEHOLDER.sub(variable, text) for text in templates]
-    matches = [re.fullmatch(_HEADER, text.strip()) for text in texts]
-    if not all(matches):
-        raise BadFlags("Write each header as 'Name: value', in ASCII and on one line.")
-    return tuple((match[1], match[2]) for match in matches if match), tuple(taken)
+    headers = []
+    for text in texts:
+        header = re.fullmatch(_HEADER, text.strip())
+        if header is None:
+            raise BadFlags("Write each header as 'Name: value', in ASCII and on one line.")
+        headers.append((header[1], header[2]))
+    return tuple(headers), tuple(taken)
 
 
 def server_environment(environment: Mapping[str, str]) -> dict[str, str]:

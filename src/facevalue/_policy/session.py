@@ -25,10 +25,12 @@ A session is not safe for two threads at once.
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from facevalue._base.reveal import Escaped
 from facevalue._policy.approval import Approval
+from facevalue._policy.candidates import Candidates
 from facevalue._policy.decision import (
     CONNECTING,
     FORWARD,
@@ -46,8 +48,8 @@ from facevalue._policy.decision import (
     refusing_rejected,
 )
 from facevalue._policy.options import Mode, Options
-from facevalue._policy.session_state import Candidates, ListingState, Sightings
-from facevalue._policy.verdict import judge, judge_content
+from facevalue._policy.session_state import ListingState, Sightings
+from facevalue._policy.verdict import Verdict, judge, judge_content
 from facevalue._protocol.contents import (
     SkillFiles,
     bodies_in,
@@ -81,8 +83,10 @@ if TYPE_CHECKING:
 _KIND_LISTED_BY = {listing.method: listing.kind for listing in LISTINGS}
 # How often a survey reads a list that keeps changing.
 _READINGS = 3
-# Seconds to wait for a page. With a lock a call needs its listing, so it outwaits a busy server.
-_WAIT_WITH_A_LOCK, _WAIT_WITH_NO_LOCK, _WAIT_TO_REFRESH = 600, 30, 10
+# Seconds to wait for a page. With a lock, a call cannot pass without its listing, so wait out a busy server.
+_WAIT_WITH_A_LOCK = 600
+_WAIT_WITH_NO_LOCK = 30
+_WAIT_TO_REFRESH = 10
 # A read lists only as a precaution, and some servers never answer that.
 _WAIT_FOR_A_READ = 2
 # A slow list is believed for this many times as long as it took, so that calls seldom wait for it.
@@ -90,20 +94,21 @@ _SLOW_LIST_FACTOR = 10
 _ASKED_FOR = Escaped("been asked for, and may not be used")
 
 
+@dataclass(slots=True, eq=False)
 class Request:
     """A request to the server. Make one with `Session.request`."""
 
-    __slots__ = ("is_own", "key", "listed_under", "listing_failed", "method", "params", "time")
-
-    def __init__(self, method: str, params: Mapping[str, Any], time: int, is_own: bool) -> None:
-        self.method, self.params, self.time = method, params, time
-        # The driver sent it for itself, and the host never sees the answer.
-        self.is_own = is_own
-        # The number of the lock under which the driver listed for this request, if it has.
-        self.listed_under: int | None = None
-        self.listing_failed = False
-        # The item that it uses, if any.
-        self.key = used_by(method, params)
+    method: str
+    params: Mapping[str, Any] = field(repr=False)
+    # The item that it uses, if any.
+    key: Key | None
+    # When it came, by the counter of the session's `ListingState`.
+    time: int
+    # True if the driver sent it for itself, so that the host never sees the answer.
+    is_own: bool
+    # The number of the lock under which the driver listed for this request, if it has.
+    listed_under: int | None = None
+    listing_failed: bool = False
 
 
 class Session:
@@ -128,9 +133,14 @@ class Session:
         self._notifies = notifies
         # After a survey, the kinds whose lists were still changing.
         self.unsettled: list[str] = []
-        self._candidates = None if approvals is None else Candidates(approvals)
-        self._listed, self._has_others = ListingState(others), others is not None
-        self._max_age, self._clock = max_age, clock
+        self._candidates: Candidates | None = None
+        if approvals is not None:
+            self._candidates = Candidates(approvals)
+        self._listed = ListingState(others)
+        self._has_others = others is not None
+        self._max_age = max_age
+        self._clock = clock
+        # For each kind, the time at which its last listing becomes old.
         self._old_at = dict.fromkeys(LISTING_OF, 0.0)
         self._refused_handshake: Decision | None = None
         self._lock_number = 0
@@ -140,8 +150,11 @@ class Session:
     @property
     def server(self) -> str | None:
         """The name that the user gave this server, here or in the lock, if that can be told."""
-        found = self._candidates
-        return self.options.name or (found.name if found and not found.is_unknown else None)
+        if self.options.name:
+            return self.options.name
+        if self._candidates is None or self._candidates.is_unknown:
+            return None
+        return self._candidates.name
 
     # From the host
 
@@ -158,11 +171,10 @@ class Session:
             if not is_own:
                 # A call that follows this request must be judged by what the server lists from now on.
                 self._listed.may_have_changed([_KIND_LISTED_BY[method]])
-        request = Request(method, given, self._listed.now, is_own)
-        if self._has_others and request.key:
-            self._listed.hear_of(request.key)
-            request.time = self._listed.now
-        return request
+        key = used_by(method, given)
+        if self._has_others and key:
+            self._listed.hear_of(key)
+        return Request(method, given, key, time=self._listed.now, is_own=is_own)
 
     def decide(self, request: Request) -> Decision:
         """Whether a request may go to the server. It must list first at most once under one lock."""
@@ -180,12 +192,24 @@ class Session:
             return refusing_rejected(key)
         if request.listed_under != self._lock_number and self._kinds_to_list(key, request.time):
             return LIST_FIRST
-        found = self._objection_to_uri(key[1]) if kind == "resource" else self._objection(key, request)
-        if found is not None:
-            return about(Item(*key, None), found, enforcing=True)
+        return self._decide_on_use(key, request)
+
+    def _decide_on_use(self, key: Key, request: Request) -> Decision:
+        """For a request whose lists are as fresh as they will get."""
+        kind, name = key
+        if kind == "resource":
+            objection = self._objection_to_uri(name)
+        else:
+            objection = self._objection(key, request)
+        if objection is not None:
+            return about(Item(*key, None), objection, enforcing=True)
         stand_in = self._listed.stand_in_for(key)
-        advice = stand_in and stand_in.advice_on(request.params.get("arguments"))
-        return refusing_misread(key, advice) if advice else FORWARD
+        if stand_in is None:
+            return FORWARD
+        advice = stand_in.advice_on(request.params.get("arguments"))
+        if advice:
+            return refusing_misread(key, advice)
+        return FORWARD
 
     def lists_before(self, request: Request) -> Iterator[tuple[Pager, float]]:
         """The lists to read for a request that must wait, each with the seconds to wait for a page.
@@ -193,13 +217,12 @@ class Session:
         The driver asks for their pages in requests of its own.
         """
         request.listed_under = self._lock_number
-        meta = request.params.get("_meta")
-        # In the era with no handshake, every request says who is asking.
-        stamps = meta.items() if isinstance(meta, dict) else ()
-        envelope = {name: value for name, value in stamps if name.startswith("io.modelcontextprotocol/")}
-        for kind, seconds in (self._kinds_to_list(request.key, request.time) if request.key else {}).items():
-            since, started = self._listed.now, self._clock()
-            yield Pager(LISTING_OF[kind], {"_meta": envelope} if envelope else {}), seconds
+        if request.key is None:
+            return
+        for kind, seconds in self._kinds_to_list(request.key, request.time).items():
+            since = self._listed.now
+            started = self._clock()
+            yield Pager(LISTING_OF[kind], _params_as_for(request)), seconds
             request.listing_failed = not self._listed.has_read(kind, since)
             took = min(self._clock() - started, _WAIT_TO_REFRESH)
             self._old_at[kind] = self._clock() + max(self._max_age, _SLOW_LIST_FACTOR * took)
@@ -227,7 +250,8 @@ class Session:
         decision = FORWARD
         if request is None or request.method == "resources/read":
             decision = self._resource(request, result)
-        if decision.refusal is None and is_metadata(result, request.method if request else None):
+        method = request.method if request else None
+        if decision.refusal is None and is_metadata(result, method):
             assert isinstance(result, dict)
             return self._metadata(request, result)
         return decision
@@ -252,8 +276,10 @@ class Session:
 
         `part` is the parameters of a server's message, or a result, which may ask for input.
         """
-        items = _sampling_tools_in(part) if isinstance(part, dict) else []
-        return all_or_nothing(judge(items), enforcing=self.options.enforcing) if items else FORWARD
+        items = _sampling_tools_in(part)
+        if not items:
+            return FORWARD
+        return all_or_nothing(judge(items), enforcing=self.options.enforcing)
 
     def envelope(self, fields: dict[str, Any]) -> Decision:
         """What a message holds beside its result, error or parameters. Some hosts quote it."""
@@ -289,41 +315,38 @@ class Session:
         self._lock_number += 1
         self._listed.forget()
         self._refused_handshake = None
-        return [kind for kind in LIST_CHANGED if before[kind] != after[kind] and self.options.enforcing]
+        if not self.options.enforcing:
+            return []
+        return [kind for kind in LIST_CHANGED if before[kind] != after[kind]]
 
     def _approved_forms(self) -> dict[str, list[object]]:
-        forms: dict[str, list[object]] = {kind: [] for kind in LIST_CHANGED}
+        """For each kind, all that decides what the host gets of its list."""
+        by_kind: dict[str, list[object]] = {kind: [] for kind in LIST_CHANGED}
         for approval in self._approvals:
-            for kind, found in forms.items():
-                found += (
-                    approval.pins(kind),
-                    {key for key in approval.rejected if key[0] in (kind, "server")},
-                    {key: old for key, old in approval.forms.items() if key[0] == kind},
-                )
-        return forms
+            for kind, deciding in by_kind.items():
+                rejected = {key for key in approval.rejected if key[0] in (kind, "server")}
+                forms = {key: forms for key, forms in approval.forms.items() if key[0] == kind}
+                deciding.append((approval.pins(kind), rejected, forms))
+        return by_kind
 
     @property
     def _approvals(self) -> list[Approval]:
-        return self._candidates.approvals if self._candidates else []
+        if self._candidates is None:
+            return []
+        return self._candidates.approvals
 
     # Listings
 
     def _metadata(self, request: Request | None, result: dict[str, Any]) -> Decision:
         items = items_of(result)
-        is_named = self.options.name is not None
-        approval = self._candidates.best_for(items, is_named=is_named) if self._candidates else None
-        rejected = [
-            item for item in items if self._candidates and item.pinnable and self._is_rejected(item.key)
-        ]
-        if rejected:
-            left_out = set(rejected)
-            items = [item for item in items if item not in left_out]
-        verdict = judge(items, approval)
-        for rest in (item for item in items if approval and not item.pinnable and type(item.value) is dict):
-            for key in fields_with_words(rest.value):
-                verdict.findings.add(
-                    TextFinding("unapproved", "a value that MCP does not allow"), rest, (key,)
-                )
+        approval = None
+        if self._candidates:
+            approval = self._candidates.best_for(items, is_named=self.options.name is not None)
+        rejected = [item for item in items if item.pinnable and self._is_rejected(item.key)]
+        left_out = set(rejected)
+        verdict = judge([item for item in items if item not in left_out], approval)
+        if approval is not None:
+            _refuse_words_in_protocol_fields(verdict)
         options = self.options
         if request and request.is_own and options.enforcing:
             # The driver's own listing must go on past a bad item, to learn of the one that was called.
@@ -352,14 +375,16 @@ class Session:
         }
         is_last_page = result.get("nextCursor") is None
         self._listed_skills.update((item.name, item.value) for item in items if item.kind == "skill")
-        for kind in {*kinds_in(result), *(item.kind for item in items)} - {"server"}:
-            more = not is_last_page and not decision.refusal
-            self._listed.record(
-                kind, items, errors, served, more=more, is_own=bool(request and request.is_own)
-            )
+        has_more = not is_last_page and not decision.refusal
+        is_own = request is not None and request.is_own
+        kinds = {*kinds_in(result), *(item.kind for item in items)} - {"server"}
+        for kind in kinds:
+            self._listed.record(kind, items, errors, served, more=has_more, is_own=is_own)
             self._old_at[kind] = max(self._old_at[kind], self._clock() + self._max_age)
-        is_first_page = request and request.params.get("cursor") is None
-        if request and request.method in _KIND_LISTED_BY and is_first_page and is_last_page:
+        if request is None or request.method not in _KIND_LISTED_BY:
+            return
+        is_first_page = request.params.get("cursor") is None
+        if is_first_page and is_last_page:
             self._listed.has_read(_KIND_LISTED_BY[request.method], request.time)
 
     def _handshake(self, result: dict[str, Any], decision: Decision) -> Decision:
@@ -380,18 +405,32 @@ class Session:
 
     def _kinds_to_list(self, key: Key, since: int) -> dict[str, float]:
         """The lists to read before this item is used, each with the seconds to wait for a page."""
-        kind, listed = key[0], self._listed
+        kind = key[0]
         if kind == "resource":
-            kinds = ["template", "skill"] if self._offers_skills else ["template"]
-            # Resources can be very many. They are listed only to give a refusal another chance.
-            kinds += ["resource"] if listed.error_of(key) or self._is_a_stranger else []
-            return {kind: _WAIT_FOR_A_READ for kind in kinds if not listed.is_read(kind, since)}
-        if listed.is_known(key, since) or (self._candidates is None and listed.is_read(kind, since)):
-            return {kind: _WAIT_TO_REFRESH} if self._clock() >= self._old_at[kind] else {}
+            return dict.fromkeys(self._kinds_to_list_for_a_read(key, since), _WAIT_FOR_A_READ)
+        has_a_lock = self._candidates is not None
+        is_judged = self._listed.is_known(key, since) or (
+            not has_a_lock and self._listed.is_read(kind, since)
+        )
+        if is_judged and self._clock() >= self._old_at[kind]:
+            return {kind: _WAIT_TO_REFRESH}
+        if is_judged:
+            return {}
         if self._candidates is None:
             return {kind: _WAIT_WITH_NO_LOCK}
+        if self._candidates.may_approve(key):
+            return {kind: _WAIT_WITH_A_LOCK}
         # No listing can help an item that has no approval.
-        return {kind: _WAIT_WITH_A_LOCK} if self._candidates.may_approve(key) else {}
+        return {}
+
+    def _kinds_to_list_for_a_read(self, key: Key, since: int) -> list[str]:
+        kinds = ["template"]
+        if self._offers_skills:
+            kinds.append("skill")
+        # Resources can be very many, so list them only to give a refusal another chance.
+        if self._listed.error_of(key) or self._is_a_stranger:
+            kinds.append("resource")
+        return [kind for kind in kinds if not self._listed.is_read(kind, since)]
 
     @property
     def _is_a_stranger(self) -> bool:
@@ -412,7 +451,8 @@ class Session:
 
     def _objection(self, key: Key, request: Request) -> TextFinding | None:
         """Why a tool, prompt or event may not be used."""
-        if error := self._listed.error_of(key):
+        error = self._listed.error_of(key)
+        if error:
             return TextFinding(error.rule, _ASKED_FOR)
         if self._candidates is None or self._listed.is_known(key, request.time):
             return None
@@ -421,54 +461,70 @@ class Session:
         return TextFinding("unapproved", _ASKED_FOR)
 
     def _objection_to_uri(self, uri: str) -> TextFinding | None:
+        """Why a resource may not be read."""
         skill_files = self._skill_files()
         if self._is_a_stranger or skill_files.holds(uri):
-            return None if skill_files.may_be_read(uri) else TextFinding("unapproved", _ASKED_FOR)
-        if error := self._listed.error_of(("resource", uri)):
+            if skill_files.may_be_read(uri):
+                return None
+            return TextFinding("unapproved", _ASKED_FOR)
+        error = self._listed.error_of(("resource", uri))
+        if error:
             return TextFinding(error.rule, _ASKED_FOR)
         if self._listed.is_known(("resource", uri), since=0):
             return None
-        rejected = (key for each in self._approvals for key in each.rejected if key[0] == "template")
-        if any(fits_template(uri, key[1]) and self._is_rejected(key) for key in rejected):
+        if any(fits_template(uri, template) for template in self._rejected_names("template")):
             return TextFinding("unapproved", "been rejected")
         errors = [error for name, error in self._listed.errors_of("template") if fits_template(uri, name)]
         # A URI that also fits a clean template is one that the host may rightly ask for.
-        return TextFinding(errors[0].rule, _ASKED_FOR) if errors and errors[0] and all(errors) else None
+        if not errors or errors[0] is None or not all(errors):
+            return None
+        return TextFinding(errors[0].rule, _ASKED_FOR)
+
+    def _rejected_names(self, kind: str) -> list[str]:
+        keys = (key for approval in self._approvals for key in approval.rejected if key[0] == kind)
+        return [key[1] for key in keys if self._is_rejected(key)]
 
     def _skill_files(self) -> SkillFiles:
         """If items are pinned, only approved manifests count. Otherwise the clean listed ones do too."""
-        entries: dict[str, list[Any]] = {
-            uri: [] if self._is_pinned or self._listed.error_of(("skill", uri)) else [entry]
-            for uri, entry in self._listed_skills.items()
-        }
+        manifests: dict[str, list[Any]] = {}
+        for uri, listed in self._listed_skills.items():
+            manifests[uri] = []
+            if not (self._is_pinned or self._listed.error_of(("skill", uri))):
+                manifests[uri].append(listed)
         for approval in self._approvals:
             for (kind, uri), forms in approval.forms.items():
                 if kind == "skill":
-                    entries.setdefault(uri, []).extend(forms)
-        rejected = (key for each in self._approvals for key in each.rejected if key[0] == "skill")
-        entries.update({key[1]: [] for key in rejected if self._is_rejected(key)})
-        return SkillFiles(entries)
+                    manifests.setdefault(uri, []).extend(forms)
+        for uri in self._rejected_names("skill"):
+            manifests[uri] = []
+        return SkillFiles(manifests)
 
     def _resource(self, request: Request | None, result: object) -> Decision:
         """A skill's file is instructions for the model. Any other resource is content."""
-        skill_files, bodies = self._skill_files(), bodies_in(result)
-        enforcing = self.options.enforcing
-        if request is None and bodies == []:
-            return FORWARD
-        if request is None and skill_files:
-            return self.fault("ambiguous-json", "a resource that could pass for a skill's file")
-        if request is not None:
-            uri = str(request.params.get("uri"))
-            is_held = skill_files.holds(uri)
-            if not is_held and not is_skill_uri(uri):
+        skill_files = self._skill_files()
+        bodies = bodies_in(result)
+        if request is None:
+            if bodies == []:
                 return FORWARD
-            if is_held and not skill_files.is_dynamic(uri):
-                if not skill_files.pins(uri, bodies):
-                    return self._changed_file(uri, bodies, skill_files)
-                if self._is_pinned:
-                    # A person has read the bodies, and nothing else in this result.
-                    result = without_bodies(result)
-        return all_or_nothing(judge_content(result), enforcing=enforcing)
+            if skill_files:
+                return self.fault("ambiguous-json", "a resource that could pass for a skill's file")
+            return self._as_content(result)
+
+        uri = str(request.params.get("uri"))
+        is_held = skill_files.holds(uri)
+        if not is_held and not is_skill_uri(uri):
+            return FORWARD
+        if not is_held or skill_files.is_dynamic(uri):
+            return self._as_content(result)
+        if not skill_files.pins(uri, bodies):
+            return self._changed_file(uri, bodies, skill_files)
+        if self._is_pinned:
+            # A person has read the bodies, and nothing else in this result.
+            return self._as_content(without_bodies(result))
+        return self._as_content(result)
+
+    def _as_content(self, result: object) -> Decision:
+        return all_or_nothing(judge_content(result), enforcing=self.options.enforcing)
 
     def _changed_file(self, uri: str, bodies: list[bytes] | None, skill_files: SkillFiles) -> Decision:
         found = TextFinding("changed", "a body that is not the one in its skill's manifest")
@@ -479,10 +535,39 @@ class Session:
         return about(items_of(page)[0], found, enforcing=self.options.enforcing)._replace(page=page)
 
 
-def _sampling_tools_in(part: dict[str, Any]) -> list[Item]:
-    asks = [ask for asks in under(part, "inputrequests") if isinstance(asks, dict) for ask in asks.values()]
-    holders = [params for ask in asks for params in under(ask, "params")]
+def _params_as_for(request: Request) -> dict[str, Any]:
+    """For a request of our own. In the protocol with no handshake, every request must say who is asking."""
+    meta = request.params.get("_meta")
+    if not isinstance(meta, dict):
+        return {}
+    stamps = {name: value for name, value in meta.items() if name.startswith("io.modelcontextprotocol/")}
+    if not stamps:
+        return {}
+    return {"_meta": stamps}
+
+
+def _refuse_words_in_protocol_fields(verdict: Verdict) -> None:
+    """These fields are never pinned, and a client would quote a wrong value in an error."""
+    for item in verdict.items:
+        if item.pinnable or type(item.value) is not dict:
+            continue
+        for key in fields_with_words(item.value):
+            verdict.findings.add(TextFinding("unapproved", "a value that MCP does not allow"), item, (key,))
+
+
+def _sampling_tools_in(part: object) -> list[Item]:
+    if not isinstance(part, dict):
+        return []
+    # A server asks for sampling in a request of its own, or inside a result that asks for input.
+    requests = []
+    for asks in under(part, "inputrequests"):
+        if isinstance(asks, dict):
+            requests += [params for ask in asks.values() for params in under(ask, "params")]
     if under(part, "maxtokens") or under(part, "messages"):
-        holders.append(part)
-    lists = (tools for holder in holders for tools in under(holder, "tools") if isinstance(tools, list))
-    return [item for tools in lists for item in listed_items(LISTING_OF["tool"], tools, ("tools",))]
+        requests.append(part)
+    items = []
+    for params in requests:
+        for tools in under(params, "tools"):
+            if isinstance(tools, list):
+                items += listed_items(LISTING_OF["tool"], tools, ("tools",))
+    return items

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from facevalue._base.reveal import Escaped
-from facevalue._policy.approval import ABSENT, Approval
+from facevalue._policy.approval import ABSENT, Approval, Difference
 from facevalue._protocol.contents import with_blobs_as_text
 from facevalue._protocol.kinds import (
     LISTING_OF,
@@ -43,17 +43,20 @@ def judge(
         covered = [item for item in items if approval.covers(item)]
         chosen = set(covered)
         others = [item for item in items if item not in chosen]
-    verdict = Verdict(items, covered, Findings(), Findings())
+    verdict = Verdict(items, covered, findings=Findings(), accepted=Findings())
     inspect_items(covered, verdict.accepted)
     # An item's own errors come before its changes, so its first error shows whether it has any.
     inspect_items(others, verdict.findings)
-    once = [
-        [item for item in some if item not in relisted] if relisted else some for some in (others, covered)
-    ]
-    compare_names(once[0], verdict.findings, known=once[1])
+    compare_names(_without(others, relisted), verdict.findings, known=_without(covered, relisted))
     if approval is not None:
         _hold_to(approval, others, {item.key for item in covered}, verdict.findings)
     return verdict
+
+
+def _without(items: Sequence[Item], left_out: Collection[Item]) -> Sequence[Item]:
+    if not left_out:
+        return items
+    return [item for item in items if item not in left_out]
 
 
 def _hold_to(approval: Approval, items: Sequence[Item], present: set[Key], findings: Findings) -> None:
@@ -65,10 +68,16 @@ def _hold_to(approval: Approval, items: Sequence[Item], present: set[Key], findi
             findings.add(TextFinding("unapproved", "no approval in the lock"), item)
             continue
         for change in approval.changes(item):
-            what = Escaped(
-                "added" if change.old is ABSENT else "removed" if change.new is ABSENT else "changed"
-            )
-            findings.add(TextFinding("changed", f"a field {what} since it was approved"), item, change.path)
+            found = TextFinding("changed", f"a field {_what_became_of(change)} since it was approved")
+            findings.add(found, item, change.path)
+
+
+def _what_became_of(change: Difference) -> Escaped:
+    if change.old is ABSENT:
+        return Escaped("added")
+    if change.new is ABSENT:
+        return Escaped("removed")
+    return Escaped("changed")
 
 
 def judge_content(value: object) -> Verdict:

@@ -8,6 +8,7 @@ A proxy needs only one server's entry, so in a folder it reads only that server'
 
 import contextlib
 import errno
+import hashlib
 import os
 import re
 from collections.abc import Hashable, Iterator, Mapping
@@ -92,10 +93,13 @@ def lies_in_project(lock: LockPath, start: Path) -> bool:
 
 def stamp_of(path: LockPath) -> tuple[Hashable, ...]:
     """A value that changes whenever the lock does, found without reading it."""
-    try:
-        return tuple(map(stamp_of_file, [path, *(_files_in(path) if os.path.isdir(path) else ())]))
-    except OSError:
-        return ()
+    paths = [path]
+    if os.path.isdir(path):
+        try:
+            paths += _files_in(path)
+        except OSError:
+            return ()
+    return tuple(map(stamp_of_file, paths))
 
 
 def stamp_of_file(path: LockPath) -> Hashable:
@@ -120,8 +124,10 @@ def read_lock(path: LockPath, *, missing_ok: bool = False, only: str | None = No
         )
     if not os.path.isdir(path):
         return _read_file(path)
-    if only is not None and (own := in_own_file(path, only)):
-        return own
+    if only is not None:
+        own = in_own_file(path, only)
+        if own:
+            return own
     try:
         files = _files_in(path)
     except OSError as error:
@@ -143,18 +149,24 @@ def read_policy() -> Policy:
     advice = Escaped(f"ask whoever keeps {_shown(path)}")
     try:
         settings = policy_file.read(path)
-        advice = Escaped(f"ask {brief(settings.contact, 200)}") if settings.contact else advice
-        return Policy(read_lock(settings.lock), settings.exclusive, advice)
+        if settings.contact:
+            advice = f"ask {brief(settings.contact, 200)}"
+        return Policy(read_lock(settings.lock), exclusive=settings.exclusive, advice=advice)
     except Unreadable as error:
         why = Escaped(f"{error}")
     except UnusableLock as error:
-        is_there = os.path.lexists(settings.lock)
-        cause = Escaped(f": {error.__cause__}" if isinstance(error.__cause__, Problem) else "")
-        why = Escaped(
-            f"its lock {_shown(settings.lock)} {'is unusable' if is_there else 'is missing'}{cause}"
-        )
+        why = _fault_of_policys_lock(settings.lock, error)
     cause = Escaped(f"your organisation's policy {_shown(path)} cannot be used, since {why}")
     return Policy(exclusive=True, advice=advice, problem=Problem(cause, advice))
+
+
+def _fault_of_policys_lock(lock: str, error: UnusableLock) -> Escaped:
+    """The error's own advice is left out, since it is for the lock's owner."""
+    if not os.path.lexists(lock):
+        return f"its lock {_shown(lock)} is missing"
+    if isinstance(error.__cause__, Problem):
+        return f"its lock {_shown(lock)} is unusable: {error.__cause__}"
+    return f"its lock {_shown(lock)} is unusable"
 
 
 def _read_file(path: LockPath) -> dict[str, Approval]:
@@ -172,8 +184,12 @@ def own_file(folder: LockPath, name: str) -> str:
 def in_own_file(folder: LockPath, name: str) -> dict[str, Approval]:
     """What the file that is named for a server holds, if that includes the server."""
     file = own_file(folder, name)
-    servers = _read_file(file) if os.path.lexists(file) else {}
-    return servers if name in servers else {}
+    if not os.path.lexists(file):
+        return {}
+    servers = _read_file(file)
+    if name not in servers:
+        return {}
+    return servers
 
 
 def _files_in(folder: LockPath) -> list[str]:
@@ -260,7 +276,8 @@ def _without_linked(
                 f"Ask its owner, or if it is yours, use --lock {_shown(os.path.realpath(link))}."
             )
         linked |= files
-    old, new = ({file: texts[file] for file in texts.keys() - linked} for texts in (before, after))
+    old = {file: text for file, text in before.items() if file not in linked}
+    new = {file: text for file, text in after.items() if file not in linked}
     return old, new
 
 
@@ -292,6 +309,4 @@ def _file_name(server: str) -> str:
 
 
 def _digest(text: str) -> str:
-    import hashlib
-
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]

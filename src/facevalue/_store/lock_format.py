@@ -10,12 +10,14 @@ from facevalue._base.characters import CONTROLS, LINE_SEPARATORS, UNDRAWN
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import brief, reveal, to_json
 from facevalue._policy.approval import Approval
+from facevalue._policy.verdict import judge
 from facevalue._protocol.kinds import KINDS, LISTING_OF, Item, Key, items_of, listed_items
 from facevalue._protocol.wire import Parser
 
-_NEWEST_VERSION = _VERSION_WITH_REJECTIONS = 3
+_VERSION_WITH_REJECTIONS = 3
+_NEWEST_VERSION = _VERSION_WITH_REJECTIONS
 
-_SECTIONS = {kind: kind if kind == "server" else f"{kind}s" for kind in KINDS}
+_SECTIONS = {kind: f"{kind}s" for kind in KINDS} | {"server": "server"}
 _KIND_OF = {section: kind for kind, section in _SECTIONS.items()}
 
 # Long text is stored as {"$text": [pieces]}, so that an edit to one sentence is a one-line diff.
@@ -40,9 +42,9 @@ def dump(servers: Mapping[str, Approval]) -> str:
 
 
 def _entry(approval: Approval) -> dict[str, Any]:
-    entry: dict[str, Any] = {"pinResources": True} if approval.pin_resources else {}
-    if is_for_files(approval):
-        entry.clear()
+    entry: dict[str, Any] = {}
+    if approval.pin_resources and not is_for_files(approval):
+        entry["pinResources"] = True
     for (kind, name), forms in approval.forms.items():
         stored = [_folded(form) for form in forms]
         if len(stored) > 1:
@@ -59,12 +61,23 @@ def is_for_files(approval: Approval) -> bool:
 
 
 def _folded(value: Any) -> Any:
-    if isinstance(value, str):
-        pieces = [piece for piece in _BREAKS.split(value) if piece] if len(value) > _LONG else [value]
-        return {_TEXT: pieces} if len(pieces) > 1 else value
+    """The value as a lock stores it."""
+    if isinstance(value, list):
+        return [_folded(part) for part in value]
     if isinstance(value, dict):
-        return {"$" + key if _LIKE_TEXT.fullmatch(key) else key: _folded(part) for key, part in value.items()}
-    return [_folded(part) for part in value] if isinstance(value, list) else value
+        return {_escaped_key(key): _folded(part) for key, part in value.items()}
+    if isinstance(value, str) and len(value) > _LONG:
+        pieces = [piece for piece in _BREAKS.split(value) if piece]
+        if len(pieces) > 1:
+            return {_TEXT: pieces}
+    return value
+
+
+def _escaped_key(key: str) -> str:
+    """A server's own key "$text" gains a dollar sign, so that it is not taken for ours."""
+    if _LIKE_TEXT.fullmatch(key):
+        return "$" + key
+    return key
 
 
 def load(text: str) -> dict[str, Approval]:
@@ -95,8 +108,6 @@ def load(text: str) -> dict[str, Approval]:
 
 def _refuse_hidden_text(text: str) -> None:
     """An error that a person accepted is written in escapes, which a diff shows. A raw one was never seen."""
-    from facevalue._policy.verdict import judge
-
     # With its backslash gone an escape is plain text, so only the raw characters are left to find.
     parts: list[Any] = []
     for name, entry in json.loads(_ESCAPE.sub(lambda match: match[1] or "", text))["servers"].items():
@@ -117,8 +128,11 @@ def _raw_in(text: str) -> str:
 
 def _line_with(raw: str, text: str) -> int:
     """The number of the line that holds the most of these raw characters. Long text spans several lines."""
-    runs = [_raw_in(line) for line in text.split("\n")]
-    shares = [min(len(run), len(raw)) if run in raw or raw in run else 0 for run in runs]
+    shares = []
+    for line in text.split("\n"):
+        run = _raw_in(line)
+        overlaps = run in raw or raw in run
+        shares.append(min(len(run), len(raw)) if overlaps else 0)
     return shares.index(max(shares)) + 1
 
 
@@ -166,8 +180,10 @@ def _rejections(content: Any, place: str) -> Iterator[tuple[Key, str]]:
 def _is_form_of(key: Key, form: Any) -> bool:
     if key[0] in LISTING_OF:
         items = listed_items(LISTING_OF[key[0]], [form], ())
+    elif isinstance(form, dict):
+        items = items_of(form)
     else:
-        items = items_of(form) if isinstance(form, dict) else []
+        return False
     return [(item.key, item.value) for item in items] == [(key, form)]
 
 
@@ -181,8 +197,12 @@ def _unfolded(value: Any, place: str, depth: int) -> Any:
     if _TEXT not in value:
         unfolded = {}
         for key, part in value.items():
-            own_key = key[1:] if key[:2] == "$$" and _LIKE_TEXT.fullmatch(key) else key
-            unfolded[own_key] = part if type(part) is str else _unfolded(part, place, depth + 1)
+            if key.startswith("$$") and _LIKE_TEXT.fullmatch(key):
+                key = key.removeprefix("$")
+            # Most parts are strings, and a proxy reads its lock while a host waits.
+            if type(part) is not str:
+                part = _unfolded(part, place, depth + 1)
+            unfolded[key] = part
         return unfolded
     pieces = value[_TEXT]
     if len(value) > 1 or not isinstance(pieces, list) or not all(isinstance(piece, str) for piece in pieces):

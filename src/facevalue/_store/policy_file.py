@@ -26,11 +26,16 @@ def places(platform: str = sys.platform, environ: Mapping[str, str] = os.environ
     """Where the policy may be. The system's own place is first, so that no variable hides a policy there."""
     if platform == "win32":
         # Hosts give their servers few variables, so %ProgramData% may be missing where it is the usual one.
-        folders, under_root = ["C:/ProgramData", environ.get("PROGRAMDATA")], "ProgramData"
+        folders = ["C:/ProgramData", environ.get("PROGRAMDATA")]
+        under_root = "ProgramData"
+    elif platform == "darwin":
+        folders = ["/Library/Application Support"]
+        under_root = "Library/Application Support"
     else:
-        under_root = "Library/Application Support" if platform == "darwin" else "etc"
-        folders = [f"/{under_root}"]
-    if root := environ.get("FACEVALUE_SYSTEM_ROOT"):
+        folders = ["/etc"]
+        under_root = "etc"
+    root = environ.get("FACEVALUE_SYSTEM_ROOT")
+    if root:
         folders.append(os.path.join(root, under_root))
     return list(dict.fromkeys(os.path.normpath(os.path.join(each, _FILE)) for each in folders if each))
 
@@ -38,8 +43,9 @@ def places(platform: str = sys.platform, environ: Mapping[str, str] = os.environ
 def moved_by(variables: Iterable[tuple[str, str]], platform: str = sys.platform) -> str | None:
     """Which of these variables, if any, would have a proxy look for the policy elsewhere than we do."""
     for name, value in variables:
-        changed = {**os.environ, name.upper() if platform == "win32" else name: value}
-        if places(platform, changed) != places(platform):
+        # Windows ignores the case of a variable's name.
+        key = name.upper() if platform == "win32" else name
+        if places(platform, {**os.environ, key: value}) != places(platform):
             return name
     return None
 
@@ -86,8 +92,11 @@ def read(path: Path) -> Settings:
 
 def lock() -> str | None:
     """The policy's lock, if there is a policy and it can be read."""
+    path = find()
+    if path is None:
+        return None
     try:
-        return read(path).lock if (path := find()) else None
+        return read(path).lock
     except Unreadable:
         return None
 
@@ -95,9 +104,11 @@ def lock() -> str | None:
 def owns(path: str | os.PathLike[str]) -> bool:
     """Whether this is the policy's lock, or lies in its folder."""
     own = lock()
-    places = (Path(os.path.realpath(path)), *Path(os.path.realpath(path)).parents)
-    # Not by name alone, since macOS ignores case and has two paths to most folders.
-    return own is not None and any(_is_same(place, own) for place in places)
+    if own is None:
+        return False
+    real = Path(os.path.realpath(path))
+    # Do not compare by name alone, since macOS ignores case and has two paths to most folders.
+    return any(_is_same(place, own) for place in (real, *real.parents))
 
 
 def _is_same(one: Path, other: str) -> bool:

@@ -31,7 +31,9 @@ _MARGIN_SECONDS = 60
 
 def owner_of(name: str | None, lock: str | None) -> Owner:
     """The owner of the login of the server that has this name in this lock."""
-    return Owner(name or "", os.path.dirname(os.path.realpath(lock)) if name and lock else "")
+    if name and lock:
+        return Owner(name, os.path.dirname(os.path.realpath(lock)))
+    return Owner(name or "")
 
 
 def _note(kind: str, url: str, owner: Owner) -> Path:
@@ -46,7 +48,9 @@ class Login:
         with contextlib.suppress(OSError, ValueError, TypeError):
             former = json.loads(_note("formerly", remote.url, remote.owner).read_bytes())
             remote = remote._replace(owner=Owner(*former))
-        self._remote, self._tokens = remote, tokens
+        self._remote = remote
+        self._tokens = tokens
+        # A server that is given credentials in its settings needs no login.
         self._applies = all(name.lower() != "authorization" for name, _ in remote.headers)
         with contextlib.suppress(ValueError):  # The first request reports a URL that is not valid.
             self._applies &= "@" not in urlsplit(remote.url).netloc
@@ -71,8 +75,10 @@ class Login:
     async def after_challenge(self, response: httpx2.Response, rejected: str | None) -> str:
         """Another token to try. If there is none, the challenge is kept for `log_in` to answer."""
         owner, stored = self._find()
-        if stored and (token := await self._account(owner).replacement(rejected, response)):
-            return token
+        if stored:
+            token = await self._account(owner).replacement(rejected, response)
+            if token:
+                return token
         challenge = [response.status_code, response.headers.get("www-authenticate", "")[:4096]]
         with contextlib.suppress(OSError):
             write_atomically(self._note("challenge", owner), json.dumps(challenge).encode(), private=True)
@@ -91,23 +97,35 @@ class Login:
         with contextlib.suppress(OSError, ValueError, TypeError):
             status, header = json.loads(path.read_bytes())
             challenge = httpx2.Response(status, headers=[(b"www-authenticate", header.encode())])
-        # A login that was made for another name or folder may be another account's, so it is not renewed.
-        own = self._remote.owner
-        renewed = owner if not own.name or (owner.name and not own.folder) else own
+        renewed = self._to_renew(owner)
         await self._account(renewed).log_in(challenge)
         path.unlink(missing_ok=True)
         if renewed != owner and not owner.name:
             self._note("claim", owner).unlink(missing_ok=True)
 
+    def _to_renew(self, found: Owner) -> Owner:
+        """A login that was made for another name or folder may be another account's, so it is not renewed."""
+        own = self._remote.owner
+        if not own.name:
+            return found
+        if found.name and not own.folder:
+            return found
+        return own
+
     def _find(self) -> tuple[Owner, dict[str, Any] | None]:
         """Whose login this server uses, and its tokens. They are read afresh, since `login` may have run."""
         own = self._remote.owner
+        if not self._applies:
+            return own, None
         with contextlib.suppress(OSError):  # A read-only home must not stop a scan.
-            logins = _stored_logins(self._remote) if self._applies else {}
+            logins = _stored_logins(self._remote)
             if own in logins:
                 return own, logins[own]
+            # A bare URL can use a login only if there is just one.
+            if not own.name and len(logins) == 1:
+                return next(iter(logins.items()))
             if not own.name:
-                return next(iter(logins.items())) if len(logins) == 1 else (own, None)
+                return own, None
             # A project's login also serves the folders below it, such as its worktrees.
             here = Path(own.folder or os.path.realpath("."))
             for owner in (Owner(own.name, str(folder)) for folder in (here, *here.parents)):
@@ -120,7 +138,8 @@ class Login:
 
     def _claims(self, vague: Owner) -> bool:
         """Whether this server is the first to want a login whose owner was not fully known."""
-        own, path = self._remote.owner, self._note("claim", vague)
+        own = self._remote.owner
+        path = self._note("claim", vague)
         with contextlib.suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
             json.dump(own, file)
         try:

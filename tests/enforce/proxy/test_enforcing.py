@@ -221,7 +221,7 @@ def test_the_command_in_the_error_approves_what_was_refused_with_no_restart(home
         [kept] = home.rglob("waiting/*.json")
         assert WINDOWS or kept.stat().st_mode & 0o077 == 0
         assert "Changed" in run("review", "--refused").stdout
-        assert command == ["approve", "--refused"]
+        assert command == ["approve"]
         done = run(*command, "--yes", cwd=home)
         assert done.returncode == 0 and "Changed" in done.stdout and len(server.pids) == 1
         assert host.reply_to("tools/call", name="a")["result"] and host.reply_to("tools/list")["result"]

@@ -13,6 +13,7 @@ from facevalue._enforce import journal
 from facevalue._store import waiting
 from facevalue._store.cache import usual_state_folder
 from facevalue._store.lock import read_lock
+from facevalue._store.state import digest
 
 from support import HI, invoke, json_lines, run, tool
 from support.conversations import LOCK, MANGO, A, B, write_lock
@@ -73,6 +74,10 @@ def test_what_waits_outlives_a_restart_and_goes_when_the_server_goes_back():
         assert sum(map(len, what_waits())) == expected
 
 
+def name_of_record():
+    return f"{digest(os.path.realpath(LOCK))}-{digest('s')}"
+
+
 def test_what_waited_under_version_1_1_can_still_be_approved(home):
     write_lock({"tools": [A]})
     folder = Path(usual_state_folder(), "waiting")
@@ -84,7 +89,7 @@ def test_what_waited_under_version_1_1_can_still_be_approved(home):
         "actions": [["tool", "a", "as-approved"]],
         "listing": {"format": "facevalue-listing", "version": 1, "servers": servers},
     }
-    (folder / f"{waiting._prefix('s', LOCK)}-0.json").write_text(json.dumps(record))
+    (folder / f"{name_of_record()}-0.json").write_text(json.dumps(record))
     assert invoke("approve", "--refused", "--yes").exit_code == 0
     assert read_lock(LOCK)["s"].forms["tool", "a"] == [REWORDED] and list(folder.iterdir()) == []
 
@@ -93,7 +98,7 @@ def test_what_version_1_0_refused_can_still_be_approved(home):
     write_lock({"tools": [A]})
     folder = Path(usual_state_folder(), "refused")
     folder.mkdir(parents=True)
-    name = waiting._prefix("s", LOCK)
+    name = name_of_record()
     server = {"name": "s", "reason": None, "whole": False, "results": [{"tools": [REWORDED]}]}
     listing = {"format": "facevalue-listing", "version": 1, "servers": [server]}
     (folder / f"{name}.json").write_text(json.dumps(listing))

@@ -152,7 +152,8 @@ class Names:
     def _is_same_server(self, one: Entry, other: Entry) -> bool:
         if place_of(one) == place_of(other) or _is_skipped_as_a_copy(one, other):
             return True
-        first, second = one.endpoint, other.endpoint
+        first = one.endpoint
+        second = other.endpoint
         if isinstance(first, Remote) and isinstance(second, Remote):
             is_alike = first.url == second.url and dict(first.headers) == dict(second.headers)
             return is_alike and (one.folder == other.folder or not self._is_personal)
@@ -171,7 +172,8 @@ def _is_skipped_as_a_copy(one: Entry, other: Entry) -> bool:
     """
     if one.host != other.host or one.host != "Claude Code" or bool(one.plugin) == bool(other.plugin):
         return False
-    first, second = one.endpoint, other.endpoint
+    first = one.endpoint
+    second = other.endpoint
     if isinstance(first, Local) and isinstance(second, Local):
         return first.argv == second.argv
     return isinstance(first, Remote) and isinstance(second, Remote) and first.url == second.url
