@@ -85,7 +85,7 @@ def without_the_gate(inspect, value):
             (walk, "is_plain_markdown", False),
             *((gate, name, True) for name in dir(gate) if name.startswith(("has_", "may_have_"))),
         ]:
-            stack.enter_context(mock.patch.object(module, name, lambda *_, answer=answer: answer))
+            stack.enter_context(mock.patch.object(module, name, mock.Mock(return_value=answer)))
         return inspect(value)
 
 

@@ -163,7 +163,7 @@ def may_have_traces(text: str, unusual: str) -> bool:
     """Whether the string has blanks, private characters or marks that could carry data."""
     if has_mixed_blanks(text):
         return True
-    if not has_odd_characters(text):
+    if not unusual and not has_odd_characters(text):
         return False
     return _has(rf"[^{UNDRAWN}\r]", unusual) or _has(_TOWER, text)
 
