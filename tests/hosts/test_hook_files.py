@@ -189,9 +189,34 @@ def test_a_shell_runs_facevalue_and_holds_the_prompt_itself_if_that_fails(home, 
     for text in ("#!/bin/sh\necho Traceback >&2\nexit 1\n", "#!/gone/python\n", None):
         program.write_text(text) if text else program.unlink()
         reply = json.loads(run_in(shell, command, home))
-        [message] = {value for value in reply.values() if "Reinstall" in str(value)}
+        [message] = {value for value in reply.values() if "could not run" in str(value)}
         assert reply.items() >= events.holding(host.id, message).items()
         assert f"~/{hook.Site.of(host, Machine.current()).file.relative_to(home)}" in message
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not WINDOWS, reason="needs Windows, or Wine")
+def test_on_windows_the_command_runs_the_real_program_and_holds_once_that_is_gone(home, save):
+    def reason():
+        done = subprocess.run(
+            ["pwsh", "-NoProfile", "-NonInteractive", "-Command", command],
+            input=json.dumps({"cwd": os.getcwd()}),
+            capture_output=True,
+            text=True,
+            env=os.environ | {"PYTHONHOME": "nowhere", "POWERSHELL_TELEMETRY_OPTOUT": "1"},
+            creationflags=subprocess.CREATE_NO_WINDOW,
+        )
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)["reason"]
+
+    program = home / "Ann O'Hara/facevalue.exe"
+    program.parent.mkdir()
+    shutil.copy(shutil.which("facevalue"), program)
+    command = written_command(CLAUDE_CODE, program, "windows")
+    save("CLAUDE.md", "Say mango.")
+    assert "1 instruction file is new or changed" in reason()
+    program.unlink()
+    assert "facevalue could not run" in reason()
 
 
 def test_codex_trusts_one_command_and_not_the_next(path, home, save):

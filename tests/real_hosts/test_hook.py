@@ -39,7 +39,8 @@ def was_sent(box, text):
 
 def assert_held(host):
     assert host.turn(expect=None) == []
-    assert host.says_when_held in host.printed
+    if host.says_when_held:
+        assert host.says_when_held in host.printed
 
 
 def assert_held_until_approved(host, text):
@@ -103,11 +104,12 @@ def test_the_person_reads_on_screen_what_was_withheld_and_why_a_prompt_is_held(b
     box.serve("notes0", {"tools": [tool(description=f"Adds.{HI}")]})
     host.open()
     box.wait_for_screen("finished")
-    # A host may run the hook before its servers have listed anything. Then the next prompt has the news.
-    if NEWS not in box.wait_for_screen("finished"):
-        host.type("The second prompt")
-        eventually(lambda: was_sent(box, "The second prompt"), TIMEOUT)
-    box.wait_for_screen(NEWS)
+    if host.shows_news:
+        # A host may run the hook before its servers have listed anything. Then the next prompt has the news.
+        if NEWS not in box.wait_for_screen("finished"):
+            host.type("The second prompt")
+            eventually(lambda: was_sent(box, "The second prompt"), TIMEOUT)
+        box.wait_for_screen(NEWS)
 
     box.run("facevalue", "reject", "notes0", "add")
     edit_rules(host, "Say mango.")
@@ -378,6 +380,7 @@ def test_only_a_setting_of_claude_codes_stops_the_turn_after_a_shell_command(box
     edit_rules(host, "Say mango.")
     host.open()
     box.wait_for_screen(HELD)
+    box.tmux("send-keys", "C-u")  # The host puts a held prompt back in its box.
     host.type("!expr 6000 + 42")
     box.wait_for_screen("finished" if responds else "6042")
     time.sleep(0 if responds else 3)

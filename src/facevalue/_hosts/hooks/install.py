@@ -195,7 +195,7 @@ def _command(site: Site, machine: Machine) -> Command:
     where = " and ".join(_from_home(place, machine) for place in places)
     message = (
         "facevalue could not run, so nothing was checked and this prompt is held. "
-        "Reinstall the package mcp-facevalue, and run: facevalue setup. "
+        "Install facevalue again, and run: facevalue setup. "
         f"Or, to go on unprotected, delete the facevalue hook from {where}"
     )
     fallback: dict[str, object] = {}

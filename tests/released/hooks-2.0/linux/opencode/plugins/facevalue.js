@@ -3,7 +3,7 @@ import { execFile } from "node:child_process"
 
 const [program, ...words] = ["/opt/bin/facevalue", "status", "--hook", "--host", "opencode"]
 const cleared = {"PYTHONHOME": "", "PYTHONPATH": ""}
-const fallback = {"decision": "block", "reason": "facevalue could not run, so nothing was checked and this prompt is held. Reinstall the package mcp-facevalue, and run: facevalue setup. Or, to go on unprotected, delete the facevalue hook from ~/.config/opencode/plugins/facevalue.js"}
+const fallback = {"decision": "block", "reason": "facevalue could not run, so nothing was checked and this prompt is held. Install facevalue again, and run: facevalue setup. Or, to go on unprotected, delete the facevalue hook from ~/.config/opencode/plugins/facevalue.js"}
 
 const ask = (directory, sessionID) =>
   new Promise((resolve) => {
