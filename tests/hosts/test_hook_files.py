@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 from dataclasses import replace
 from unittest import mock
 
@@ -195,19 +196,23 @@ def test_a_shell_runs_facevalue_and_holds_the_prompt_itself_if_that_fails(home, 
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not WINDOWS, reason="needs Windows, or Wine")
+@pytest.mark.skipif(not (WINDOWS and shutil.which("pwsh")), reason="needs PowerShell on Windows, or Wine")
 def test_on_windows_the_command_runs_the_real_program_and_holds_once_that_is_gone(home, save):
     def reason():
-        done = subprocess.run(
-            ["pwsh", "-NoProfile", "-NonInteractive", "-Command", command],
-            input=json.dumps({"cwd": os.getcwd()}),
-            capture_output=True,
-            text=True,
-            env=os.environ | {"PYTHONHOME": "nowhere", "POWERSHELL_TELEMETRY_OPTOUT": "1"},
-            creationflags=subprocess.CREATE_NO_WINDOW,
-        )
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)["reason"]
+        # Not a pipe: Wine starts services of its own for PowerShell, and they would hold that open.
+        with tempfile.TemporaryFile() as printed:
+            subprocess.run(
+                ["pwsh", "-NoProfile", "-NonInteractive", "-Command", command],
+                input=json.dumps({"cwd": os.getcwd()}).encode(),
+                stdout=printed,
+                stderr=printed,
+                env=os.environ | {"PYTHONHOME": "nowhere", "POWERSHELL_TELEMETRY_OPTOUT": "1"},
+                creationflags=subprocess.CREATE_NO_WINDOW,
+                check=True,
+                timeout=120,
+            )
+            printed.seek(0)
+            return json.load(printed)["reason"]
 
     program = home / "Ann O'Hara/facevalue.exe"
     program.parent.mkdir()
