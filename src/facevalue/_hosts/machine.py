@@ -128,20 +128,30 @@ def matching(
 
     With `listing`, which gives the names in a folder, they match in any case.
     """
-    first, _, rest = pattern.partition("/")
-    if not first:
-        paths: Iterable[Path] = [folder] if os.path.lexists(folder) else []
-        yield from paths
+    return map(Path, _matching(str(folder), pattern, listing))
+
+
+def _matching(folder: str, pattern: str, listing: Callable[[Path], list[str]] | None) -> Iterator[str]:
+    if not pattern or not (listing or _is_a_pattern(pattern)):
+        path = os.path.join(folder, pattern) if pattern else folder
+        if os.path.lexists(path):
+            yield path
         return
+    first, _, rest = pattern.partition("/")
     if first == "**":
-        paths, rest = _folders_under(folder), rest or "*"
-    elif first not in (".", "..") and (listing or any(sign in first for sign in "*?[")):
-        names = (name for name in (listing or names_in)(folder) if fnmatchcase(name.lower(), first.lower()))
-        paths = map(folder.joinpath, names)
-    else:
-        paths = [folder / first]
-    for path in paths:
-        yield from matching(path, rest, listing)
+        for below in _folders_under(folder):
+            yield from _matching(below, rest or "*", listing)
+        return
+    names = [first]
+    if first not in (".", "..") and (listing or _is_a_pattern(first)):
+        in_folder = (listing or names_in)(Path(folder))
+        names = [name for name in in_folder if fnmatchcase(name.lower(), first.lower())]
+    for name in names:
+        yield from _matching(os.path.join(folder, name), rest, listing)
+
+
+def _is_a_pattern(text: str) -> bool:
+    return "*" in text or "?" in text or "[" in text
 
 
 def names_in(folder: Path) -> list[str]:
@@ -159,16 +169,16 @@ def entries_in(folder: str) -> list[os.DirEntry[str]] | None:
         return None
 
 
-def _folders_under(top: Path) -> Iterator[Path]:
+def _folders_under(top: str) -> Iterator[str]:
     seen = set()
     for parent, folders, _ in os.walk(top, followlinks=True):
-        is_new = (real := os.path.realpath(parent)) not in seen
-        seen.add(real)
-        if is_new:
-            folders.sort()
-            yield Path(parent)
-        else:
+        real = os.path.realpath(parent)
+        if real in seen:
             folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        yield parent
 
 
 def is_under(path: Path | str, folder: Path | str) -> bool:
