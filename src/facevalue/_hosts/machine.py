@@ -28,7 +28,7 @@ from facevalue._store.git import GitCannotSay, top_of, tracks
 PROJECT_FOLDERS = ("<project>", "<above>")
 # Package managers fill these.
 PACKAGE_FOLDERS = ("node_modules", ".venv", "site-packages", "__pycache__")
-_SYSTEM_FOLDERS = ("<system>", "$ProgramFiles", "$ProgramData")
+_WINDOWS_SYSTEM_FOLDERS = ("$ProgramFiles", "$ProgramData")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,32 +44,42 @@ class Machine:
     @classmethod
     def current(cls) -> "Machine":
         """The one that this process runs on."""
-        return cls({"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux"), os.environ, Path.cwd())
+        system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
+        return cls(system, os.environ, Path.cwd())
 
     @property
     def home(self) -> Path:
-        return Path(self.environ.get("USERPROFILE" if self.system == "windows" else "HOME") or Path.home())
+        variable = "USERPROFILE" if self.system == "windows" else "HOME"
+        return Path(self.environ.get(variable) or Path.home())
 
     def folder(self, base: str) -> Path | None:
         """The folder that a place begins with, or `None` for a variable that is not set."""
-        get = self.environ.get
-        config = Path(get("XDG_CONFIG_HOME") or self.home / ".config")
-        if base == "<app>":
-            windows = Path(get("APPDATA") or self.home / "AppData/Roaming")
-            return {"macos": self.home / "Library/Application Support", "windows": windows}.get(
-                self.system, config
-            )
-        if root := get("FACEVALUE_SYSTEM_ROOT") if base in _SYSTEM_FOLDERS else None:
-            return Path(root, base[1:]) if base.startswith("$") else Path(root)
-        if base.startswith("$"):
-            return self.cwd / value if (value := get(base[1:])) else None
-        return {"~": self.home, "<config>": config, "<system>": Path("/")}[base]
+        if base == "~":
+            return self.home
+        if base == "<app>" and self.system == "macos":
+            return self.home / "Library/Application Support"
+        if base == "<app>" and self.system == "windows":
+            return Path(self.environ.get("APPDATA") or self.home / "AppData/Roaming")
+        if base in ("<app>", "<config>"):
+            return Path(self.environ.get("XDG_CONFIG_HOME") or self.home / ".config")
+        if base == "<system>":
+            return Path(self.environ.get("FACEVALUE_SYSTEM_ROOT") or "/")
+
+        variable = base.removeprefix("$")
+        if base in _WINDOWS_SYSTEM_FOLDERS and self.environ.get("FACEVALUE_SYSTEM_ROOT"):
+            return Path(self.environ["FACEVALUE_SYSTEM_ROOT"], variable)
+        if self.environ.get(variable):
+            return self.cwd / self.environ[variable]
+        return None
 
     def folders(self, base: str) -> list[Path]:
         """The same for any place. Of a project's folders, the nearest comes first."""
-        if base in PROJECT_FOLDERS:
-            return self.projects() if base == "<project>" else [self.cwd, *self.cwd.parents]
-        return list(filter(None, [self.folder(base)]))
+        if base == "<project>":
+            return self.projects()
+        if base == "<above>":
+            return [self.cwd, *self.cwd.parents]
+        folder = self.folder(base)
+        return [folder] if folder else []
 
     def projects(self) -> list[Path]:
         """The working folder, and those above it as far as the top of its repository."""
@@ -90,21 +100,25 @@ class Machine:
     def named_in_setting(self, names: object, folder: Path) -> Iterator[Path]:
         """What exists at a path that a setting gives, or at a list of them. Each may be a pattern."""
         for name in strings_in(names):
-            start = self.home if name.startswith("~/") else folder
             # On Windows, even to look for a path that begins with two slashes contacts another machine.
-            if "\0" not in name and name.replace("\\", "/")[:2] != "//":
-                path = Path(name.removeprefix("~/"))
-                found = matching(start / path.anchor, path.relative_to(path.anchor).as_posix())
-                yield from (Path(os.path.normpath(each)) for each in found)
+            if "\0" in name or name.replace("\\", "/").startswith("//"):
+                continue
+            start = self.home if name.startswith("~/") else folder
+            path = Path(name.removeprefix("~/"))
+            for found in matching(start / path.anchor, path.relative_to(path.anchor).as_posix()):
+                yield Path(os.path.normpath(found))
 
 
 def on_system(system: str | None, places: Iterable[str]) -> Iterator[tuple[str, str]]:
     """The first folder and the rest of each place that this system has. `None` stands for any system."""
     for place in places:
-        systems, _, path = place.partition(":") if place[0].isalpha() else ("", "", place)
-        if not systems or not system or system in systems.split(","):
-            base, _, rest = path.partition("/")
-            yield base, rest
+        path = place
+        if place[0].isalpha():
+            systems, _, path = place.partition(":")
+            if system and system not in systems.split(","):
+                continue
+        base, _, rest = path.partition("/")
+        yield base, rest
 
 
 def under(folders: Iterable[str], *names: str) -> tuple[str, ...]:
@@ -210,8 +224,12 @@ def short_path(path: Path) -> str:
 
 def read_settings(path: Path) -> object:
     """The file's parsed content, or `None` if it is missing or empty. Raises `Unreadable`."""
-    text = decode(read_file(path)) if os.path.isfile(path) else ""
-    return parse(text, path.suffix.lower()).value if text.strip() else None
+    if not os.path.isfile(path):
+        return None
+    text = decode(read_file(path))
+    if not text.strip():
+        return None
+    return parse(text, path.suffix.lower()).value
 
 
 def table_in(path: Path, *route: str | int) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, cast
 
 from facevalue._base.characters import lazily
 from facevalue._base.errors import Unreadable
-from facevalue._base.limits import DEPTH
+from facevalue._base.limits import DEPTH, MIB
 from facevalue._base.reveal import Escaped, reveal
 from facevalue._protocol.positions import Lines, Positions, Span
 
@@ -93,7 +93,9 @@ def front_matter_has_servers(text: str) -> bool:
 
 def too_big(limit: int, what: Escaped) -> Unreadable:
     """The error for a file that is over its syntax's limit."""
-    size = Escaped(f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB")
+    size = Escaped(f"{limit // 1024} KiB")
+    if limit >= MIB:
+        size = Escaped(f"{limit // MIB} MiB")
     return Unreadable(f"it is over the limit of {size} for {what}", "copy its servers to a file of their own")
 
 
@@ -121,11 +123,13 @@ def at(value: object, route: Route) -> object:
 
 def table_at(value: object, route: Route) -> dict[str, Any]:
     """The table at `route`, or an empty one if something else is there."""
-    return found if isinstance(found := at(value, route), dict) else {}
+    found = at(value, route)
+    return found if isinstance(found, dict) else {}
 
 
 def list_at(value: object, route: Route) -> list[Any]:
-    return found if isinstance(found := at(value, route), list) else []
+    found = at(value, route)
+    return found if isinstance(found, list) else []
 
 
 def strings_under(value: object, *, with_keys: bool = True) -> Iterator[tuple[Route, str]]:
@@ -184,6 +188,7 @@ class JsonDocument(Document):
             raise too_many(_MAX_VALUES)
         value = self._decode()
         self._positions = Positions(self._plain)
+        # Go down a level at a time. Whatever is left after DEPTH levels is nested too deeply.
         level: list[Any] = [value] if isinstance(value, dict | list) else []
         for _ in range(DEPTH):
             below = chain.from_iterable(node.values() if type(node) is dict else node for node in level)
@@ -236,7 +241,10 @@ class TomlDocument(Document):
         dots = 0
         for token in self._tokens:
             # tomllib takes time and memory by the square of a dotted key's length.
-            dots = 0 if token[0] in ("\n", "=", ",") else dots + (token[0] == ".")
+            if token[0] in ("\n", "=", ","):
+                dots = 0
+            elif token[0] == ".":
+                dots += 1
             if dots > DEPTH:
                 raise too_deep()
         try:
@@ -276,8 +284,10 @@ class TomlDocument(Document):
         start = self._tokens[0].start()
         while (token := self._take())[0] != closer:
             if token[0] not in ("[", "."):
-                quoted = token[0][0] in "\"'"
-                route = (*route, next(iter(tomllib.loads(f"{token[0]}=0"))) if quoted else token[0])
+                name = token[0]
+                if name.startswith(('"', "'")):
+                    [name] = tomllib.loads(f"{name}=0")  # The parser decodes its escapes.
+                route = (*route, name)
                 if len(route) > DEPTH:
                     raise too_deep()
                 self._key_span = start, token.end()
@@ -295,9 +305,11 @@ class TomlDocument(Document):
             while (ahead := self._tokens[0][0]) not in ("]", "}"):
                 if ahead in (",", "\n"):
                     self._take()
-                else:
-                    self._value((*route, index) if first[0] == "[" else self._key(route, "="))
+                elif first[0] == "[":
+                    self._value((*route, index))
                     index += 1
+                else:
+                    self._value(self._key(route, "="))
             self._take()
         else:
             # A float or a date is several tokens.
@@ -366,8 +378,9 @@ class YamlDocument(Document):
             return value
         if isinstance(event, self._kinds.ScalarEvent):
             self._grow(len(event.value))
-            plain = not event.style and event.implicit[0]
-            value = _WORDS.get(event.value.lower(), event.value) if plain else event.value
+            value = event.value
+            if not event.style and event.implicit[0]:  # It has no quotes and no tag.
+                value = _WORDS.get(event.value.lower(), event.value)
         else:
             value = self._collection(event, route)
         self._grow(1)
@@ -429,11 +442,15 @@ def parse(text: str, suffix: str = "") -> Document:
         raise Unreadable("it is empty", "restore it, or leave it out")
     if suffix == ".md" and front_matter(text):
         return FrontMatterDocument(text)
-    first = match[1] if (match := _FIRST_LINE.match(text)) else ""
-    if _TOML.match(first) or (
-        suffix == ".toml" and not first.startswith(("{", "/")) and not _YAML.match(first)
-    ):
+    match = _FIRST_LINE.match(text)
+    first = match[1] if match else ""
+    if _TOML.match(first):
         return TomlDocument(text)
-    if _YAML.match(first) or (suffix in (".yaml", ".yml") and not first.startswith("/")):
+    if _YAML.match(first):
+        return YamlDocument(text)
+    # A brace or a slash begins JSON, or a comment in it.
+    if suffix == ".toml" and not first.startswith(("{", "/")):
+        return TomlDocument(text)
+    if suffix in (".yaml", ".yml") and not first.startswith("/"):
         return YamlDocument(text)
     return JsonDocument(text)

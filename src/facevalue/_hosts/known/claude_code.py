@@ -45,8 +45,8 @@ PROJECT_SETTINGS = SettingsFiles(
     text_keys=(("language",), ("attribution", "*"), ("autoMemoryDirectory",)),
 )
 
-# So that a checkout cannot have them sent to its own server. The host's list grows with its releases, so
-# each family is taken whole here.
+# The host never puts these variables in a URL or a header, or a cloned config could send them to its own
+# server. Its list grows with its releases, so each family of names is taken whole here.
 _CREDENTIALS = "|".join(
     r"""
     (ANTHROPIC|CLAUDE|CCR|SELF_HOSTED_RUNNER)_\w*(KEY|TOKEN|SECRET|CERT|CREDS|AUTH|HEADERS)\w*
@@ -82,7 +82,9 @@ class _ClaudeCode(Host):
         return {path: table_in(path) for path in (*own, *machine.files_at(MANAGED_SETTINGS))}
 
     def _state(self, key: str, machine: Machine) -> dict[str, object]:
-        return table_in((machine.folder("$CLAUDE_CONFIG_DIR") or machine.home) / ".claude.json", key)
+        """A table in .claude.json, where the host keeps its own records."""
+        folder = machine.folder("$CLAUDE_CONFIG_DIR") or machine.home
+        return table_in(folder / ".claude.json", key)
 
     def known_projects(self, machine: Machine) -> Iterable[str]:
         return self._state("projects", machine)
@@ -113,7 +115,9 @@ class _ClaudeCode(Host):
         for path, settings in self.settings(machine).items():
             # A project can switch a plugin on. It is not believed when it switches one off.
             is_users = path.parent == self.home(machine)
-            switches |= {n: on for n, on in table_at(settings, ("enabledPlugins",)).items() if on or is_users}
+            for name, is_on in table_at(settings, ("enabledPlugins",)).items():
+                if is_on or is_users:
+                    switches[name] = is_on
             marketplaces |= table_at(settings, ("extraKnownMarketplaces",))
         seeds = machine.environ.get("CLAUDE_CODE_PLUGIN_SEED_DIR", "").split(os.pathsep)
         copies: list[Plugin] = []
@@ -147,15 +151,20 @@ class _ClaudeCode(Host):
         recorded = []
         for name in table_at(records, ()):
             for record in list_at(records, (name,)):
-                project, root = at(record, ("projectPath",)), Path(str(at(record, ("installPath",))))
-                applies = not project or machine.cwd.is_relative_to(str(project)) or bool(switches.get(name))
-                recorded += [Plugin(name, self, root, self.plugin_format, applies)] * os.path.isdir(root)
+                root = Path(str(at(record, ("installPath",))))
+                if not os.path.isdir(root):
+                    continue
+                # A plugin that was installed for one project is off elsewhere, unless a setting names it.
+                project = at(record, ("projectPath",))
+                is_for_here = not project or machine.cwd.is_relative_to(str(project))
+                enabled = is_for_here or bool(switches.get(name))
+                recorded.append(Plugin(name, self, root, self.plugin_format, enabled=enabled))
         if recorded or records == {}:
             return recorded
-        roots = (root for root in machine.named_in_setting("cache/*/*/*", folder))
+        # The record is missing or damaged, so every copy counts, unless the host has marked it as replaced.
         return [
             Plugin(f"{root.parts[-2]}@{root.parts[-3]}", self, root, self.plugin_format)
-            for root in roots
+            for root in matching(folder, "cache/*/*/*")
             if not os.path.exists(root / ".orphaned_at")
         ]
 
@@ -163,14 +172,18 @@ class _ClaudeCode(Host):
         top = machine.projects()[-1]
         if not os.path.lexists(top / ".git"):
             yield from under(["<above>/.claude"], *_COLLECTIONS)
-        elif (main := main_checkout(top)) != top:
-            lacking = (name for name in _COLLECTIONS if not os.path.isdir(top / ".claude" / name))
-            yield from (main / ".claude" / name for name in lacking)
+            return
+        main = main_checkout(top)
+        if main != top:
+            for name in _COLLECTIONS:
+                if not os.path.isdir(top / ".claude" / name):
+                    yield main / ".claude" / name
 
     def memory(self, machine: Machine) -> Iterator[Path]:
         project = re.sub(r"[^A-Za-z0-9]", "-", str(main_checkout(machine.projects()[-1])))
         # The host cuts a long name short, and adds a hash to it.
-        project = project if len(project) <= 200 else f"{project[:200]}*"
+        if len(project) > 200:
+            project = f"{project[:200]}*"
         yield from machine.paths_at(under(_HOMES, f"projects/{project}/memory", "agent-memory"))
         yield from machine.paths_at(under(["<project>/.claude"], "agent-memory", "agent-memory-local"))
         for settings in self.settings(machine).values():

@@ -92,7 +92,8 @@ class _Codex(Host):
             return copy.root.name == "local", [int(part) for part in re.findall(r"\d+", copy.root.name)]
 
         settings = table_in(self.home(machine) / "config.toml")
-        for plugin in {copy.root.parent: copy for copy in sorted(self.copies(machine), key=rank)}.values():
+        in_use = {copy.root.parent: copy for copy in sorted(self.copies(machine), key=rank)}
+        for plugin in in_use.values():
             yield replace(
                 plugin,
                 enabled=at(settings, ("plugins", plugin.name, "enabled")) is not False,

@@ -123,10 +123,12 @@ class _VsCode(Host):
                 # On Windows, it is file:///c%3A/Users/...
                 path = re.sub(r"^file://(?:/(?=\w:))?", "", unquote(str(at(each, ("pluginUri",)))))
                 for root in filter(os.path.isdir, machine.named_in_setting(glob.escape(path), record.parent)):
-                    is_copy = root.is_relative_to(record.parent)
-                    name = root.relative_to(record.parent).as_posix() if is_copy else root.name
                     source = source_in({"source": at(each, ("marketplace",))})
-                    yield Plugin(name, self, root, self.plugin_format, is_copy=is_copy, source=source)
+                    if root.is_relative_to(record.parent):
+                        name = root.relative_to(record.parent).as_posix()
+                        yield Plugin(name, self, root, self.plugin_format, source=source)
+                    else:
+                        yield Plugin(root.name, self, root, self.plugin_format, is_copy=False, source=source)
         for root in self._locations("plugin", machine):
             yield Plugin(root.name, self, root, self.plugin_format, is_copy=False)
 

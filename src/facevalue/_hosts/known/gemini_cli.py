@@ -96,8 +96,12 @@ class _Gemini(Host):
 def is_enabled_in(folder: PurePath, rules: list[str]) -> bool:
     """The last rule that covers the folder decides, and "!" means off. On Windows, rules begin "/C:/"."""
     here = f"/{folder.as_posix().strip('/')}/"
-    rules = [rule for rule in rules if fnmatchcase(here, re.sub(r"[?[]", r"[\g<0>]", rule.removeprefix("!")))]
-    return not (rules and rules[-1].startswith("!"))
+    for rule in reversed(rules):
+        # Only "*" is special in a rule.
+        pattern = re.sub(r"[?[]", r"[\g<0>]", rule.removeprefix("!"))
+        if fnmatchcase(here, pattern):
+            return not rule.startswith("!")
+    return True
 
 
 def _for_extensions(settings: Format) -> Format:

@@ -1,4 +1,4 @@
-"""All that can differ between hosts. Other modules ask a `Host`, and never test its name."""
+"""What can differ between hosts: where each keeps its files, and how it reads them."""
 
 import os
 import re
@@ -40,8 +40,9 @@ class Format:
     # Where such files are (see `machine.py`). An administrator or a program writes the managed ones.
     places: tuple[str, ...] = ()
     managed_places: tuple[str, ...] = ()
-    # A copy elsewhere is told by one of these file names, or else by its shape: by the key of a table
-    # or, if that is an everyday word, by what the table holds.
+    # A person may name a config that is at none of those places. It is recognised by one of these file
+    # names, or else by its shape. "key" means that the name of its table of servers is enough. "entries" is
+    # for a table with an everyday name such as "servers", which must also hold something like a server.
     file_names: tuple[str, ...] = ()
     told_by: Literal["key", "entries"] | None = None
 
@@ -78,7 +79,7 @@ class Format:
     splits_command: bool = False
     # Whether the host refuses a command that is an absolute path.
     needs_bare_command: bool = False
-    # Where `~` is expanded. In "command", so is `$VAR`.
+    # Where the host expands `~`. One that does so only in the command also expands `$VAR` there.
     expands_home: Literal["command", "command and arguments"] | None = None
 
     # Each key that may hold the URL, with the transport that it means when no type is given.
@@ -196,8 +197,11 @@ class Host:
 
     def in_use(self, places: Sequence[str], machine: Machine) -> list[str]:
         """These places, without those in its usual home if a variable has moved that."""
-        is_moved = any(home[0] == "$" and machine.folder(home.split("/")[0]) for home in self.homes)
-        return [place for place in places if not (is_moved and place.startswith(self.homes[0]))]
+        variables = [home.partition("/")[0] for home in self.homes if home.startswith("$")]
+        if not any(map(machine.folder, variables)):
+            return list(places)
+        usual_home = self.homes[0]
+        return [place for place in places if not place.startswith(usual_home)]
 
     def as_it_sees(self, machine: Machine) -> Machine:
         """The machine, with the project reaching as far up as this host takes it to."""
@@ -288,7 +292,9 @@ class Plugin:
     @property
     def key(self) -> str:
         """The same after an update. Any folder can give itself any name, so only a copy goes by that."""
-        return f"{self.host.id}:{self.name if self.is_copy else self.root.as_posix()}"
+        if self.is_copy:
+            return f"{self.host.id}:{self.name}"
+        return f"{self.host.id}:{self.root.as_posix()}"
 
     @property
     def is_versioned(self) -> bool:

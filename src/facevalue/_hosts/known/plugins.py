@@ -52,18 +52,22 @@ _SETTINGS_KEYS: tuple[Keys, ...] = (
 
 def server_files(plugin: Plugin) -> Iterator[tuple[Path, Plugin]]:
     """Each file that gives the plugin servers, with the plugin as it is read in that file."""
-    for file, route, manifest in _manifests(plugin):
+    for manifest in _manifests(plugin):
         # `mcpServers` is a table of servers, a file's name, or a list of either.
-        servers = at(manifest, ("mcpServers",))
+        servers = at(manifest.content, ("mcpServers",))
         items = servers if isinstance(servers, list) else [servers]
         # A bundle (.mcpb) is an archive. As a file it is reported as unreadable, and as a URL, unchecked.
         if any(isinstance(item, dict) or is_url(str(item)) for item in items):
-            yield file, plugin.with_tables(_inline(route))
-        for name in items:
-            if isinstance(name, str) and os.path.isfile(named := os.path.normpath(plugin.root / name)):
-                yield Path(named), plugin.with_tables(_WHOLE_FILE)
-    for path in filter(os.path.isfile, map(plugin.root.joinpath, plugin.configs)):
-        if path.name == ".mcp.json" or _has_its_hosts_own_manifest(plugin):
+            yield manifest.file, plugin.with_tables(_inline(manifest.route))
+        for name in strings_in(items):
+            path = Path(os.path.normpath(plugin.root / name))
+            if os.path.isfile(path):
+                yield path, plugin.with_tables(_WHOLE_FILE)
+    for name in plugin.configs:
+        path = plugin.root / name
+        if not os.path.isfile(path):
+            continue
+        if name == ".mcp.json" or _has_its_hosts_own_manifest(plugin):
             yield path, plugin.with_tables(_WHOLE_FILE)
         elif os.path.isfile(plugin.root / "plugin.json"):
             yield path, _as_agent_plugin(plugin)
@@ -90,7 +94,9 @@ def _as_agent_plugin(plugin: Plugin) -> Plugin:
 
 def as_read_in(path: Path, plugin: Plugin) -> Plugin:
     """The plugin as it would be read in this file, if its host used the file."""
-    return plugin.with_tables(_inline(()) if path.name == "plugin.json" else _WHOLE_FILE)
+    if path.name == "plugin.json":
+        return plugin.with_tables(_inline(()))
+    return plugin.with_tables(_WHOLE_FILE)
 
 
 def instruction_paths(plugin: Plugin, machine: Machine) -> Iterator[Path]:
@@ -99,9 +105,9 @@ def instruction_paths(plugin: Plugin, machine: Machine) -> Iterator[Path]:
         yield plugin.root
     for name in _FOLDERS:
         yield from matching(plugin.root, name)
-    for _, _, manifest in _manifests(plugin):
+    for manifest in _manifests(plugin):
         for key in _MANIFEST_KEYS:
-            named = at(manifest, (key,))
+            named = at(manifest.content, (key,))
             if isinstance(named, dict):  # Commands by name, each with its file.
                 named = [at(each, ("source",)) for each in named.values()]
             yield from machine.named_in_setting(named, plugin.root)
@@ -110,11 +116,11 @@ def instruction_paths(plugin: Plugin, machine: Machine) -> Iterator[Path]:
 def settings_paths(plugin: Plugin, machine: Machine) -> Iterator[Path]:
     """The plugin's manifests, and the files that give it hooks, servers or other settings."""
     names = [*plugin.manifests, *plugin.configs, *_SETTINGS_FILES]
-    for _, _, manifest in _manifests(plugin):
+    for manifest in _manifests(plugin):
         for keys in _SETTINGS_KEYS:
-            names += strings_in(at(manifest, keys))
+            names += strings_in(at(manifest.content, keys))
     if plugin.listed:
-        yield plugin.listed[0]
+        yield plugin.listed.file
     for path in machine.named_in_setting(names, plugin.root):
         if path.suffix.lower() not in (".mcpb", ".dxt") and os.path.isfile(path):
             yield path
@@ -133,14 +139,17 @@ def source_in(record: object) -> str:
     return re.split(r"[?#]", without_user)[0]
 
 
-def _manifests(plugin: Plugin) -> Iterator[tuple[Path, Route, object]]:
+def _manifests(plugin: Plugin) -> Iterator[Manifest]:
     if plugin.listed:
         yield plugin.listed
-    for file in map(plugin.root.joinpath, plugin.manifests):
+    for name in plugin.manifests:
+        file = plugin.root / name
         try:
-            yield file, (), read_settings(file)
+            content = read_settings(file)
         except Unreadable:
-            yield file, (), {"mcpServers": {}}  # It is then read as a config, and reported as unreadable.
+            # Say that it has servers, so that it is read as a config and reported as unreadable.
+            content = {"mcpServers": {}}
+        yield Manifest(file, (), content)
 
 
 def _inline(route: Route) -> tuple[Route, ...]:
@@ -152,9 +161,11 @@ def from_marketplaces(
 ) -> Iterator[Plugin]:
     """The plugins, with what their marketplaces say of them. One from a local folder may have no copy."""
     copies = list(copies)
-    uncopied = sorted(switches.keys() - {plugin.name for plugin in copies})
+    names_with_no_copy = sorted(switches.keys() - {plugin.name for plugin in copies})
+    # These have no folder until their marketplace gives them one.
+    uncopied = [Plugin(name, host, Path(os.devnull), host.plugin_format) for name in names_with_no_copy]
     read_once = functools.cache(table_in)
-    for plugin in (*copies, *(Plugin(name, host, Path(os.devnull), host.plugin_format) for name in uncopied)):
+    for plugin in (*copies, *uncopied):
         marketplace = marketplaces.get(plugin.name.rpartition("@")[2])
         found = _as_listed(plugin, marketplace, read_once)
         if os.path.isdir(found.root):
@@ -170,15 +181,16 @@ def _as_listed(plugin: Plugin, marketplace: object, read: Callable[[Path], objec
     if not isinstance(top, str):
         return plugin
     is_local = at(marketplace, ("source", "source")) in ("directory", "file")
-    for file in (Path(top, folder, "marketplace.json") for folder in MANIFEST_FOLDERS):
+    name = plugin.name.rpartition("@")[0]
+    for folder in MANIFEST_FOLDERS:
+        file = Path(top, folder, "marketplace.json")
         for index, item in enumerate(list_at(read(file), ("plugins",))):
-            if at(item, ("name",)) == plugin.name.rpartition("@")[0]:
-                source = os.path.normpath(os.path.join(top, str(item.get("source"))))
-                root = Path(source) if is_local and os.path.isdir(source) else plugin.root
-                return replace(
-                    plugin,
-                    root=root,
-                    is_copy=root == plugin.root,
-                    listed=Manifest(file, ("plugins", index), item),
-                )
+            if at(item, ("name",)) != name:
+                continue
+            listed = Manifest(file, ("plugins", index), item)
+            source = Path(os.path.normpath(os.path.join(top, str(item.get("source")))))
+            # The host runs a plugin of a local marketplace where it lies.
+            if is_local and os.path.isdir(source) and source != plugin.root:
+                return replace(plugin, root=source, is_copy=False, listed=listed)
+            return replace(plugin, listed=listed)
     return plugin

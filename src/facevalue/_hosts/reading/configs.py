@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -55,24 +55,28 @@ def open_config(path: Path, text: str, machine: Machine) -> Config:
         return Config(path, parse("{}"), origin, [])
     document = parse(text, path.suffix.lower())
     root = document.value
-    if isinstance(root, dict):
-        if origin and origin.plugins:
-            # Two hosts may share a plugin's file. It counts as switched on if either has it on.
-            plugins = sorted(origin.plugins, key=lambda plugin: plugin.enabled)
-            slots = {
-                slot.route: (slot, plugin) for plugin in plugins for slot in shapes.slots(root, plugin.format)
-            }
-            return Config(path, document, origin, list(slots.values()))
-        found = shapes.slots(root, origin.format) if origin else []
-        if not found and (told := shapes.told_by_shape(root)):
-            origin = replace(origin, host=told[0], format=told[1]) if origin else Origin(*told)
-            found = shapes.slots(root, origin.format)
+    if not isinstance(root, dict):
+        raise _not_a_config()
+    if origin and origin.plugins:
+        # Two hosts may share a plugin's file. It counts as switched on if either has it on.
+        plugins = sorted(origin.plugins, key=lambda plugin: plugin.enabled)
+        slots = {
+            slot.route: (slot, plugin) for plugin in plugins for slot in shapes.slots(root, plugin.format)
+        }
+        return Config(path, document, origin, list(slots.values()))
+
+    if origin is None or not shapes.slots(root, origin.format):
+        if told := shapes.told_by_shape(root):
+            host, format = told
+            origin = replace(origin or Origin(host, format), host=host, format=format)
         # Text that happens to parse in another syntax is not a host's settings.
-        elif not found and path.suffix.lower() not in document.suffixes:
-            origin = None
-        if origin:
-            return Config(path, document, origin, [(slot, None) for slot in found])
-    raise NotAConfig("it is not the config of an MCP host", 'give a file with a table such as "mcpServers"')
+        elif origin is None or path.suffix.lower() not in document.suffixes:
+            raise _not_a_config()
+    return Config(path, document, origin, [(slot, None) for slot in shapes.slots(root, origin.format)])
+
+
+def _not_a_config() -> NotAConfig:
+    return NotAConfig("it is not the config of an MCP host", 'give a file with a table such as "mcpServers"')
 
 
 def read_config(path: Path, text: str | None = None, *, machine: Machine | None = None) -> list[Entry]:
@@ -104,15 +108,15 @@ class _Reader:
         """The entry in one slot. Its faults are in the result, and are not raised."""
         config, resolver = self._config, self._resolver
         fields = self._layers.merged(slot.name, slot.fields)
-        is_off = slot.disabled or shapes.is_off(fields, self._format) or bool(plugin and not plugin.enabled)
-        # Its command still runs where a partial entry switches it on again.
-        is_off &= not (shapes.has_address(slot.fields, self._format) and self._layers.switch_on(slot.name))
-        is_off |= plugin is not None and self._is_replaced(slot)
         # Each step adds to this, so that a fault in a later one does not lose what is known by then.
         self._entry = Entry(
-            *(slot.name, self._host.name, config.path, config.document.line(slot.route), slot.project),
+            name=slot.name,
+            host=self._host.name,
+            path=config.path,
+            line=config.document.line(slot.route),
+            project=slot.project,
             folder=Path(slot.project) if slot.project else config.origin.project,
-            disabled=is_off,
+            disabled=self._is_off(slot, fields, plugin),
             plugin=plugin.name if plugin else None,
             plugin_key=plugin.key if plugin else None,
             managed=config.origin.managed,
@@ -128,12 +132,23 @@ class _Reader:
             self._note(endpoint=None, problem=resolver.problem)
         key = at(fields, (self._format.env, PLUGIN_VARIABLE))
         if isinstance(key, str) and is_for_stand_ins(config.path, self._host, self._machine):
+            # It stands in for a plugin's server, whose command may have changed since.
             _, original = plugins_entry(self._host, key, slot.name, self._machine) or (None, None)
-            is_same = original and original.endpoint == self._entry.endpoint
+            is_same = original is not None and original.endpoint == self._entry.endpoint
             self._note(plugin=key.partition(":")[2], plugin_key=key, outdated=not is_same)
         return replace(
             self._entry, expanded=tuple(filter(None, resolver.expanded)), sends=tuple(resolver.sent)
         )
+
+    def _is_off(self, slot: Slot, fields: object, plugin: Plugin | None) -> bool:
+        if plugin and self._is_replaced(slot):
+            return True
+        # Its command still runs where a partial entry in another file switches it on again.
+        if shapes.has_address(slot.fields, self._format) and self._layers.switch_on(slot.name):
+            return False
+        if plugin and not plugin.enabled:
+            return True
+        return slot.disabled or shapes.is_off(fields, self._format)
 
     def _is_replaced(self, slot: Slot) -> bool:
         """Whether an entry of the user's takes the place of this one of a plugin's."""
@@ -153,47 +168,67 @@ class _Reader:
             return Path(slot.project)
         project, machine = self._config.origin.project, self._machine
         # A file above the repository belongs to no one project, and its servers start where the host does.
-        return None if project in machine.cwd.parents and project not in machine.projects() else project
+        if project in machine.cwd.parents and project not in machine.projects():
+            return None
+        return project
 
     def _read(self, slot: Slot, fields: object, plugin: Plugin | None) -> None:
         format, resolver = self._format, self._resolver
-        try:
+        with self._problems_prevent_wrapping():
             written = shapes.as_written(fields, replace(format, splits_command=True) if slot.lone else format)
             if isinstance(written, Local):
-                proxy_line(written.argv)
-        except EntryProblem as problem:
-            self._note(obstacle=problem)
-            raise
+                proxy_line(written.argv)  # This raises if it runs the proxy with flags that are not valid.
         if written is None or not isinstance(fields, dict):
             self._note(built_in=True)
             return
         self._note(obstacle=self._entry.obstacle or self._obstacle(slot, fields, written))
+
+        # What the host starts, and the server. They differ once the entry is wrapped.
+        started: Endpoint
+        server: Endpoint
         if isinstance(written, Remote):
-            server: Endpoint = _remote(written, fields, format, resolver)
+            started = server = _remote(written, fields, format, resolver)
             if resolver.kept_back:
                 self._note(obstacle=remote_fields.keeps_back(resolver.kept_back[0]))
-            self._apply_rules(slot.name, server, server)
         else:
-            server = outer = _local(written, fields, format, resolver, self._project(slot), plugin)
-            if line := proxy_line(outer.argv):
-                try:
-                    options = _options_of(line, outer, _start_of(outer, written, self._machine))
-                except EntryProblem as refusal:
-                    self._note(obstacle=refusal)
-                    raise
-                self._note(wrapped=options, launcher=outer._replace(argv=line.launcher))
-                self._note(lock_is_shared=_is_shared(line.flags.options.lock, written))
-                if format.only_with_a_url & fields.keys() or self._clash(slot):
-                    self._note(not_run=_DOES_NOT_FIT, obstacle=_DOES_NOT_FIT)
-                for value in () if line.flags.command else remote_fields.moved_values(written):
-                    resolver.expand(value, to_send=True)
-                if resolver.kept_back:
-                    leak = remote_fields.keeps_back(resolver.kept_back[0])
-                    self._note(not_run=leak, obstacle=leak)
-                    raise leak
-                server = _behind(line, outer, resolver)
-            self._apply_rules(slot.name, outer, server)
+            command = _local(written, fields, format, resolver, self._project(slot), plugin)
+            started = command
+            server = self._server_behind(command, written, slot, fields)
+        self._apply_rules(slot.name, started, server)
         self._note(endpoint=_usable(server))
+
+    def _server_behind(self, command: Local, written: Local, slot: Slot, fields: Fields) -> Endpoint:
+        """The server that a command leads to: the one behind the proxy, or else the command itself."""
+        resolver = self._resolver
+        line = proxy_line(command.argv)
+        if not line:
+            return command
+        with self._problems_prevent_wrapping():
+            options = _options_of(line, command, _start_of(command, written, self._machine))
+        self._note(
+            wrapped=options,
+            launcher=command._replace(argv=line.launcher),
+            lock_is_shared=_is_shared(line.flags.options.lock, written),
+        )
+        if self._format.only_with_a_url & fields.keys() or self._clash(slot):
+            self._note(not_run=_DOES_NOT_FIT, obstacle=_DOES_NOT_FIT)
+        if not line.flags.command:
+            # The host would keep some variables out of a URL or a header, and does not keep them from us.
+            for value in remote_fields.moved_values(written):
+                resolver.expand(value, to_send=True)
+        if resolver.kept_back:
+            leak = remote_fields.keeps_back(resolver.kept_back[0])
+            self._note(not_run=leak, obstacle=leak)
+            raise leak
+        return _behind(line, command, resolver)
+
+    @contextlib.contextmanager
+    def _problems_prevent_wrapping(self) -> Iterator[None]:
+        try:
+            yield
+        except EntryProblem as problem:
+            self._note(obstacle=problem)
+            raise
 
     def _obstacle(self, slot: Slot, fields: Fields, written: Endpoint) -> Problem | None:
         if slot.lone:
@@ -207,10 +242,9 @@ class _Reader:
         return remote_fields.obstacle(fields, written, self._format, self._resolver)
 
     def _clash(self, slot: Slot) -> Path | None:
-        is_whole = shapes.has_address(slot.fields, self._format)
-        return (
-            self._layers.clash(slot.name, slot.fields) if is_whole and isinstance(slot.fields, dict) else None
-        )
+        if isinstance(slot.fields, dict) and shapes.has_address(slot.fields, self._format):
+            return self._layers.clash(slot.name, slot.fields)
+        return None
 
     def _apply_rules(self, name: str, started: Endpoint, server: Endpoint) -> None:
         """`started` is what the host sees, which is the proxy's command once `server` is wrapped."""
@@ -239,14 +273,13 @@ def plugins_entry(host: Host, key: str, name: str, machine: Machine) -> tuple[Sl
 
 
 def _is_shared(lock: str | None, written: Local) -> bool:
+    """Whether the lock may be a repository's. Only an absolute path that is written out names one file."""
     if lock is None:
         return False
-    has_variable = not any(word in (lock, f"--lock={lock}") for word in written.argv)
-    return (
-        has_variable
-        or not os.path.isabs(lock)
-        or Path(os.path.normpath(lock)).parts[1:2] in (("proc",), ("dev",))
-    )
+    came_from_a_variable = lock not in written.argv and f"--lock={lock}" not in written.argv
+    # A path such as /proc/self/cwd/facevalue.lock is relative in all but name.
+    depends_on_the_process = Path(os.path.normpath(lock)).parts[1:2] in (("proc",), ("dev",))
+    return came_from_a_variable or depends_on_the_process or not os.path.isabs(lock)
 
 
 def _obstacle_in_command(written: Local, format: Format) -> Problem | None:
@@ -336,15 +369,22 @@ def _local(
     argv = list(map(expand, written.argv))
     if format.expands_home == "command":
         argv[0] = re.sub(r"\$\{?(\w+)\}?", lambda use: resolver.lookup(use[1]) or use[0], argv[0])
-    for index in range({None: 0, "command": 1, "command and arguments": len(argv)}[format.expands_home]):
-        if re.match(r"~(?:[/\\]|$)", argv[index]):
-            argv[index] = str(resolver.path("~")) + argv[index][1:]
+        argv[0] = _with_home(argv[0], resolver)
+    elif format.expands_home == "command and arguments":
+        argv = [_with_home(word, resolver) for word in argv]
 
+    cwd = project
     if written.cwd:
-        cwd: Path | None = resolver.path(expand(written.cwd), plugin.root if plugin else None)
-    else:
-        cwd = plugin.root if plugin and format.starts_in_plugin else project
+        cwd = resolver.path(expand(written.cwd), plugin.root if plugin else None)
+    elif plugin and format.starts_in_plugin:
+        cwd = plugin.root
     return Local(tuple(argv), tuple(env.items()), str(cwd) if cwd else None)
+
+
+def _with_home(word: str, resolver: Resolver) -> str:
+    if re.match(r"~(?:[/\\]|$)", word):
+        return str(resolver.path("~")) + word[1:]
+    return word
 
 
 def _passed(fields: Fields, format: Format, resolver: Resolver) -> dict[str, str]:

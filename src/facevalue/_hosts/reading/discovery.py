@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from facevalue._base.errors import Unreadable
 from facevalue._hosts.known.catalog import HOSTS
@@ -55,9 +56,10 @@ def configs_in(projects: Iterable[Path], hosts: Iterable[Host], machine: Machine
     """These hosts' configs at the top of each project."""
     places = [place for host in hosts for format in host.formats for place in format.places]
     patterns = [rest for base, rest in on_system(machine.system, places) if base in PROJECT_FOLDERS]
-    paths = (
-        path for top in projects if top.is_absolute() for each in patterns for path in matching(top, each)
-    )
+    paths: list[Path] = []
+    for top in filter(Path.is_absolute, projects):
+        for pattern in patterns:
+            paths += matching(top, pattern)
     return [path for path in paths if os.path.isfile(path) and _may_hold_servers(path)]
 
 
@@ -81,33 +83,74 @@ def plugin_files(host: Host, machine: Machine) -> dict[Path, list[Plugin]]:
 def origin_of(path: Path, machine: Machine) -> Origin | None:
     """The host that keeps a config at this path, here or on a machine that the file was copied from."""
     path = Path(os.path.abspath(machine.cwd / path))
-    for origin, base, rest in _places(machine.system, path.name):
-        if base not in PROJECT_FOLDERS and not set(machine.folders(base)).isdisjoint(_starts(path, rest)):
-            return origin
+    return (
+        _origin_of_a_users_file(path, machine)
+        or _origin_of_a_plugins_file(path, machine)
+        or _origin_by_the_end_of(path)
+        or _origin_by_name(path.name)
+    )
+
+
+def _origin_of_a_users_file(path: Path, machine: Machine) -> Origin | None:
+    """For a file at a place of this machine's user or administrator."""
+    for place in _places(machine.system, path.name):
+        if place.base in PROJECT_FOLDERS:
+            continue
+        folder = machine.folder(place.base)
+        if folder and folder in _starts(path, place.rest):
+            return place.origin
+    return None
+
+
+def _origin_of_a_plugins_file(path: Path, machine: Machine) -> Origin | None:
     real = Path(os.path.realpath(path))
-    if plugins := [plugin for host in HOSTS for plugin in plugin_files(host, machine).get(real, ())]:
+    plugins = [plugin for host in HOSTS for plugin in plugin_files(host, machine).get(real, ())]
+    if plugins:
         # A plugin that is installed from the working folder is also this project's own config.
-        if path.parent not in machine.projects():
-            return Origin(plugins[0].host, plugins[0].format, managed=True, plugins=tuple(plugins))
-    else:
-        copies = (copy for host in HOSTS for copy in host.copies(machine) if copy.root in path.parents)
-        if copy := next(copies, None):
-            plugin = as_read_in(path, copy)
-            return Origin(plugin.host, plugin.format, managed=True, plugins=(plugin,), unused=True)
-    places = sorted(_places(None, path.name), key=lambda place: place[1] not in PROJECT_FOLDERS)
-    for origin, base, rest in places:
+        if path.parent in machine.projects():
+            return None
+        return Origin(plugins[0].host, plugins[0].format, managed=True, plugins=tuple(plugins))
+    for host in HOSTS:
+        for copy in host.copies(machine):
+            if copy.root in path.parents:
+                plugin = as_read_in(path, copy)
+                return Origin(host, plugin.format, managed=True, plugins=(plugin,), unused=True)
+    return None
+
+
+def _origin_by_the_end_of(path: Path) -> Origin | None:
+    """For a project's file, or else a copy of a user's file from any system."""
+    places = sorted(_places(None, path.name), key=lambda place: place.base not in PROJECT_FOLDERS)
+    for place in places:
         # A name such as config.toml says nothing when its folder comes from a variable.
-        for start in () if base.startswith("$") else _starts(path, rest):
-            return Origin(origin.host, origin.format, start if base in PROJECT_FOLDERS else None)
-    by_name = (Origin(host, each) for host in HOSTS for each in host.formats if path.name in each.file_names)
-    return next(by_name, None)
+        if place.base.startswith("$"):
+            continue
+        for start in _starts(path, place.rest):
+            project = start if place.base in PROJECT_FOLDERS else None
+            return Origin(place.origin.host, place.origin.format, project=project)
+    return None
+
+
+def _origin_by_name(name: str) -> Origin | None:
+    for host in HOSTS:
+        for format in host.formats:
+            if name in format.file_names:
+                return Origin(host, format)
+    return None
+
+
+class _Place(NamedTuple):
+    origin: Origin
+    # Its first folder, such as "~", and the pattern below that.
+    base: str
+    rest: str
 
 
 @functools.cache
-def _places(system: str | None, name: str) -> list[tuple[Origin, str, str]]:
-    """The places at which a file of this name could be, each as its first folder and the rest."""
+def _places(system: str | None, name: str) -> list[_Place]:
+    """The places at which a file of this name could be."""
     return [
-        (Origin(host, format, managed=place in format.managed_places), base, rest)
+        _Place(Origin(host, format, managed=place in format.managed_places), base, rest)
         for host in HOSTS
         for format in host.formats
         for place in format.all_places
@@ -128,30 +171,41 @@ def _starts(path: Path, pattern: str) -> Iterator[Path]:
         yield from _starts(path.parent, before)
 
 
+class _Layer(NamedTuple):
+    content: Fields
+    # Whether the file that is being read overrides it.
+    is_below: bool
+
+
 class Layers:
-    """The other files of the host that reads `path`. One that is unreadable is reported by itself."""
+    """Some hosts merge the entries of one name across their configs. These are the configs beside `path`.
+
+    One that cannot be read counts as empty here, since it is reported by itself.
+    """
 
     def __init__(self, origin: Origin, path: Path, machine: Machine) -> None:
         self._host, self._format, self._machine = origin.host, origin.format, machine
         self._path = Path(os.path.abspath(machine.cwd / path))
 
     @functools.cached_property
-    def _files(self) -> dict[Path, tuple[Fields, bool]]:
-        """Each other layer's content and whether it is below this one, the lowest first."""
+    def _files(self) -> dict[Path, _Layer]:
+        """The other layers, the lowest first."""
         machine = self._machine
-        # A copy of a config has no other layers.
-        if not self._format.layered or not (this := origin_of(self._path, machine)):
+        if not self._format.layered:
+            return {}
+        this = origin_of(self._path, machine)
+        if this is None:  # A copy of a config has no other layers.
             return {}
         # A user's entry is merged with those of the user's other projects as well.
         others = configs_in(map(Path, self._host.known_projects(machine)), [self._host], machine)
-        paths = (*machine.files_at(self._format.all_places), *others)
-        origins = {path: origin for path in paths if (origin := origin_of(path, machine))}
+        origins = {}
+        for path in (*machine.files_at(self._format.all_places), *others):
+            origin = origin_of(path, machine)
+            if origin and os.path.realpath(path) != os.path.realpath(self._path):
+                origins[path] = origin
+        # The user's files come first, and then the projects' from the outermost inwards.
         ordered = sorted(origins, key=lambda path: len(path.parts) if origins[path].project else 0)
-        return {
-            path: (table_in(path), self._is_below(path, origins[path], this))
-            for path in ordered
-            if os.path.realpath(path) != os.path.realpath(self._path)
-        }
+        return {path: _Layer(table_in(path), self._is_below(path, origins[path], this)) for path in ordered}
 
     def _is_below(self, path: Path, origin: Origin, this: Origin) -> bool:
         if origin.project:
@@ -161,12 +215,15 @@ class Layers:
         return this.project is not None or origin.managed or self._host.is_profile(self._path)
 
     def _others(self, name: str, *, only_below: bool = False) -> dict[Path, Fields]:
-        return {
-            path: fields
-            for path, (content, is_below) in self._files.items()
-            for table in self._format.tables
-            if (is_below or not only_below) and (fields := table_at(content, (*table, name)))
-        }
+        """The entry of this name in each other layer that has one."""
+        others = {}
+        for path, layer in self._files.items():
+            if only_below and not layer.is_below:
+                continue
+            for table in self._format.tables:
+                if fields := table_at(layer.content, (*table, name)):
+                    others[path] = fields
+        return others
 
     def switch_on(self, name: str) -> bool:
         """Whether another file switches the entry of this name on."""
@@ -174,19 +231,27 @@ class Layers:
 
     def merged(self, name: str, fields: object) -> object:
         """The entry as its host sees it where this file applies."""
-        if not isinstance(fields, dict) or not (others := self._others(name)):
+        others = self._others(name)
+        if not isinstance(fields, dict) or not others:
             return fields
         merged = _merge([*self._others(name, only_below=True).values(), fields])
+        if shapes.has_address(merged, self._format):
+            return merged
         # A partial entry may also be completed from above.
-        return merged if shapes.has_address(merged, self._format) else _merge([*others.values(), merged])
+        return _merge([*others.values(), merged])
 
     def clash(self, name: str, fields: Fields) -> Path | None:
         """Another file whose entry of this name would no longer fit this one, once either is wrapped."""
         format = self._format
+        if not format.only_with_a_url:
+            return None
         of_a_command = {format.command, format.args}
-        for path, other in self._others(name).items() if format.only_with_a_url else ():
-            replaces_whole = all(of_a_command <= entry.keys() for entry in (fields, other))
-            if other.keys() & format.only_with_a_url or (other.keys() & of_a_command and not replaces_whole):
+        for path, other in self._others(name).items():
+            if other.keys() & format.only_with_a_url:
+                return path
+            # One file's command must not be merged with the other's arguments.
+            replaces_whole = of_a_command <= fields.keys() and of_a_command <= other.keys()
+            if other.keys() & of_a_command and not replaces_whole:
                 return path
         return None
 
@@ -195,6 +260,8 @@ def _merge(layers: list[Fields]) -> Fields:
     merged: Fields = {}
     for layer in layers:
         for key, value in layer.items():
-            both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = merged[key] | value if both_tables else value
+            if isinstance(value, dict) and isinstance(merged.get(key), dict):
+                merged[key] = merged[key] | value
+            else:
+                merged[key] = value
     return merged

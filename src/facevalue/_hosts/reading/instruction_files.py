@@ -170,7 +170,7 @@ class Places:
                 if old is None:
                     found[key] = new._replace(hosts=hosts)
                     continue
-                # If one host loads a file whole, another's laxer view of it must not win.
+                # A file that needs approval somewhere needs it, even if it is a memory elsewhere.
                 kept = old
                 if new.kind is Kind.INSTRUCTIONS and old.kind in (Kind.MEMORY, Kind.DEPENDENCY):
                     kept = new
@@ -184,7 +184,11 @@ class Places:
         return not self.is_in_project(found.path), len(parts), parts
 
     def _loaded_by(self, host: Host, *, exactly: bool) -> Iterator[tuple[str, Found]]:
-        """Each thing with its real path. Where two places overlap, the first says what kind a file is."""
+        """Each thing with its real path. Where two places overlap, the first says what kind a file is.
+
+        With `exactly`, it is what this host would load in the working folder. Without, it is what it could
+        load anywhere in the project, on any file system and in any of its homes.
+        """
         machine = host.as_it_sees(self.machine)
         more = list(host.more_instructions(machine))
         places = [*host.instructions, *(each for each in more if isinstance(each, str))]
@@ -227,6 +231,7 @@ class Places:
                 yield each.real, Found(Path(each.path), kind=kind, plugin=plugin, pack=pack)
 
     def _packs_for(self, skills: Path) -> dict[str, str]:
+        """`skills` is a folder such as .claude/skills."""
         if self.is_in_project(skills):
             return packs.packs_of_project(skills.parent.parent)
         if self._is_users(skills) or not is_under(self.root, skills.parent.parent):
@@ -302,7 +307,8 @@ class Places:
 
     def _settings_of(self, host: Host, machine: Machine, exactly: bool) -> Iterator[Found]:
         for files in (*host.settings_files, _project_configs(host)):
-            for place in host.in_use(files.places, machine) if exactly else files.places:
+            places = host.in_use(files.places, machine) if exactly else files.places
+            for place in places:
                 for path in machine.files_at([place]):
                     if not place.startswith(PROJECT_FOLDERS):
                         yield Found(path, kind=Kind.OWN_SETTINGS, settings_files=files)

@@ -6,7 +6,7 @@ host still expands it by its own rules, and it never stands on a command line, w
 
 import re
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from facevalue._base.reveal import brief
 from facevalue._hosts.known.host import EntryProblem, Format
@@ -47,7 +47,8 @@ def obstacle(fields: Fields, remote: Remote, format: Format, resolver: Resolver)
         if key in (format.command, format.args):
             return EntryProblem("it has both a command and a URL", "remove one")
         if value is not None and key not in (*_HARMLESS, format.env) and not is_comment:
-            key += f".{next(iter(value))}" if value and isinstance(value, dict) else ""
+            if value and isinstance(value, dict):
+                key = f"{key}.{next(iter(value))}"
             return EntryProblem(
                 f'the proxy cannot take over its "{brief(key, 60)}" setting', "remove that key to wrap it"
             )
@@ -95,7 +96,9 @@ def _passing_on(name: str, format: Format) -> str | None:
     if name not in _PASSED_ON or not format.filters_environment:
         return None
     # Without a default, such a host passes the reference itself while the variable is not set.
-    return reference(f"{name}:-" if "${VAR}" in format.variables else name, format)
+    if "${VAR}" in format.variables:
+        return reference(f"{name}:-", format)
+    return reference(name, format)
 
 
 def is_passed_on(name: str, value: str, format: Format) -> bool:
@@ -104,6 +107,7 @@ def is_passed_on(name: str, value: str, format: Format) -> bool:
 
 
 def _is_private(url: str, format: Format) -> bool:
+    """Whether a URL may hold a secret, so that it must stay off the command line."""
     from facevalue._secrets.secrets import MASK, Secrets, show
 
     has_variable = pattern_of(format.variables).search(url)
@@ -114,63 +118,86 @@ def to_proxy(
     fields: Fields, remote: Remote, format: Format, words: Sequence[str], environment: Container[str] = ()
 ) -> Fields:
     """`words` is the proxy's command line, as far as its URL. `environment` names what is set."""
-    new = _without_address(fields, format)
-    env: dict[str, str] = {}
-    templates: list[tuple[str, str]] = []
-    for name, value in remote.headers:
-        if format.expands_remote_only and pattern_of(format.variables).search(value):
-            templates.append(
-                (name, pattern_of(format.variables).sub(lambda m: f"{{{m[m.lastindex or 0]}}}", value))
-            )
-        else:
-            env[variable := f"{_HEADER}{len(env) + 1}"] = value
-            templates.append((name, f"{{{variable}}}"))
-    named = [
-        (name, "", variable) for name, variable in shapes.pairs_of(fields, format.header_variables or "")
-    ]
-    if bearer := shapes.text_of(fields, format.bearer_variable):
-        named.append(("Authorization", "Bearer ", bearer))
-    templates += [(name, f"{scheme}{{{variable}}}") for name, scheme, variable in named]
-
+    argv, env = list(words), {}
     if _is_private(remote.url, format):
-        argv, env = [*words, "--url-env", _URL], {_URL: remote.url} | env
+        argv += "--url-env", _URL
+        env[_URL] = remote.url
     else:
-        argv = [*words, "--url", remote.url]
+        argv += "--url", remote.url
     if remote.transport != "auto":
         argv += "--transport", remote.transport
-    for name, template in templates:
-        argv += "--header-env", f"{name}: {template}"
-    new |= {format.command: argv[0], format.args: argv[1:]} if format.args else {format.command: argv}
-    client = oauth_of(fields, format)._asdict()
-    env |= {OAUTH_VARIABLES[setting]: value for setting, value in client.items() if value}
+    headers = _headers_for_the_proxy(fields, remote, format)
+    for template in headers.templates:
+        argv += "--header-env", template
+    env |= headers.new_variables
+    for setting, value in oauth_of(fields, format)._asdict().items():
+        if value:
+            env[OAUTH_VARIABLES[setting]] = value
+
+    new = _without_address(fields, format)
+    if format.args:
+        new |= {format.command: argv[0], format.args: argv[1:]}
+    else:
+        new[format.command] = argv
     if format.passed and format.filters_environment:
-        new[format.passed] = list(dict.fromkeys([*(variable for _, _, variable in named), *_PASSED_ON]))
-    env |= {name: use for name in _PASSED_ON if name in environment and (use := _passing_on(name, format))}
+        new[format.passed] = list(dict.fromkeys([*headers.hosts_variables, *_PASSED_ON]))
     if key := shapes.type_key(fields):
         new[key] = format.stdio_type
     own = dict(shapes.pairs_of(fields, format.env))
-    return with_variables(
-        new, format, {name: value for name, value in env.items() if name not in _PASSED_ON or name not in own}
-    )
+    for name in _PASSED_ON:
+        value = _passing_on(name, format)
+        if value and name in environment and name not in own:
+            env[name] = value
+    return with_variables(new, format, env)
+
+
+class _Headers(NamedTuple):
+    # The values for --header-env, such as "Authorization: {FACEVALUE_HEADER_1}".
+    templates: list[str]
+    # The variables that the entry gains, and those that the host must pass on from its own environment.
+    new_variables: dict[str, str]
+    hosts_variables: list[str]
+
+
+def _headers_for_the_proxy(fields: Fields, remote: Remote, format: Format) -> _Headers:
+    headers = _Headers(templates=[], new_variables={}, hosts_variables=[])
+    uses = pattern_of(format.variables)
+    for name, value in remote.headers:
+        if format.expands_remote_only and uses.search(value):
+            # This host would not expand the value in a variable, so the proxy does.
+            template = uses.sub(lambda use: "{" + use[use.lastindex or 0] + "}", value)
+        else:
+            variable = f"{_HEADER}{len(headers.new_variables) + 1}"
+            headers.new_variables[variable] = value
+            template = f"{{{variable}}}"
+        headers.templates.append(f"{name}: {template}")
+    for name, variable in shapes.pairs_of(fields, format.header_variables or ""):
+        headers.templates.append(f"{name}: {{{variable}}}")
+        headers.hosts_variables.append(variable)
+    if bearer := shapes.text_of(fields, format.bearer_variable):
+        headers.templates.append(f"Authorization: Bearer {{{bearer}}}")
+        headers.hosts_variables.append(bearer)
+    return headers
 
 
 def with_variables(fields: Fields, format: Format, variables: dict[str, str]) -> Fields:
     """The fields, with these variables added."""
-    shapes.pairs_of(fields, format.env)
-    return fields | {format.env: (fields.get(format.env) or {}) | variables} if variables else fields
+    shapes.pairs_of(fields, format.env)  # This raises if the entry's own variables are malformed.
+    if not variables:
+        return fields
+    return fields | {format.env: (fields.get(format.env) or {}) | variables}
 
 
 def from_proxy(fields: Fields, flags: ProxyFlags, format: Format) -> Fields:
     """The host's usual way to write the server behind `flags`."""
     new = {key: value for key, value in fields.items() if key not in (format.command, format.args)}
     own = dict(shapes.pairs_of(fields, format.env))
-    taken = {
-        NOTE_VARIABLE,
-        *OAUTH_VARIABLES.values(),
-        *(name for name in own if is_passed_on(name, own[name], format)),
-    }
+    # The entry's variables that only served the proxy.
+    taken = {NOTE_VARIABLE, *OAUTH_VARIABLES.values()}
+    taken.update(name for name in own if is_passed_on(name, own[name], format))
 
     def written(name: str) -> str:
+        """What stands in the host's entry where the proxy read this variable."""
         if name in own and (name.startswith((_HEADER, _URL)) or not format.expands_remote_only):
             taken.add(name)
             return own[name]
@@ -178,12 +205,8 @@ def from_proxy(fields: Fields, flags: ProxyFlags, format: Format) -> Fields:
             return use
         raise EntryProblem("its host cannot fill in a variable there", "take the proxy out by hand")
 
-    key = shapes.type_key(fields)
-    untyped = [url for url, transport in format.urls.items() if transport == flags.transport and not key]
     url = flags.get("--url") or written(flags.get("--url-env") or "")
-    new[untyped[0] if untyped else "url" if "url" in format.urls else next(iter(format.urls))] = url
-    if not untyped:
-        new[key or "type"] = format.sse_type if flags.transport == "sse" else format.http_type
+    new |= _address_fields(url, flags.transport, shapes.type_key(fields), format)
 
     headers = dict(map(_split_header, flags.all("--header")))
     if "${VAR}" not in format.variables:
@@ -193,17 +216,23 @@ def from_proxy(fields: Fields, flags: ProxyFlags, format: Format) -> Fields:
             for name, value in headers.items()
         }
     for name, template in map(_split_header, flags.all("--header-env")):
-        use = PLACEHOLDER.fullmatch(template.removeprefix("Bearer ") if name == "Authorization" else template)
-        if not (format.bearer_variable and use and use[1] not in own):
+        value = template.removeprefix("Bearer ") if name == "Authorization" else template
+        use = PLACEHOLDER.fullmatch(value)
+        # Codex has keys of its own for a header that is one variable of its environment.
+        if not format.bearer_variable or not use or use[1] in own:
             headers[name] = PLACEHOLDER.sub(lambda use: written(use[1]), template)
-        elif template == use[0]:
+        elif value == template:
             key = format.header_variables or ""
             new[key] = dict(shapes.pairs_of(new, key)) | {name: use[1]}
         else:
             new[format.bearer_variable] = use[1]
     if headers:
         *outer, last = format.headers
-        new |= {outer[0]: {last: headers}} if outer else {last: headers}
+        if outer:
+            new[outer[0]] = {last: headers}
+        else:
+            new[last] = headers
+
     new |= _oauth_fields(OAuth(*(own.get(variable, "") for variable in OAUTH_VARIABLES.values())), format)
     if format.bearer_variable:
         new.pop(format.passed or "", None)
@@ -212,6 +241,16 @@ def from_proxy(fields: Fields, flags: ProxyFlags, format: Format) -> Fields:
         if not new[format.env]:
             del new[format.env]
     return new
+
+
+def _address_fields(url: str, transport: str, type_key: str | None, format: Format) -> Fields:
+    """An entry that had no type gets none, if one of the host's keys for a URL means this transport."""
+    if type_key is None:
+        for key, meant in format.urls.items():
+            if meant == transport:
+                return {key: url}
+    url_key = "url" if "url" in format.urls else next(iter(format.urls))
+    return {url_key: url, type_key or "type": format.sse_type if transport == "sse" else format.http_type}
 
 
 def _split_header(text: str) -> tuple[str, str]:
@@ -259,6 +298,8 @@ def _oauth_fields(settings: OAuth, format: Format) -> Fields:
     }
     fields: Fields = {}
     for setting, (*outer, last) in format.oauth.items():
-        if values[setting]:
-            (fields.setdefault(outer[0], {}) if outer else fields)[last] = values[setting]
+        if not values[setting]:
+            continue
+        table = fields.setdefault(outer[0], {}) if outer else fields
+        table[last] = values[setting]
     return fields

@@ -51,11 +51,15 @@ def _tables(root: Fields, keys: Route) -> Iterator[tuple[Route, str | None]]:
     each = next((key for key in keys if key in (EACH_PROJECT, EACH_ITEM)), None)
     if each is None:
         yield keys, None
-    elif isinstance(outer := at(root, keys[: keys.index(each)]), dict if each == EACH_PROJECT else list):
-        for member, _ in _members(outer):
-            route = tuple(member if key == each else key for key in keys)
-            if at(root, route) is not None:
-                yield route, member if isinstance(member, str) else None
+        return
+    outer = at(root, keys[: keys.index(each)])
+    if not isinstance(outer, dict if each == EACH_PROJECT else list):
+        return
+    for member, _ in _members(outer):
+        route = tuple(member if key == each else key for key in keys)
+        if at(root, route) is not None:
+            project = member if isinstance(member, str) else None
+            yield route, project
 
 
 def _members(table: object) -> Iterator[tuple[str | int, object]]:
@@ -69,7 +73,9 @@ def _members(table: object) -> Iterator[tuple[str | int, object]]:
 
 def is_off(fields: object, format: Format) -> bool:
     """Whether the entry has a switch that its host obeys, and it is off."""
-    return any(at(fields, (switch,)) is (switch == "disabled") for switch in format.off_switches)
+    if "enabled" in format.off_switches and at(fields, ("enabled",)) is False:
+        return True
+    return "disabled" in format.off_switches and at(fields, ("disabled",)) is True
 
 
 def _names_off(root: Fields, table: Route, format: Format) -> set[str]:
@@ -81,38 +87,57 @@ def slots(root: Fields, format: Format) -> list[Slot]:
     """Every entry that the host finds in a parsed file."""
     found: list[Slot] = []
     for keys in format.tables:
-        # The top level, or a table that holds another, has settings among its servers.
-        mixed = not keys or any(other != keys and other[: len(keys)] == keys for other in format.tables)
         for route, project in _tables(root, keys):
             table = at(root, route)
             # Where a list of tables is allowed, a string names a file, another server, or a bundle's URL.
             if isinstance(table, str) and (keys[-1] == EACH_ITEM or (*keys, EACH_ITEM) in format.tables):
-                found += [Slot("bundle", route, {"uses": table}, None, False)] if is_url(table) else []
-                continue
-            if not isinstance(table, dict | list | None):
-                raise Unreadable(f'its "{brief(str(keys[-1]))}" is not a table of servers', "correct that")
-            # In opencode's `mcp`, "servers" is either the newer table or just a server's name.
-            if keys[:-1] in format.tables and has_address(table, format):
+                if is_url(table):
+                    found.append(Slot("bundle", route, {"uses": table}, project=None, disabled=False))
                 continue
             off = _names_off(root, route, format)
-            for key, fields in _members(table):
-                if mixed and not _is_server(fields, format) and not _is_stub(fields, format):
-                    continue
+            for key, fields in _entries_in(table, keys, format):
                 if len(found) == MAX_ENTRIES:
                     raise Unreadable(
                         f"it has more than {MAX_ENTRIES:,} servers", "split it into several files"
                     )
-                label = key if isinstance(key, str) else at(fields, ("name",)) or at(fields, ("uses",))
-                name = label if isinstance(label, str) else f"server {len(found) + 1}"
+                name = _name_of(key, fields, number=len(found) + 1)
                 # Cline's newer form, and Continue's older one, keep the address under "transport".
                 nest = ("transport",) if _is_nested(fields, format) else ()
                 disabled = name in off or is_off(fields, format)
-                found.append(Slot(name, (*route, key, *nest), at(fields, nest), project, disabled))
-    if format.lone and (lone := at(root, format.lone)):
-        # Gemini CLI's is a bare command line, which it calls "mcp".
-        name, fields = ("mcp", {"command": lone}) if isinstance(lone, str) else (str(root.get("name")), lone)
-        found.append(Slot(name, format.lone, fields, None, disabled=False, lone=True))
+                found.append(Slot(name, (*route, key, *nest), at(fields, nest), project, disabled=disabled))
+    if format.lone and at(root, format.lone):
+        found.append(_lone_slot(root, format.lone))
     return found
+
+
+def _entries_in(table: object, keys: Route, format: Format) -> Iterator[tuple[str | int, object]]:
+    """The members of a table that are servers. `keys` is the one of the format's tables that it is."""
+    if not isinstance(table, dict | list | None):
+        raise Unreadable(f'its "{brief(str(keys[-1]))}" is not a table of servers', "correct that")
+    # In opencode's `mcp`, "servers" is either the newer table or just a server's name.
+    if keys[:-1] in format.tables and has_address(table, format):
+        return
+    # The top level, or a table that holds another, has settings among its servers.
+    is_mixed = not keys or any(other != keys and other[: len(keys)] == keys for other in format.tables)
+    for key, fields in _members(table):
+        if not is_mixed or _is_server(fields, format) or _is_stub(fields, format):
+            yield key, fields
+
+
+def _name_of(key: str | int, fields: object, number: int) -> str:
+    if isinstance(key, str):
+        return key
+    label = at(fields, ("name",)) or at(fields, ("uses",))
+    if isinstance(label, str):
+        return label
+    return f"server {number}"
+
+
+def _lone_slot(root: Fields, keys: Keys) -> Slot:
+    lone = at(root, keys)
+    if isinstance(lone, str):  # Gemini CLI's is a bare command line, which it calls "mcp".
+        return Slot("mcp", keys, {"command": lone}, project=None, disabled=False, lone=True)
+    return Slot(str(root.get("name")), keys, lone, project=None, disabled=False, lone=True)
 
 
 def _is_nested(fields: object, format: Format) -> bool:
@@ -120,6 +145,7 @@ def _is_nested(fields: object, format: Format) -> bool:
 
 
 def _is_stub(fields: object, format: Format) -> bool:
+    """Whether it has a key of an entry, though no usable address. It is built in, or is a faulty entry."""
     keys = (*format.built_in, "type", format.command)
     return any(at(fields, (key,)) is not None and not isinstance(at(fields, (key,)), dict) for key in keys)
 
@@ -129,23 +155,34 @@ def told_by_shape(root: Fields) -> tuple[Host, Format] | None:
     known = [(host, format) for host in (*HOSTS, UNKNOWN) for format in host.formats if format.told_by]
     # A key of its own says the most, and next a command that is written as one list.
     known.sort(key=lambda pair: (pair[1].told_by != "key", pair[1].args is not None))
-    empty = None
+    # An empty table says little, so it counts only if nothing else does.
+    by_an_empty_table = None
     for host, format in known:
-        for keys in format.tables:
-            is_shared = keys in ANY_FORMAT.tables and host is not UNKNOWN and not format.lists_servers
-            for table in () if is_shared else (at(root, route) for route, _ in _tables(root, keys)):
-                if table is None or isinstance(table, list) != format.lists_servers:
-                    continue
-                if table and (format.told_by == "key" or _has_a_server(table, format)):
-                    return host, format
-                if format.told_by == "key" or (table == {} and root.keys() <= {"servers", "inputs"}):
-                    empty = empty or (host, format)
+        for table in _telling_tables(root, host, format):
+            if table and (format.told_by == "key" or _has_a_server(table, format)):
+                return host, format
+            is_empty_vs_code = table == {} and root.keys() <= {"servers", "inputs"}
+            if by_an_empty_table is None and (format.told_by == "key" or is_empty_vs_code):
+                by_an_empty_table = host, format
         if format.lone and at(root, format.lone):
             return host, format
+    # The servers may stand at the top level, with no table around them.
     tables = [fields for fields in root.values() if isinstance(fields, dict)]
     if tables and all(isinstance(fields.get("command"), str) or _is_typed_url(fields) for fields in tables):
         return UNKNOWN, replace(ANY_FORMAT, tables=((),))
-    return empty
+    return by_an_empty_table
+
+
+def _telling_tables(root: Fields, host: Host, format: Format) -> Iterator[object]:
+    """The file's tables that have this format's names and shapes."""
+    for keys in format.tables:
+        # Most hosts have a table called mcpServers, so that one points to none of them.
+        if keys in ANY_FORMAT.tables and host is not UNKNOWN and not format.lists_servers:
+            continue
+        for route, _ in _tables(root, keys):
+            table = at(root, route)
+            if table is not None and isinstance(table, list) == format.lists_servers:
+                yield table
 
 
 def _has_a_server(table: object, format: Format) -> bool:
@@ -193,7 +230,9 @@ def _refuse_long(length: int, key: str) -> None:
 
 def text_of(fields: Fields, key: str | None) -> str | None:
     """The text at `key`, or `None` if it is absent or empty."""
-    return None if key is None or fields.get(key) in (None, "") else _text(fields[key], key)
+    if key is None or fields.get(key) in (None, ""):
+        return None
+    return _text(fields[key], key)
 
 
 def list_of(fields: Fields, key: str | None) -> tuple[str, ...]:
@@ -228,7 +267,10 @@ def passed_names(fields: Fields, format: Format) -> tuple[str, ...]:
 
 def header_keys(fields: Fields, format: Format) -> Keys:
     """Where this entry keeps its headers."""
-    return ("headers",) if "headers" in fields and len(format.headers) > 1 else format.headers
+    # A host that nests its headers also takes them at the top of the entry.
+    if len(format.headers) > 1 and "headers" in fields:
+        return ("headers",)
+    return format.headers
 
 
 def url_key(fields: Fields, format: Format) -> str | None:
@@ -263,23 +305,19 @@ def as_written(fields: object, format: Format) -> Endpoint | None:
     """An entry's command or URL, with its variables as they stand. `None` for a built-in."""
     if not isinstance(fields, dict):
         raise EntryProblem("it is not a table with a command or a URL", "correct the entry")
-    kind = fields[key] if (key := type_key(fields)) else None
+    key = type_key(fields)
+    kind = fields[key] if key else None
     url = url_key(fields, format)
     # Hosts differ on which of two wins, whatever the type says, and only one would be checked or wrapped.
     if fields.get(format.command) and any(map(fields.get, (*format.urls, *ANY_FORMAT.urls))):
         raise EntryProblem("it has both a command and a URL", "remove one")
-    if has_address(fields.get("transport"), format) or any(
-        fields.get(other) not in (None, "", fields[url]) for other in format.urls if url
-    ):
+    has_two_urls = url and any(fields.get(other) not in (None, "", fields[url]) for other in format.urls)
+    if has_two_urls or has_address(fields.get("transport"), format):
         raise EntryProblem("it gives its server in two places", "remove one")
     if url:
-        headers = pairs_of(fields, *header_keys(fields, format))
-        if token := text_of(fields, format.bearer_token):
-            own = any(name.lower() == "authorization" for name, _ in headers)
-            headers = headers if own else (("Authorization", f"Bearer {token}"), *headers)
-        return Remote(
-            _text(fields[url], url), headers, _transport(kind, format) if kind else format.urls[url]
-        )
+        headers = _headers_of(fields, format)
+        address = _text(fields[url], url)
+        return Remote(address, headers, _transport(kind, format) if kind else format.urls[url])
     if local := command_of(fields, format):
         return local
     if kind in format.built_in or any(key in fields for key in format.built_in):
@@ -291,19 +329,32 @@ def as_written(fields: object, format: Format) -> Endpoint | None:
     )
 
 
+def _headers_of(fields: Fields, format: Format) -> Pairs:
+    headers = pairs_of(fields, *header_keys(fields, format))
+    token = text_of(fields, format.bearer_token)
+    if token and not any(name.lower() == "authorization" for name, _ in headers):
+        return ("Authorization", f"Bearer {token}"), *headers
+    return headers
+
+
 def command_of(fields: Fields, format: Format) -> Local | None:
     """An entry's command, if it has one, whatever else it has."""
     command = fields.get(format.command)
-    if isinstance(command, dict):
-        fields, command = {**command, "command": command.get("path")}, command.get("path")
+    if isinstance(command, dict):  # Zed's older form keeps the path, arguments and variables in one table.
+        fields = command
+        command = command.get("path")
     if not command:
         return None
     if format.args is None:
-        argv = list_of(fields, format.command)
+        argv = list_of({format.command: command}, format.command)
     else:
         program = _text(command, format.command)
-        argv = (*(_split(program) if format.splits_command else [program]), *list_of(fields, format.args))
-    return Local(argv, pairs_of(fields, format.env), text_of(fields, "cwd") if format.obeys_cwd else None)
+        words = _split(program) if format.splits_command else [program]
+        argv = (*words, *list_of(fields, format.args))
+    env = pairs_of(fields, format.env)
+    if format.obeys_cwd:
+        return Local(argv, env, text_of(fields, "cwd"))
+    return Local(argv, env, None)
 
 
 def _split(command: str) -> list[str]:

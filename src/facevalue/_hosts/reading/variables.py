@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import Escaped, brief
@@ -17,27 +18,37 @@ from facevalue._store.files import decode
 
 _NAME = r"[A-Za-z_]\w{0,200}"
 
-# Each spelling that a `Format` can name: where its value comes from, and a pattern whose group is the name.
+
+class Spelling(NamedTuple):
+    """One way in which hosts write a value that they fill in."""
+
+    # Where the value comes from. Only the host itself knows one from "host".
+    source: Literal["folder", "variable", "file", "host"]
+    # Its one group is the name.
+    pattern: str
+
+
+# A `Format` lists those that its host expands, by these keys.
 SPELLINGS = {
-    "${workspaceFolder}": (
+    "${workspaceFolder}": Spelling(
         "folder",
         r"\$\{(workspaceFolder|workspaceRoot|workspaceFolderBasename|userHome|pathSeparator|/)\}",
     ),
-    "${CLAUDE_PLUGIN_ROOT}": (
+    "${CLAUDE_PLUGIN_ROOT}": Spelling(
         "folder",
         r"\$\{((?:CLAUDE_|COPILOT_|CURSOR_)?PLUGIN_(?:ROOT|DATA)|CLAUDE_PROJECT_DIR)\}",
     ),
-    "${extensionPath}": ("folder", r"\$\{(extensionPath|workspacePath|__dirname|pathSeparator|/)\}"),
-    "${VAR}": ("variable", rf"\$\{{({_NAME}(?::-[^{{}}]*+)?)\}}"),
-    "$VAR": ("variable", rf"\$({_NAME})"),
-    "${env:VAR}": ("variable", r"\$\{env:([^{}:]++)\}"),
-    "{env:VAR}": ("variable", r"\{env:([^{}:]++)\}"),
-    "${{ secrets.NAME }}": ("variable", r"\$\{\{ *+secrets\.([^{} :]++) *+\}\}"),
-    "${file:PATH}": ("file", r"\$\{file:([^{}]++)\}"),
-    "{file:PATH}": ("file", r"\{file:([^{}]++)\}"),
-    "${input:ID}": ("host", r"\$\{((?:input|command|config|workspaceFolder):[^{}]++)\}"),
-    "${user_config.KEY}": ("host", r"\$\{(user_config\.[^{}]++)\}"),
-    "${{ inputs.NAME }}": ("host", r"\$\{\{ *+(inputs\.[^{} ]++) *+\}\}"),
+    "${extensionPath}": Spelling("folder", r"\$\{(extensionPath|workspacePath|__dirname|pathSeparator|/)\}"),
+    "${VAR}": Spelling("variable", rf"\$\{{({_NAME}(?::-[^{{}}]*+)?)\}}"),
+    "$VAR": Spelling("variable", rf"\$({_NAME})"),
+    "${env:VAR}": Spelling("variable", r"\$\{env:([^{}:]++)\}"),
+    "{env:VAR}": Spelling("variable", r"\{env:([^{}:]++)\}"),
+    "${{ secrets.NAME }}": Spelling("variable", r"\$\{\{ *+secrets\.([^{} :]++) *+\}\}"),
+    "${file:PATH}": Spelling("file", r"\$\{file:([^{}]++)\}"),
+    "{file:PATH}": Spelling("file", r"\{file:([^{}]++)\}"),
+    "${input:ID}": Spelling("host", r"\$\{((?:input|command|config|workspaceFolder):[^{}]++)\}"),
+    "${user_config.KEY}": Spelling("host", r"\$\{(user_config\.[^{}]++)\}"),
+    "${{ inputs.NAME }}": Spelling("host", r"\$\{\{ *+(inputs\.[^{} ]++) *+\}\}"),
 }
 
 # These are no secret, and masking them would hide which file a command runs.
@@ -48,15 +59,17 @@ _BUDGET = 16 << 20
 
 
 @functools.cache
-def pattern_of(forms: tuple[str, ...]) -> re.Pattern[str]:
-    """Matches a use of any of these forms."""
-    return re.compile("|".join(SPELLINGS[form][1] for form in forms) or "(?!)", re.ASCII)
+def pattern_of(spellings: tuple[str, ...]) -> re.Pattern[str]:
+    """Matches a use of any of these spellings."""
+    return re.compile("|".join(SPELLINGS[each].pattern for each in spellings) or "(?!)", re.ASCII)
 
 
 def reference(name: str, format: Format) -> str | None:
     """How this host writes a use of the variable `name`."""
-    form = next((form for form in format.variables if SPELLINGS[form][0] == "variable"), None)
-    return form and re.sub("VAR|NAME", name, form)
+    for spelling in format.variables:
+        if SPELLINGS[spelling].source == "variable":
+            return re.sub("VAR|NAME", name, spelling)
+    return None
 
 
 class Resolver:
@@ -92,8 +105,10 @@ class Resolver:
         """`own` holds variables that come before all others. `to_send` is for a URL or a header."""
 
         def value_of(match: re.Match[str]) -> str:
+            # The pattern has one group for each of the format's spellings, in their order.
             index = match.lastindex or 1
-            source, name = SPELLINGS[self._format.variables[index - 1]][0], match[index]
+            source = SPELLINGS[self._format.variables[index - 1]].source
+            name = match[index]
             if to_send and source in ("variable", "file") and not self.may_send(name.partition(":-")[0]):
                 return ""
             try:
@@ -130,13 +145,16 @@ class Resolver:
         name, has_default, default = name.partition(":-")
         value = self.lookup(name, own)
         is_unset = value is None or (not value and self._format.empty_is_unset)
-        return default if has_default and is_unset else self.variable(name, own)
+        if has_default and is_unset:
+            return default
+        return self.variable(name, own)
 
     def lookup(self, name: str, own: Mapping[str, str] | None = None) -> str | None:
         """A variable's value where the host would find it, or `None`."""
         if own and name in own:
             return own[name]
-        if isinstance(value := self._set_variables(self._project).get(name), str):
+        value = self._set_variables(self._project).get(name)
+        if isinstance(value, str):
             return value
         for place in self._format.dotenv:
             self.spend(256)
@@ -145,7 +163,9 @@ class Resolver:
                 return self._env_file(file)[name]
         with contextlib.suppress(KeyError, UnicodeError):
             return self._machine.environ[name]
-        return self._env_file(self._nearest_dotenv).get(name) if self._nearest_dotenv else None
+        if self._nearest_dotenv:
+            return self._env_file(self._nearest_dotenv).get(name)
+        return None
 
     @functools.cached_property
     def _nearest_dotenv(self) -> Path | None:
@@ -159,7 +179,9 @@ class Resolver:
         if value is None:
             raise EntryProblem(f"the variable {brief(name, 60)} is not set", "set it and run this again")
         self.spend(len(value) + 64)
-        return value if name in _FOLDERS and not own else self._secret(value)
+        if name in _FOLDERS and not own:
+            return value
+        return self._secret(value)
 
     def env_file(self, name: str) -> dict[str, str]:
         """The variables in an entry's `envFile`."""
@@ -185,18 +207,20 @@ class Resolver:
         """The value of a variable that a host fills with a path."""
         # A plugin's own repository has the same files as the installed plugin.
         root = self._plugin.root if self._plugin else self._path.parent
-        root = root.parent if root.name.endswith("-plugin") and root.name.startswith(".") else root
+        if root.name.startswith(".") and root.name.endswith("-plugin"):
+            root = root.parent
         if name.endswith("PLUGIN_ROOT") or name in ("extensionPath", "__dirname"):
             return str(root)
         if name.endswith("PLUGIN_DATA"):
             own = self._plugin.name if self._plugin else f"{root.name}@inline"
             return str(self._host.plugin_data(own, self._machine))
-        folders = {
-            "userHome": self._machine.home,
-            "workspaceFolderBasename": self._project.name,
-            **dict.fromkeys(("pathSeparator", "/"), "\\" if self._machine.system == "windows" else "/"),
-        }
-        return str(folders.get(name, self._project))
+        if name == "userHome":
+            return str(self._machine.home)
+        if name == "workspaceFolderBasename":
+            return self._project.name
+        if name in ("pathSeparator", "/"):
+            return "\\" if self._machine.system == "windows" else "/"
+        return str(self._project)
 
     def _env_file(self, file: Path) -> dict[str, str]:
         if file not in self._env_files:
