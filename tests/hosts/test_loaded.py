@@ -93,7 +93,7 @@ def test_honest_settings_and_scripts_do_not_wait(text):
     invoke("approve", "--yes", "--instructions")
     put_json(".claude/settings.json", {"statusLine": {"command": text}, **hooks("sh .claude/hooks/a.sh")})
     put(".claude/hooks/a.sh", f"echo {text}")
-    put(".claude/hooks/program", b"\x7fELF\2\1\1\0" + HI.encode())
+    put(".claude/hooks/program", b"\x7fELF\2\1\1\0" + HI.encode() + bytes(17 << 20))
     assert waiting() == {}
 
 
@@ -142,8 +142,16 @@ def test_a_projects_settings_are_checked_in_a_repository_of_dotfiles(home, monke
     assert waiting().keys() == {"~/.config/editor/.claude/settings.json"}
 
 
-def test_settings_that_cannot_be_parsed_are_never_passed_over():
-    put(".claude/settings.json", '{"a":' * 200 + json.dumps(HI) + "}" * 200)
+UNREADABLE = {
+    "deep": lambda: '{"a":' * 200 + json.dumps(HI) + "}" * 200,
+    "many strings under a long key": lambda: json.dumps({"k" * 100_000: [HI] * 30_000}),
+    "many words in a hook": lambda: json.dumps(hooks(" ".join(map(str, range(30_000))))),
+}
+
+
+@pytest.mark.parametrize("case", UNREADABLE)
+def test_settings_past_a_limit_are_never_passed_over(case):
+    put(".claude/settings.json", UNREADABLE[case]())
     assert waiting() == {".claude/settings.json": Answer.UNCHECKED}
 
 

@@ -134,16 +134,25 @@ def list_at(value: object, route: Route) -> list[Any]:
 
 def strings_under(value: object, *, with_keys: bool = True) -> Iterator[tuple[Route, str]]:
     """Every string in a parsed value, with its route. A key has the route of its table."""
-    waiting: list[tuple[Route, object]] = [((), value)]
-    for route, node in waiting:  # The list grows as tables and lists are opened.
-        if isinstance(node, str):
-            yield route, node
-        elif isinstance(node, list):
-            waiting += [((*route, index), item) for index, item in enumerate(node)]
-        elif isinstance(node, dict):
-            waiting += [((*route, key), item) for key, item in node.items()]
+    return _strings_under(value, (), with_keys)
+
+
+def _strings_under(value: object, route: Route, with_keys: bool) -> Iterator[tuple[Route, str]]:
+    if isinstance(value, str):
+        yield route, value
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _strings_under(item, (*route, index), with_keys)
+    elif isinstance(value, dict):
+        for key, item in value.items():
             if with_keys:
-                waiting += [(route, key) for key in node]
+                yield route, key
+            yield from _strings_under(item, (*route, key), with_keys)
+
+
+def dotted(route: Route) -> str:
+    """A route as a person reads it. It is cut short, since it is repeated for each string under it."""
+    return ".".join(str(step)[:200] for step in route[-10:])
 
 
 def with_value(value: object, route: Route, new: object) -> object:

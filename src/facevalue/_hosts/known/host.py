@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from facevalue._base.errors import Problem
 from facevalue._hosts.machine import Machine, on_system, strings_in
-from facevalue._hosts.syntax import Route, at, table_at
+from facevalue._hosts.syntax import Route, at, dotted, table_at
 
 Keys = tuple[str, ...]
 Transport = Literal["auto", "http", "sse"]
@@ -137,7 +137,7 @@ class SettingsFiles:
         for keys in self.text_keys:
             for route in _routes_matching(keys, settings):
                 for text in strings_in(at(settings, route)):
-                    yield ".".join(map(str, route)), text
+                    yield dotted(route), text
 
 
 def _routes_matching(keys: Keys, value: object) -> Iterator[Route]:

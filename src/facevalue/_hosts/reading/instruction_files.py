@@ -30,7 +30,7 @@ from facevalue._hosts.machine import (
     read_settings,
 )
 from facevalue._hosts.reading import packs
-from facevalue._hosts.reading.settings import scripts_of
+from facevalue._hosts.reading.settings import is_script, scripts_of
 from facevalue._hosts.reading.subfolders import subfolders_with
 from facevalue._hosts.syntax import Route, at
 from facevalue._protocol.kinds import is_document
@@ -213,7 +213,7 @@ class Places:
         for path in host.memory(machine):
             yield from self._memory_in(path)
         for script in host.scripts(machine):
-            if self.is_in_project(script) and os.path.isfile(script):
+            if self.is_in_project(script) and is_script(script):
                 yield os.path.realpath(script), Found(script, kind=Kind.SCRIPT)
         for found in self._settings_of(host, machine, exactly):
             yield os.path.realpath(found.path), found
@@ -333,13 +333,11 @@ class Places:
     def _scripts_of(self, found: Found) -> Iterable[Path]:
         if found.kind is not Kind.SETTINGS:
             return ()
+        tops = [found.plugin.root] if found.plugin else self.machine.projects()
         try:
-            settings = self.settings_in(found)
+            return list(scripts_of(self.settings_in(found), found.path, tops))
         except Unreadable:
             return ()  # That is reported when the file is read.
-        if found.plugin:
-            return scripts_of(settings, found.path, [found.plugin.root])
-        return scripts_of(settings, found.path, self.machine.projects())
 
     # Paths that a person or a lock names
 
