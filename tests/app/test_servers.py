@@ -385,3 +385,18 @@ def test_a_plugins_server_stays_trusted_through_an_update_and_not_when_it_comes_
     succeeds("approve", "--yes")
     server.change(tools=[READ, WRITE])
     assert list(tools_through(config, "notes")) == ["read"]
+
+
+def test_a_copy_of_a_wrapped_entry_gets_a_name_of_its_own_once_it_is_unwrapped(projects, monkeypatch):
+    play, work = projects
+    monkeypatch.chdir(play)
+    succeeds("setup", "--yes")
+    wrapped = json.loads((play / ".mcp.json").read_text())["mcpServers"]["db"]
+    command_at = wrapped["args"].index("--") + 1
+    wrapped["args"][command_at:] = projects[work].argv
+    configure(work / ".mcp.json", db=wrapped)
+    monkeypatch.chdir(work)
+    succeeds("setup", "--yes")
+    succeeds("unwrap", ".mcp.json", "--yes")
+    succeeds("approve", "--yes")
+    assert_each_keeps_its_own(projects, monkeypatch)
