@@ -171,7 +171,7 @@ def test_a_lock_file_becomes_a_folder_with_nothing_to_read_again(servers, tmp_pa
 
     said = follow(TO_FOLDER)
 
-    assert said.count("Nothing new") == 2 and read_lock(LOCK) == before
+    assert said.count("nothing new") == 2 and read_lock(LOCK) == before
     assert sorted(os.listdir(LOCK)) == ["mail.lock", "notes.lock"]
     assert "approve the same" in run_action(tmp_path, lock=LOCK, base="HEAD").summary
     assert "as approved" in follow(SCAN_LIVE) and "as approved" in follow(SCAN_SAVED)

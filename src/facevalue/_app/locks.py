@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from facevalue._base.errors import UnusableLock
@@ -83,12 +84,12 @@ class Locks:
         if held is None or answers is None or self.policy.exclusive or is_user_lock(place.lock):
             return None
         own = OwnAnswers(answers, place.lock, place.name)
-        enforced = self._in_force.before_policy(place, held)
+        enforced = self._in_force.before_policy(replace(place, is_repositorys=True), held)
         assert enforced is not None
         waiting = [item for item in held.items if not (own.accepts(item) or enforced.rejects(item.key))]
         lets_resources_through = not (held.pin_resources or own.accepts_resources_as_data)
         if is_own_work or enforced.trusted or self.trust.covers(Path(place.lock)):
-            # Trust never covers hidden text, which is what the proxy leaves out.
+            # Trust never covers hidden text, which is what has been left out of `enforced`.
             waiting = [item for item in waiting if not enforced.covers(item)]
             lets_resources_through = False
         if not (waiting or lets_resources_through):
