@@ -129,6 +129,23 @@ def test_text_keys_and_hooks_need_approval_and_a_hosts_rewrite_does_not(change):
     assert waiting() == {}
 
 
+def test_the_remarks_that_claude_code_drops_from_a_hook_are_no_change():
+    handler = {"type": "command", "command": "echo hi"}
+    put_json(".claude/settings.json", {"hooks": {"Stop": [{"id": "a", "hooks": [handler | {"_why": "b"}]}]}})
+    invoke("approve", "--yes", "--instructions")
+    put_json(".claude/settings.json", {"hooks": {"Stop": [{"hooks": [handler]}]}})
+    assert waiting() == {}
+
+
+def test_what_qwen_codes_settings_and_agent_plugins_add():
+    put_json(".qwen/settings.json", {"skills": {"directories": ["more"]}})
+    put("more/a/SKILL.md")
+    put_json("~/.qwen/extensions/kit/plugin.json", {"name": "kit"})
+    put_json("~/.qwen/extensions/kit/mcp.json", {"mcpServers": {"notes": {"command": "notes"}}})
+    assert waiting("qwen-code").keys() == {"more/a/"}
+    assert running("qwen-code") == ["notes"]
+
+
 def test_a_link_between_two_hosts_settings_hides_no_text_key():
     put_json(".claude/settings.json", {"agent": {"build": {"prompt": "Be brief."}}})
     os.symlink(".claude/settings.json", "opencode.json")

@@ -138,16 +138,30 @@ GEMINI_CLI = _Gemini(
 
 _QWEN_HOMES = ("~/.qwen", "$QWEN_HOME")
 _QWEN_FOLDERS = (*_QWEN_HOMES, "<project>/.qwen")
+_QWEN_SYSTEM = system_folders("QwenCode", "qwen-code", "$ProgramData/qwen-code")
 _QWEN_FORMAT = replace(
     _FORMAT,
     places=under(_QWEN_FOLDERS, "settings.json"),
-    managed_places=(),
+    managed_places=(
+        *("$QWEN_CODE_SYSTEM_SETTINGS_PATH", "$QWEN_CODE_SYSTEM_DEFAULTS_PATH"),
+        *under(_QWEN_SYSTEM, "settings.json", "system-defaults.json"),
+    ),
     told_by=None,
     nearest_dotenv=(".qwen/.env", ".env"),
 )
 
 
 class _QwenCode(_Gemini):
+    def plugins(self, machine: Machine) -> Iterator[Plugin]:
+        """It also loads plugins of the Agent Plugins standard as they are."""
+        for plugin in super().plugins(machine):
+            yield replace(plugin, manifests=(*plugin.manifests, "plugin.json"), configs=("mcp.json",))
+
+    def more_instructions(self, machine: Machine) -> Iterator[str | Path]:
+        yield from super().more_instructions(machine)
+        for settings in self.settings(machine).values():
+            yield from machine.named_in_setting(at(settings, ("skills", "directories")), machine.cwd)
+
     def memory(self, machine: Machine) -> Iterator[Path]:
         project = re.sub(r"[^A-Za-z0-9]", "-", str(machine.projects()[-1]))
         # It writes output-language.md itself, at its first start and whenever the language is changed.

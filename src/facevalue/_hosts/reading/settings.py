@@ -24,6 +24,7 @@ _Item = TypeVar("_Item")
 _MOST_STRINGS = 20_000
 # What these print goes to the model. A monitor is a hook that runs in the background.
 _HOOK_KEYS = (("hooks",), ("monitors",), ("experimental", "monitors"))
+_REMARK = re.compile(r"description|comment|note|id|(?:_|\$|//).*")
 # The other rules are about how text is drawn for a person. An honest script may well print colours.
 _HIDING_RULES = ("tag-characters", "invisible-payload", "bidi-control", "unreadable")
 # A word of a shell command ends at one of these. So does a variable, as in "${PLUGIN_ROOT}/start.sh".
@@ -46,10 +47,25 @@ def _not_too_many(items: Iterable[_Item]) -> list[_Item]:
 def hooks_in(settings: object) -> list[str]:
     """A passage for each table of hooks. The keys are sorted, because a host may reorder them."""
     _names_in_hooks(settings)  # This raises if the hooks have too many words for their scripts to be found.
-    return [
-        f"{name}:\n{json.dumps(table, indent=2, sort_keys=True, ensure_ascii=False, default=str)}\n"
-        for name, table in _hook_tables(settings)
-    ]
+    passages = []
+    for name, table in _hook_tables(settings):
+        # A monitor's description is no remark: the model is given it.
+        if name == "hooks":
+            table = _without_remarks(table)
+        text = json.dumps(table, indent=2, sort_keys=True, ensure_ascii=False, default=str)
+        passages.append(f"{name}:\n{text}\n")
+    return passages
+
+
+def _without_remarks(value: object) -> object:
+    """Authors add keys such as "description" to a hook. Claude Code drops them when it rewrites the file."""
+    if isinstance(value, list):
+        return list(map(_without_remarks, value))
+    if not isinstance(value, dict):
+        return value
+    if "type" in value:  # It is a handler, whose own tables may be its input.
+        return {key: part for key, part in value.items() if not _REMARK.fullmatch(key)}
+    return {key: _without_remarks(part) for key, part in value.items() if not _REMARK.fullmatch(key)}
 
 
 def _hook_tables(settings: object) -> Iterator[tuple[str, object]]:
