@@ -82,7 +82,7 @@ def test_a_list_too_long_to_show_waits_as_one_item_and_stops_no_other_approval()
 
 
 def test_a_long_list_is_shown_and_pinned_on_request():
-    done = approve(ROWS, "--pin-resources")
+    done = approve(ROWS, "--pin-resources", "--full")
     assert done.exit_code == 0 and "rows://100" in done.stdout
     assert approve([*ROWS, GUIDE]).exit_code == 0
     assert host_gets(*ROWS, GUIDE, ADDED) == [*ROWS, GUIDE]

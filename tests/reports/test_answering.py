@@ -424,15 +424,30 @@ def test_risk_comes_first_the_rest_is_folded_and_a_reload_keeps_the_place(servin
     assert "approved 30 skills" in lines
 
 
-def test_a_server_that_did_not_start_is_on_the_page(visit, home):
+def test_one_page_has_a_server_that_did_not_start_and_an_agent_with_its_server(visit, home):
     broken = {"command": sys.executable, "args": ["-c", "raise SystemExit('No key.')"]}
     configure(home / ".claude.json", notes=Scripted(tools=[tool()]), broken=broken)
+    agent = home / ".claude/agents/helper.md"
+    agent.parent.mkdir(parents=True)
+    command, *arguments = Scripted(tools=[tool("search")]).argv
+    servers = f"mcpServers:\n  - wiki:\n      command: {command}\n      args: {json.dumps(arguments)}\n"
+    agent.write_text(f"---\nname: helper\ndescription: Helps.\n{servers}---\nHelp the user.\n")
     child = terminal("setup", "--browser", env={"BROWSER": "true"})
     child.expect(QUESTION)
     child.sendline("a")
     child.expect(r"http://127\S+(?=\s)")
-    section = visit(child.match[0]).get_by_role("region", name="broken")
+    page = visit(child.match[0])
+    section = page.get_by_role("region", name="broken")
     expect(section).to_contain_text("Not checked")
     expect(section).to_contain_text("No key.")
     expect(section.locator("input")).to_have_count(0)
-    child.close(force=True)
+    expect(page.get_by_role("region", name="Server wiki")).to_be_visible()
+    expect(page.get_by_role("region", name="Your own files")).to_contain_text("Help the user.")
+
+    page.click("#actions [data-tick=all]")
+    page.click("#approve")
+    while child.expect([QUESTION, pexpect.EOF, "http://127"]) == 0:
+        child.sendline("y")
+    assert child.after is pexpect.EOF
+    finish(child)
+    assert set(file_states().values()) == {"approved"}
