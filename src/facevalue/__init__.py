@@ -7,7 +7,7 @@ This is the only public module. Importing it does not import `mcp`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from facevalue._api import approved, guard, inspect_json, inspect_text, install, uninstall, validate
-    from facevalue._app.embedding import Review, ReviewItem, review, review_server
+    from facevalue._app.library.embedded_review import Review, ReviewItem, review, review_server
     from facevalue._base.errors import FacevalueError
     from facevalue._base.reveal import reveal
     from facevalue._policy.decision import MetadataRejected
@@ -35,7 +35,7 @@ __all__ = [
 if not TYPE_CHECKING:
     # Every command imports this module, and a host waits for the hook. So each name loads at its first use.
     _HOMES = {
-        **dict.fromkeys(("Review", "ReviewItem", "review", "review_server"), "_app.embedding"),
+        **dict.fromkeys(("Review", "ReviewItem", "review", "review_server"), "_app.library.embedded_review"),
         "FacevalueError": "_base.errors",
         "reveal": "_base.reveal",
         "MetadataRejected": "_policy.decision",

@@ -50,7 +50,7 @@ def approved(path: _Path, *, lock: str | os.PathLike[str]) -> _Path:
     be used or there is nothing to check. Make the lock with
     `facevalue approve --instructions PATH --lock LOCK`.
     """
-    from facevalue._app.loaded_files import require_approved
+    from facevalue._app.library.approved_path import require_approved
 
     try:
         require_approved(path, lock)

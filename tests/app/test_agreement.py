@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app.locks import place_of_entry
-from facevalue._app.servers import take_servers
+from facevalue._app.servers.locks import place_of_entry
+from facevalue._app.servers.server_answers import take_servers
 from facevalue._policy.approval import Approval
 from facevalue._protocol.kinds import items_of
 from facevalue._store.lock import editing

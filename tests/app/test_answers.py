@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app import queue
+from facevalue._app.commands import queue
 from facevalue._app.targets import Wanted
 from facevalue._cli.prompts import Terminal
 from facevalue._store.answers import answers_file

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app.listing import list_servers, with_consent
+from facevalue._app.servers.contact import list_servers, with_consent
 from facevalue._app.targets import Wanted, find_targets
 
 from support import HI, finish, scan, terminal, tool, write_json

@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from facevalue._app import files, hook
+from facevalue._app.files import file_answers
+from facevalue._app.hook import program as hook
 from facevalue._hosts.hooks.events import HOSTS_WITH_A_HOOK, Prompt, holding
 
 from support import FACEVALUE, HI, invoke, run, tool
@@ -115,7 +116,7 @@ def test_an_edit_that_keeps_a_files_size_and_time_is_seen():
 def test_a_trusted_file_is_checked_once_for_each_content_even_if_a_run_is_cut_short(monkeypatch):
     invoke("trust", ".")
     paths = [put(f".claude/rules/{name}.md", name) for name in "abc"]
-    checked, check = [], files._check
+    checked, check = [], file_answers._check
 
     def counting(items):
         if len(checked) == 2:
@@ -124,7 +125,7 @@ def test_a_trusted_file_is_checked_once_for_each_content_even_if_a_run_is_cut_sh
         checked.append(items[0]["text"])
         return check(items)
 
-    monkeypatch.setattr(files, "_check", counting)
+    monkeypatch.setattr(file_answers, "_check", counting)
     with pytest.raises(TimeoutError):
         held()
     assert held() is None
@@ -194,6 +195,6 @@ def test_it_imports_nothing_slow_and_with_nothing_changed_only_its_cache(home):
     put("CLAUDE.md")
     invoke("setup", "--yes")
     first = imported()
-    assert "facevalue._app.hook_findings" in first and not first & {"asyncio", "click", "httpx2", "mcp"}
+    assert "facevalue._app.hook.causes" in first and not first & {"asyncio", "click", "httpx2", "mcp"}
     imported()  # The first run made the cache's own folder, beside folders that it had looked in.
-    assert "facevalue._app.hook_findings" not in imported()
+    assert "facevalue._app.hook.causes" not in imported()

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from facevalue import FacevalueError
-from facevalue._app import page_server as browser
-from facevalue._app.approving import Outcome, questions_about
-from facevalue._app.asking import by_source
+from facevalue._app.questions import page_server as browser
+from facevalue._app.questions.per_source import by_source
+from facevalue._app.questions.question import Outcome, questions_about
 from facevalue._policy.approval import Approval
 from facevalue._policy.snapshot import Snapshot
 

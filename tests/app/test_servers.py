@@ -314,7 +314,7 @@ def test_an_update_that_comes_while_its_review_is_open_goes_on_waiting(home, mon
         return editing(lock)
 
     with monkeypatch.context() as patch:
-        patch.setattr("facevalue._app.locks.editing", update_and_then_edit)
+        patch.setattr("facevalue._app.servers.locks.editing", update_and_then_edit)
         succeeds("approve", "--yes")
     assert waiting_items() == {"notes": 1}
     assert tools_through(config, "notes") == {"read": "Second."}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app import hook as program
+from facevalue._app.hook import program
 from facevalue._hosts.reading.launcher import launcher
 
 from support import HI, has_nothing_undrawn, invoke, run, tool, write_json

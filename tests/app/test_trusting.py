@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app.file_questions import about_waiting
-from facevalue._app.files import Answer, FileAnswers
-from facevalue._app.instructions import approvals_for
-from facevalue._app.trusting import is_left_unwrapped
+from facevalue._app.commands.give_trust import is_left_unwrapped
+from facevalue._app.files.file_answers import Answer, FileAnswers
+from facevalue._app.files.file_questions import about_waiting
+from facevalue._app.files.snapshots import approvals_for
 from facevalue._hosts.reading.configs import survey
 from facevalue._policy.organisation import Policy
 from facevalue._store.trust import Trust, trust_file

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app.files import Answer, FileAnswers
-from facevalue._app.loading import read_found
+from facevalue._app.files.file_answers import Answer, FileAnswers
+from facevalue._app.files.read import read_found
 from facevalue._hosts.known.catalog import HOSTS, host_with_id, loading_variables
 from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.configs import survey

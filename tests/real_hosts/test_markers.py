@@ -12,7 +12,7 @@ from facevalue._hosts.known.catalog import HOSTS as KNOWN
 # It runs in the sandbox, and prints what the hook of one host holds the prompt for.
 PRINT_WHAT_HOLDS = """
 import sys
-from facevalue._app.files import FileAnswers
+from facevalue._app.files.file_answers import FileAnswers
 from facevalue._hosts.known.catalog import host_with_id
 from facevalue._store.lock import read_policy
 from facevalue._store.trust import Trust

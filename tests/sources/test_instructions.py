@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from facevalue._app.instructions import changed_files, instruction_snapshots, is_private_name
+from facevalue._app.files.snapshots import changed_files, instruction_snapshots, is_private_name
 from facevalue._store.lock import read_lock
 
 from support import HI, ROOT, binary, invoke, json_lines, rules_of, shared, tool, write_json

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from facevalue._app import hook
+from facevalue._app.hook import program as hook
 from facevalue._hosts.hooks.events import prompt_from
 
 from support import finish, invoke, terminal, write_json

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facevalue._app import migration
-from facevalue._app.files import File, FileAnswers
-from facevalue._app.hook_setup import HostHook, hooks_here
-from facevalue._app.instructions import changed_files
-from facevalue._app.locks import project_lock
-from facevalue._app.servers import ServerState, take_servers
+from facevalue._app.files.file_answers import File, FileAnswers
+from facevalue._app.files.snapshots import changed_files
+from facevalue._app.hook.offer import HostHook, hooks_here
+from facevalue._app.servers.locks import project_lock
+from facevalue._app.servers.server_answers import ServerState, take_servers
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped
 from facevalue._hosts.editing.namesakes import lock_of

@@ -87,7 +87,7 @@ def _is_part_of(entry: str, path: str) -> bool:
 
 def _approve(entries: Mapping[str, Approval], places: Places) -> None:
     """Record the files of these entries as this person's own approvals."""
-    from facevalue._app.files import comments_in, place_of
+    from facevalue._app.files.file_answers import comments_in, place_of
 
     texts, comments = [], set[str]()
     for name, approval in entries.items():
@@ -281,7 +281,7 @@ def _links_in(folder: Path, depth: int = 3) -> Iterator[Path]:
 
 def _comments_approved_by_team(lock: Path) -> set[str]:
     """In a trusted repository, the files in its lock counted as approved, with their comments."""
-    from facevalue._app.files import comments_in
+    from facevalue._app.files.file_answers import comments_in
 
     if not os.path.exists(lock):
         return set()

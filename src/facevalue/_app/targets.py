@@ -75,7 +75,7 @@ def find_targets(wanted: Wanted, *, to_approve: bool = False) -> list[Target]:
     if wanted.lock and any(target.from_config for target in targets):
         targets = _as_in_lock(targets, wanted, wanted.lock, to_approve)
     if wanted.instructions is not None:
-        from facevalue._app.instructions import approvals_for, instruction_snapshots
+        from facevalue._app.files.snapshots import approvals_for, instruction_snapshots
 
         servers = approvals_for(wanted.lock, missing_ok=True) if wanted.lock else None
         targets += map(Target, instruction_snapshots(wanted.instructions, servers))

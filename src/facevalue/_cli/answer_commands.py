@@ -4,8 +4,15 @@ from typing import Any
 
 import click
 
-from facevalue._app import approve_named, checking, queue, rejecting, revoking, trusting
-from facevalue._app.checking import DEFAULT_LOCK
+from facevalue._app.commands import (
+    answer_by_name,
+    approve_targets,
+    check_targets,
+    give_trust,
+    queue,
+    take_back,
+)
+from facevalue._app.commands.check_targets import DEFAULT_LOCK
 from facevalue._app.targets import Wanted
 from facevalue._base.reveal import brief
 from facevalue._cli.arguments import (
@@ -45,7 +52,7 @@ def approve(ctx: click.Context, /, lock: str | None, **options: Any) -> None:
     names_something = wanted.targets or wanted.command or wanted.instructions is not None or lock
     if options["refused"] or not names_something:
         ctx.exit(queue.approve(wanted, person, options["pin_resources"]))
-    ctx.exit(approve_named.approve(wanted, person, options["pin_resources"]))
+    ctx.exit(approve_targets.approve(wanted, person, options["pin_resources"]))
 
 
 @click.command()
@@ -59,7 +66,7 @@ def trust(paths: tuple[str, ...], servers: tuple[str, ...], undo: bool) -> None:
     A repository's lock then counts as your own. A server that is behind the proxy stays there, and one that
     is not is left unwrapped. With no argument, lists what you trust.
     """
-    for line in trusting.trust(paths, servers, undo=undo):
+    for line in give_trust.trust(paths, servers, undo=undo):
         click.echo(line)
 
 
@@ -80,7 +87,7 @@ def reject(server: str, items: tuple[str, ...], lock: str | None, reason: str) -
     An ITEM is a name or a URI. Write tool:NAME or prompt:NAME where two kinds share a name.
     `revoke` takes a rejection back.
     """
-    for line in rejecting.reject(server, items, lock, reason, Terminal(Wanted())):
+    for line in answer_by_name.reject(server, items, lock, reason, Terminal(Wanted())):
         click.echo(line)
 
 
@@ -93,7 +100,7 @@ def revoke(server: str, items: tuple[str, ...], lock: str | None) -> None:
 
     An ITEM is a name or a URI. Write tool:NAME or prompt:NAME where two kinds share a name.
     """
-    for line in revoking.revoke(server, items, lock):
+    for line in take_back.revoke(server, items, lock):
         click.echo(line)
 
 
@@ -106,7 +113,7 @@ def login(ctx: click.Context, /, **options: Any) -> None:
     A TARGET is a URL or a host's config. The tokens then serve scan, review, approve and proxy.
     """
     wanted = wanted_from(options)
-    snapshots, code = checking.login(
+    snapshots, code = check_targets.login(
         wanted, lambda targets: visit(targets, wanted, thorough=False, login=True)
     )
     for snapshot in snapshots:

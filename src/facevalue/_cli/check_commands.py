@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from facevalue._app import checking
-from facevalue._app.checking import DEFAULT_LOCK
+from facevalue._app.commands import check_targets
+from facevalue._app.commands.check_targets import DEFAULT_LOCK
 from facevalue._base.reveal import reveal
 from facevalue._cli.arguments import (
     FILE,
@@ -68,7 +68,7 @@ def scan(
     if save:
         refuse_to_replace(save, "--save", unless=_AN_EARLIER_LISTING)
     wanted = wanted_from(options, lock)
-    reviews, code = checking.check(
+    reviews, code = check_targets.check(
         wanted, partial(list_servers, wanted), to_read=False, fail_on_warning=fail_on == "warning"
     )
     if form == "sarif":
@@ -126,12 +126,14 @@ def review(
         refuse_to_replace(Path(html), "--html", unless=b"<title>facevalue review")
     wanted = wanted_from(options, lock)
     if options["refused"]:
-        from facevalue._app import queue
+        from facevalue._app.commands import queue
         from facevalue._cli.prompts import Terminal
 
         reviews, code = queue.review(wanted, Terminal(wanted))
     else:
-        reviews, code = checking.check(wanted, partial(list_servers, wanted, thorough=True), to_read=True)
+        reviews, code = check_targets.check(
+            wanted, partial(list_servers, wanted, thorough=True), to_read=True
+        )
     if format_ == "json":
         click.echo(review_report(reviews))
     elif html and reviews:
@@ -171,7 +173,7 @@ def diff(ctx: click.Context, old_lock: str, new_lock: str, format_: str) -> None
     from facevalue._reports.lock_diff import as_json, as_markdown, as_text
     from facevalue._reports.review_text import review_width
 
-    changes, code = checking.diff(old_lock, new_lock)
+    changes, code = check_targets.diff(old_lock, new_lock)
     if format_ == "text":
         show(as_text(changes, review_width()))
     elif format_ == "json":
@@ -190,7 +192,7 @@ def demo(ctx: click.Context) -> None:
 
     width = terminal_width()
     click.echo("Starting a real MCP server on this machine...\n")
-    [review], code = checking.demo()
+    [review], code = check_targets.demo()
     listed = [item for item in review.items if item.kind == "tool"]
     if listed:
         click.echo(styled("1. What an approval dialog shows you", bold=True) + "\n")

@@ -17,7 +17,7 @@ from facevalue._policy.snapshot import Snapshot
 from facevalue._reports.terminal import paragraph, styled, terminal_width
 
 if TYPE_CHECKING:
-    from facevalue._app.listing import Launch
+    from facevalue._app.servers.contact import Launch
 
 
 def has_terminal() -> bool:
@@ -42,11 +42,11 @@ def visit(targets: list[Target], wanted: Wanted, *, thorough: bool, login: bool 
     # A scan of files has no use for these, and they are slow to load.
     import asyncio
 
-    from facevalue._app import listing
+    from facevalue._app.servers import contact
 
     targets = without_repeats(targets)
     if not wanted.yes:
-        targets = listing.with_consent(targets, _ask if has_terminal() else None)
+        targets = contact.with_consent(targets, _ask if has_terminal() else None)
     if not by_endpoint(targets):
         return [target.snapshot for target in targets]
     with _progress(quiet=login) as on_progress:
@@ -54,7 +54,7 @@ def visit(targets: list[Target], wanted: Wanted, *, thorough: bool, login: bool 
         async def run() -> list[Snapshot]:
             # A reader that was abandoned may still fail, and asyncio would print what it was reading.
             asyncio.get_running_loop().set_exception_handler(lambda *_: None)
-            return await listing.list_servers(
+            return await contact.list_servers(
                 targets,
                 thorough=thorough,
                 login=login,

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from facevalue._app import setup as setting_up
-from facevalue._app import wrap as wrapping
+from facevalue._app.commands import setup as setting_up
+from facevalue._app.commands import wrap as wrapping
+from facevalue._app.commands.wrap import NONE_FOUND, Plans
 from facevalue._app.targets import Wanted
-from facevalue._app.wrap import NONE_FOUND, Plans
 from facevalue._base.errors import Unreadable
 from facevalue._base.reveal import Escaped, brief, counted, reveal, to_json
 from facevalue._cli.consent import has_terminal

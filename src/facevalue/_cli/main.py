@@ -55,7 +55,7 @@ def _upgrade_for_the_proxy() -> None:
 
 
 def _run_hook(host: str | None) -> None:
-    from facevalue._app.hook import run
+    from facevalue._app.hook.program import run
 
     # The host waits for the exit too. The hook is short and buffers nothing, so nothing needs tidying.
     gc.disable()

@@ -7,7 +7,7 @@ A person's own skills are left out, since they are no part of a commit.
 import contextlib
 import sys
 
-from facevalue._app.loading import read_found
+from facevalue._app.files.read import read_found
 from facevalue._cli.main import main
 from facevalue._hosts.reading.instruction_files import Kind, Places
 from facevalue._store import git

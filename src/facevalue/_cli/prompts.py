@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import click
 
-from facevalue._app import asking
-from facevalue._app.approving import Outcome, Question, Recorder
-from facevalue._app.asking import SourceQuestion, Tally, by_source, outcomes_by_source
+from facevalue._app.questions import per_source
+from facevalue._app.questions.per_source import SourceQuestion, Tally, by_source, outcomes_by_source
+from facevalue._app.questions.question import Outcome, Question, Recorder
 from facevalue._app.targets import Target, Wanted
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, reveal
 from facevalue._cli.consent import list_servers
@@ -109,7 +109,7 @@ class Terminal:
             self.tell([outcomes.get(each) or Outcome(each, None) for each in source.questions])
 
     def _ask_in_browser(self, sources: Sequence[SourceQuestion], record: Recorder) -> None:
-        from facevalue._app.page_server import ask_in_browser
+        from facevalue._app.questions.page_server import ask_in_browser
 
         def announce(address: Escaped) -> None:
             click.echo(f"Review it in your browser, or leave with Ctrl-C:\n\n  {address}\n")
@@ -204,12 +204,12 @@ class _Dialogue:
         if len(source.units) > 1:
             options.append(Option("item", Escaped("Go through it item by item.")))
         approve_and = Escaped("Approve, and " if source.units else "")
-        if any(map(asking.may_keep_both, questions)) and not self._terminal.keep:
-            options.append(Option("keep", asking.as_sentence(approve_and + asking.KEEP_BOTH)))
-        if any(map(asking.may_be_data, questions)):
-            options.append(Option("data", asking.as_sentence(approve_and + asking.AS_DATA)))
-        if len(questions) == 1 and asking.may_reject_whole(questions[0]):
-            options.append(Option("reject", asking.REJECT_SERVER))
+        if any(map(per_source.may_keep_both, questions)) and not self._terminal.keep:
+            options.append(Option("keep", per_source.as_sentence(approve_and + per_source.KEEP_BOTH)))
+        if any(map(per_source.may_be_data, questions)):
+            options.append(Option("data", per_source.as_sentence(approve_and + per_source.AS_DATA)))
+        if len(questions) == 1 and per_source.may_reject_whole(questions[0]):
+            options.append(Option("reject", per_source.REJECT_SERVER))
         elif len(questions) == 1 and _rejectable(questions[0]):
             label = Escaped("Reject what is new or changed. The model never gets those items.")
             options.append(Option("reject", label))
@@ -236,7 +236,7 @@ class _Dialogue:
     def _choice(self, question: Question, items: list[ReviewItem], *, as_data: bool) -> Choice | None:
         """For items whose errors the person has accepted."""
         review = question.review
-        as_data = asking.may_be_data(question) and (as_data or _lets_the_rest_through(review))
+        as_data = per_source.may_be_data(question) and (as_data or _lets_the_rest_through(review))
         if not (items or as_data):
             return None
         choice = Choice(review, items, keep=self._terminal.keep, accepted=items)
@@ -257,7 +257,7 @@ class _Dialogue:
     def _reject(self, source: SourceQuestion) -> bool:
         """False if the person thinks better of it."""
         [question] = source.questions
-        if asking.may_reject_whole(question):
+        if per_source.may_reject_whole(question):
             self._record([Choice(question.review, rejects_server=True, reason=_reason())])
             return True
         items = _rejectable(question)
@@ -302,7 +302,7 @@ class _Dialogue:
 
     def _answer_for(self, question: Question, unit: Unit) -> str:
         words = ["yes", "no", "quit"]
-        if asking.may_reject(question) and all(each.can_be_rejected for each in unit.pending):
+        if per_source.may_reject(question) and all(each.can_be_rejected for each in unit.pending):
             words.insert(2, "reject")
         asked = Escaped("It is no longer there. Drop its approval?" if unit.is_gone else "Approve it?")
         while True:
@@ -328,13 +328,13 @@ def _approval_label(source: SourceQuestion) -> Escaped:
 
 
 def _leaving_label(source: SourceQuestion) -> Escaped:
-    if any(map(asking.may_keep_both, source.questions)):
+    if any(map(per_source.may_keep_both, source.questions)):
         return Escaped("Leave it for now. The old text stays approved, and the new text goes on waiting.")
     return Escaped("Leave it for now. It goes on waiting for your answer.")
 
 
 def _rejectable(question: Question) -> list[ReviewItem]:
-    if not asking.may_reject(question):
+    if not per_source.may_reject(question):
         return []
     return [each for each in question.review.pending if each.can_be_rejected]
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
-from facevalue._app import hook, inventory
-from facevalue._app.files import Answer, File
+from facevalue._app import inventory
+from facevalue._app.files.file_answers import Answer, File
+from facevalue._app.hook import program as hook
 from facevalue._app.inventory import ONE_COMMAND, Inventory
-from facevalue._app.servers import Server
+from facevalue._app.servers.server_answers import Server
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, names_of, to_json
 from facevalue._cli.output import complain, echo_lines, heading, shown
 from facevalue._hosts.hooks.events import HOSTS_WITH_A_HOOK

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from facevalue._app import migration
-from facevalue._app.files import FileAnswers, comments_in
-from facevalue._app.loading import read_found
-from facevalue._app.sources import Source, TrustOffer, repository_source, shown
+from facevalue._app.files.file_answers import FileAnswers, comments_in
+from facevalue._app.files.read import read_found
+from facevalue._app.questions.sources import Source, TrustOffer, repository_source, shown
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, counted, reveal
 from facevalue._hosts.machine import Machine, names_in, short_path

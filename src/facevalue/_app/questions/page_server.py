@@ -22,9 +22,9 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
-from facevalue._app import asking
-from facevalue._app.approving import Outcome, Question, Recorder
-from facevalue._app.asking import SourceQuestion, Tally, outcomes_by_source, totals_of
+from facevalue._app.questions import per_source
+from facevalue._app.questions.per_source import SourceQuestion, Tally, outcomes_by_source, totals_of
+from facevalue._app.questions.question import Outcome, Question, Recorder
 from facevalue._base import limits
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, reveal, to_json
@@ -96,12 +96,12 @@ class _Form:
         self._offered = {(offer.name, offer.answer) for offers in self.offers.values() for offer in offers}
 
     def _for_server(self, question: Question, place: str) -> Iterator[Offer]:
-        if asking.may_keep_both(question) and not self._keep:
-            yield Offer(f"keep-{place}", "keep", f"When I approve a change, {asking.KEEP_BOTH}")
-        if asking.may_be_data(question):
-            yield Offer(f"data-{place}", "data", asking.as_sentence(asking.AS_DATA))
-        if asking.may_reject_whole(question):
-            yield Offer(f"server-{place}", "reject", asking.REJECT_SERVER)
+        if per_source.may_keep_both(question) and not self._keep:
+            yield Offer(f"keep-{place}", "keep", f"When I approve a change, {per_source.KEEP_BOTH}")
+        if per_source.may_be_data(question):
+            yield Offer(f"data-{place}", "data", per_source.as_sentence(per_source.AS_DATA))
+        if per_source.may_reject_whole(question):
+            yield Offer(f"server-{place}", "reject", per_source.REJECT_SERVER)
 
     def _for_unit(self, question: Question, unit: Unit, name: str) -> Iterator[Offer]:
         if unit.pending and unit.is_gone:
@@ -112,7 +112,7 @@ class _Form:
         elif unit.pending:
             yield Offer(name, "approve", "Approve")
         first = unit.entries[0]
-        if asking.may_reject(question) and first.can_be_rejected:
+        if per_source.may_reject(question) and first.can_be_rejected:
             yield Offer(name, "reject", "Reject", warning=loss_warning([first]))
 
     def merged(self, answers: Answers, body: bytes) -> Answers:

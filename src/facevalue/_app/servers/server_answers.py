@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from facevalue._app.locks import Locks, personal_lock, place_of_entry
-from facevalue._app.trusting import is_excused, is_left_unwrapped
+from facevalue._app.commands.give_trust import is_excused, is_left_unwrapped
+from facevalue._app.servers.locks import Locks, personal_lock, place_of_entry
 from facevalue._base.errors import Problem, Unreadable
 from facevalue._base.reveal import Escaped
 from facevalue._hosts.editing.namesakes import lock_of

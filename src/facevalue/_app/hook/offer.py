@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from facevalue._app.approving import Person
+from facevalue._app.questions.question import Person
 from facevalue._base.errors import Problem
 from facevalue._base.reveal import brief, names_of
 from facevalue._hosts.editing.plans import NotSaved

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from facevalue._app import migration
-from facevalue._app.approving import Question
-from facevalue._app.files import Answer, File, FileAnswers, plugin_of
-from facevalue._app.instructions import is_private_name
-from facevalue._app.sources import Source, plugin_source, repository_source, shown
-from facevalue._app.trusting import Subjects, offer_for_files
+from facevalue._app.commands.give_trust import Subjects, offer_for_files
+from facevalue._app.files.file_answers import Answer, File, FileAnswers, plugin_of
+from facevalue._app.files.snapshots import is_private_name
+from facevalue._app.questions.question import Question
+from facevalue._app.questions.sources import Source, plugin_source, repository_source, shown
 from facevalue._base.reveal import BLANK, brief
 from facevalue._hosts.known.catalog import HOSTS
 from facevalue._hosts.machine import Machine

@@ -42,7 +42,7 @@ def check(wanted: Wanted, lister: Lister, *, to_read: bool, fail_on_warning: boo
         approvals = read_lock(wanted.lock)
     snapshots = lister(find_targets(wanted))
     if approvals is not None and wanted.instructions is not None:
-        from facevalue._app.file_questions import with_own_answers
+        from facevalue._app.files.file_questions import with_own_answers
         from facevalue._app.migration import upgraded_files
 
         approvals = with_own_answers(upgraded_files(approvals), snapshots)

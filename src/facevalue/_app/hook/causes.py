@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from facevalue._app import migration
-from facevalue._app.files import Answer, FileAnswers
+from facevalue._app.files.file_answers import Answer, FileAnswers
 from facevalue._hosts.known.catalog import host_with_id, loading_variables
 from facevalue._hosts.known.host import Host
 from facevalue._store.answers import Version
@@ -29,7 +29,7 @@ _CAUSE_OF = {
 
 def about_servers(host_id: str | None, configs: Sequence[Path] = ()) -> dict[str, Any]:
     """`holding` has what holds a prompt, and `news` what a proxy already keeps from the model."""
-    from facevalue._app.servers import take_servers
+    from facevalue._app.servers.server_answers import take_servers
 
     if not configs:
         migration.upgrade()

@@ -4,11 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from facevalue._app import migration, rejecting
-from facevalue._app.checking import DEFAULT_LOCK
-from facevalue._app.files import place_of
-from facevalue._app.loading import read_found
-from facevalue._app.sources import shown
+from facevalue._app import migration
+from facevalue._app.commands import answer_by_name
+from facevalue._app.commands.check_targets import DEFAULT_LOCK
+from facevalue._app.files.file_answers import place_of
+from facevalue._app.files.read import read_found
+from facevalue._app.questions.sources import shown
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, counted
 from facevalue._hosts.reading.instruction_files import Places
@@ -25,12 +26,12 @@ def revoke(word: str, items: Sequence[str], lock: str | None) -> list[Escaped]:
     if not word:
         raise FacevalueError("A name is empty. Nothing was changed.")
     migration.upgrade()
-    if lock is None and not items and not rejecting.is_in_a_lock(word):
+    if lock is None and not items and not answer_by_name.is_in_a_lock(word):
         # A folder that has a server's name is not meant, so a path counts only if no lock has the name.
         lines = _revoke_own(word)
-        return lines or rejecting.revoke(word, items, lock)
+        return lines or answer_by_name.revoke(word, items, lock)
     is_pinned = word in pinned_in(read_lock(lock or DEFAULT_LOCK, missing_ok=True))
-    lines = rejecting.revoke(word, items, lock)
+    lines = answer_by_name.revoke(word, items, lock)
     if is_pinned and not agent_here():
         lines += _revoke_own(str(Places().path_of(word)))
     return lines

@@ -7,8 +7,8 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from facevalue._app.approving import Outcome, Question
-from facevalue._app.sources import Source
+from facevalue._app.questions.question import Outcome, Question
+from facevalue._app.questions.sources import Source
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, reveal
 from facevalue._policy.review import Review, ReviewItem
 from facevalue._reports.diagnostics import noun_of

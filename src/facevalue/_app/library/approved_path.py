@@ -14,8 +14,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from facevalue._app.instructions import snapshot_of
-from facevalue._app.loading import read_found
+from facevalue._app.files.read import read_found
+from facevalue._app.files.snapshots import snapshot_of
 from facevalue._app.migration import upgraded_files
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, reveal

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from facevalue._app import file_questions, migration
-from facevalue._app.approving import Person, Question, put_to, questions_about, worst
-from facevalue._app.checking import DEFAULT_LOCK
-from facevalue._app.instructions import approvals_for, could_be_committed, is_private_name, require_git
+from facevalue._app import migration
+from facevalue._app.commands.check_targets import DEFAULT_LOCK
+from facevalue._app.files import file_questions
+from facevalue._app.files.snapshots import approvals_for, could_be_committed, is_private_name, require_git
+from facevalue._app.questions.question import Person, Question, put_to, questions_about, worst
 from facevalue._app.targets import Wanted, find_targets
 from facevalue._base.reveal import brief, reveal
 from facevalue._policy.snapshot import FileSnapshot, Snapshot

@@ -4,10 +4,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from facevalue._app import hook_setup, inventory
-from facevalue._app.approving import Person
+from facevalue._app import inventory
+from facevalue._app.commands.queue import Queue
+from facevalue._app.hook import offer as hook_offer
 from facevalue._app.inventory import Inventory
-from facevalue._app.queue import Queue
+from facevalue._app.questions.question import Person
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import reveal
 from facevalue._store.own_folder import refuse_under_an_agent
@@ -22,7 +23,7 @@ def setup(configs: Sequence[Path], person: Person, *, unattended: bool, hook: bo
     # Recording an answer would refuse too, but only after the person had read it all.
     refuse_under_an_agent()
     Queue(person, configs, only_new=unattended).run()
-    hook_setup.install(person, also_declined=hook)
+    hook_offer.install(person, also_declined=hook)
     if configs:
         return inventory.take_for_ci(configs)
     return inventory.take()

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from facevalue._app.loading import Outlined, outline_found
+from facevalue._app.files.read import Outlined, outline_found
 from facevalue._app.migration import upgraded_files
 from facevalue._hosts.known.host import Host, Plugin
 from facevalue._hosts.reading.instruction_files import Found, Places
@@ -82,7 +82,7 @@ class File:
     @cached_property
     def snapshot(self) -> Snapshot:
         """Its secrets are masked."""
-        from facevalue._app.instructions import snapshot_of
+        from facevalue._app.files.snapshots import snapshot_of
 
         content = self.read()
         return snapshot_of(content, content.files, self.places.name_of)
@@ -227,7 +227,7 @@ def _forms(file: Outlined, names: Iterable[str]) -> Sequence[FileValue]:
 
 def _check(forms: Sequence[FileValue]) -> tuple[bool, list[str]]:
     """Whether these files have an error, and the digests of their comments."""
-    from facevalue._app.instructions import has_an_error
+    from facevalue._app.files.snapshots import has_an_error
 
     items = [Item("file", form["path"], form) for form in forms]
     return has_an_error(items), list(comments_in(forms))

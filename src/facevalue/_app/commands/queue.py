@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from facevalue._app import file_questions, hook_setup, migration
-from facevalue._app.approving import Outcome, Person, Question, is_settled, put_to, worst
-from facevalue._app.checking import Checked
-from facevalue._app.files import (
+from facevalue._app import migration
+from facevalue._app.commands.check_targets import Checked
+from facevalue._app.files import file_questions
+from facevalue._app.files.file_answers import (
     Answer,
     File,
     FileAnswers,
@@ -22,8 +22,10 @@ from facevalue._app.files import (
     holding_any_of,
     record_as_they_are,
 )
-from facevalue._app.hook_findings import is_held, variables_in_force
-from facevalue._app.protecting import Protecting, as_received, records_for
+from facevalue._app.hook import offer as hook_offer
+from facevalue._app.hook.causes import is_held, variables_in_force
+from facevalue._app.questions.question import Outcome, Person, Question, is_settled, put_to, worst
+from facevalue._app.servers.protect import Protecting, as_received, records_for
 from facevalue._app.targets import Wanted
 from facevalue._base.reveal import Escaped, brief, names_of
 from facevalue._hosts.known.catalog import host_with_id, loading_variables
@@ -63,7 +65,7 @@ def approve(wanted: Wanted, person: Person, pin_resources: bool | None) -> int:
             _answer_elsewhere(hold, host, queue)
     queue.run([None, *held_here])
     if queue.lock is None and queue.name is None:
-        queue.codes += hook_setup.offer_what_is_missing(person)
+        queue.codes += hook_offer.offer_what_is_missing(person)
     if not queue.codes:
         _say_nothing_waits(wanted, person)
     return worst(queue.codes)

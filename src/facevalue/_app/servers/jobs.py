@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
-from facevalue._app.approving import Person
-from facevalue._app.locks import personal_lock, place_of_entry, project_lock
-from facevalue._app.servers import ServerState
+from facevalue._app.questions.question import Person
+from facevalue._app.servers.locks import personal_lock, place_of_entry, project_lock
+from facevalue._app.servers.server_answers import ServerState
 from facevalue._base.errors import Problem
 from facevalue._base.reveal import Escaped, reveal
 from facevalue._hosts.editing.namesakes import Names, lock_of

@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from facevalue._app import migration
-from facevalue._app.approving import Person
-from facevalue._app.checking import DEFAULT_LOCK
-from facevalue._app.jobs import Planner
-from facevalue._app.locks import (
+from facevalue._app.commands.check_targets import DEFAULT_LOCK
+from facevalue._app.questions.question import Person
+from facevalue._app.servers.jobs import Planner
+from facevalue._app.servers.locks import (
     editing_lock,
     keeps_own_answers,
     make_lock,
@@ -23,7 +23,7 @@ from facevalue._app.locks import (
     project_lock,
     unless_there_is_no_home,
 )
-from facevalue._app.servers import take_servers
+from facevalue._app.servers.server_answers import take_servers
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, counted, reveal
 from facevalue._hosts.editing.namesakes import Names

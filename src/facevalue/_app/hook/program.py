@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _PATIENCE_SECONDS = 20
 _PATIENCE_WITH_NO_HOST = 3
 
-# What is said of one thing, and of several, for each cause in `hook_findings`. The worst comes first.
+# What is said of one thing, and of several, for each cause in `causes`. The worst comes first.
 _WORDS = {
     "hidden text": ("1 instruction file hides text", "{} instruction files hide text"),
     "unchecked file": ("1 instruction file cannot be checked", "{} instruction files cannot be checked"),
@@ -66,7 +66,7 @@ _RESTART_FOR_A_FILE = (
 
 
 class Causes:
-    """All that was found for one prompt. `hook_findings` describes the parts."""
+    """All that was found for one prompt. `causes` describes the parts."""
 
     def __init__(self) -> None:
         self.holding: dict[str, set[str]] = {}
@@ -177,9 +177,9 @@ def _look_here(host_id: str | None, found: Causes) -> None:
 
 
 def _slow_half() -> ModuleType:
-    from facevalue._app import hook_findings
+    from facevalue._app.hook import causes
 
-    return hook_findings
+    return causes
 
 
 def _hold(prompt: Prompt, found: Causes) -> str:

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from facevalue._app.approving import Outcome, Person, Question, questions_about
-from facevalue._app.jobs import Job, Planner, Stage, shown
-from facevalue._app.locks import Locks, make_lock, personal_lock
-from facevalue._app.servers import ServerKey, ServerState, Update, take_servers
-from facevalue._app.sources import Source, TrustOffer, plugin_source, repository_source
+from facevalue._app.commands.give_trust import Subjects, excuse, offer_for, offer_for_files
+from facevalue._app.commands.wrap import after_wrapping, carry_out, plan_wrap
+from facevalue._app.questions.question import Outcome, Person, Question, questions_about
+from facevalue._app.questions.sources import Source, TrustOffer, plugin_source, repository_source
+from facevalue._app.servers.jobs import Job, Planner, Stage, shown
+from facevalue._app.servers.locks import Locks, make_lock, personal_lock
+from facevalue._app.servers.server_answers import ServerKey, ServerState, Update, take_servers
 from facevalue._app.targets import by_endpoint, is_named, target_of
-from facevalue._app.trusting import Subjects, excuse, offer_for, offer_for_files
-from facevalue._app.wrap import after_wrapping, carry_out, plan_wrap
 from facevalue._base.errors import Problem, UnusableLock
 from facevalue._base.reveal import Escaped, brief, names_of, reveal
 from facevalue._hosts.editing.namesakes import lock_of, place_of, plugin_of

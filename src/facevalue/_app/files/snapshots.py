@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from facevalue._app.loading import read_found
+from facevalue._app.files.read import read_found
 from facevalue._app.migration import upgraded_files
 from facevalue._hosts.machine import is_under
 from facevalue._hosts.reading.instruction_files import Places

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from facevalue._app.approving import Person
+from facevalue._app.questions.question import Person
 from facevalue._base.errors import FacevalueError, Problem, Unreadable, UnusableLock
 from facevalue._base.reveal import Escaped, brief, counted, reveal
 from facevalue._hosts.editing.namesakes import Names

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-from facevalue._app.files import record_choices
-from facevalue._app.locks import record_in_lock
-from facevalue._app.sources import Source, TrustOffer
+from facevalue._app.files.file_answers import record_choices
+from facevalue._app.questions.sources import Source, TrustOffer
+from facevalue._app.servers.locks import record_in_lock
 from facevalue._app.targets import Target
 from facevalue._base.reveal import Escaped, brief
 from facevalue._policy.approval import Approval

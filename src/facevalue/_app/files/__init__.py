@@ -1,0 +1,1 @@
+"""Reading skills and instruction files, and the answer that each has."""

@@ -1,0 +1,1 @@
+"""Putting reviews to a person, and recording what they choose."""

@@ -1,0 +1,1 @@
+"""The servers that hosts run: their answers, contacting them, and protecting them."""
