@@ -5,6 +5,7 @@ from facevalue._base.characters import as_tags
 
 def _as_selectors(text: str) -> str:
     """One variation selector for each byte of printable text."""
+    # There are 256 selectors. The first 16 lie elsewhere, so the one for byte 16 is U+E0100.
     return "".join(chr(0xE0100 + byte - 16) for byte in text.encode())
 
 

@@ -1,6 +1,9 @@
 """The contents of resources: the files of skills, and text that is sent as a base64 `blob`.
 
 A skill's entry lists its files with their digests, so pinning the entry pins them.
+
+Functions that copy a value test `type(value) is dict`. That leaves a `wire.Ambiguous` object as it is,
+because a copy would forget its repeated keys.
 """
 
 import base64
@@ -102,10 +105,13 @@ class SkillFiles:
 
     def pins(self, uri: str, bodies: list[bytes] | None) -> bool:
         """Whether every one of `bodies` is one that a manifest gives for this URI."""
+        if bodies is None:
+            return False  # The result was malformed.
         rows = self._rows(uri)
-        return bodies is not None and all(any(row.matches(body) for row in rows) for body in bodies)
+        return all(any(row.matches(body) for row in rows) for body in bodies)
 
     def _rows(self, uri: str) -> list[SkillFile]:
+        """Every row for this URI, in any manifest of any skill."""
         manifests = (manifest_of(entry) for entries in self._entries.values() for entry in entries)
         return [row for manifest in manifests for row in manifest if row.uri == uri]
 
@@ -129,7 +135,7 @@ def bodies_in(result: Any) -> list[bytes] | None:
                 found = [text.encode() for text in under(part, "text")]
                 found += [binascii.a2b_base64(blob, strict_mode=True) for blob in under(part, "blob")]
             except (AttributeError, TypeError, ValueError):
-                return None
+                return None  # A body is not a string, or is not valid Unicode or base64.
             if not found:
                 return None
             bodies += found
@@ -179,6 +185,7 @@ def _text_in(blob: str, *, is_said_to_be_text: bool) -> str:
         digits = digits[:-1]
     errors = "replace" if is_said_to_be_text else "strict"
     try:
+        # Python refuses too little padding, and ignores too much.
         text = base64.urlsafe_b64decode(digits + "==").decode("utf-8", errors)
     except UnicodeDecodeError:
         return blob

@@ -12,6 +12,7 @@ SCRIPT_SUFFIXES = (".py", ".js", ".cjs", ".mjs", ".ts", ".sh", ".ps1", ".rb", ".
 # Programs that run a script or a package, and the words that may come between them and it.
 _RUNNER = re.compile(r"(?i)(npx|pnpm|bunx?|deno|node|uvx?|pipx|py|python[\d.]*)(\.exe|\.cmd)?")
 _SUBCOMMANDS = ("run", "exec", "dlx")
+# The end of "pkg@1.2", "pkg==1.2" or "server.py". An "@" at the very start is no version.
 _VERSION_OR_SUFFIX = re.compile(r"(?<=.)(@.*|==.*|\.(py|[cm]?js|ts|exe|cmd))$")
 
 
@@ -78,7 +79,7 @@ def default_name(endpoint: Endpoint) -> str:
     words = [word for word in endpoint.argv if not word.startswith("-") and word not in _SUBCOMMANDS]
     name = program
     if _RUNNER.fullmatch(program) and len(words) > 1:
-        # Only the first word is taken, because any later one could be a secret.
+        # Take only the word that follows the runner, because any later one could be a secret.
         name = _last_part(words[1])
     name = _VERSION_OR_SUFFIX.sub("", name)
     # What does not look like a name may be code that was given in place of a script, with a secret in it.

@@ -76,13 +76,16 @@ def keyword_at(path: tuple[str | int, ...]) -> str | None:
     if not path or not str(path[0]).endswith("Schema"):
         return None
     found = None
-    parts = iter(path[1:])
-    for part in parts:
+    is_name_next = False
+    for part in path[1:]:
+        if is_name_next:
+            # The server chose this name, so a property called "default" is no keyword.
+            is_name_next = False
+            continue
         if keyword(found).holds == "data":
             return None
         found = part if isinstance(part, str) else None
-        if keyword(found).holds in ("schemas by name", "sets by name"):
-            next(parts, None)  # A name that the server chose.
+        is_name_next = keyword(found).holds in ("schemas by name", "sets by name")
     return found
 
 
@@ -106,7 +109,10 @@ def is_reshuffled(path: tuple[str | int, ...], old: Any, new: Any) -> bool:
 
     A server that joins a set of names with commas gives another order at every start.
     """
-    if len(path) < 2 or path[-1] != "default" or path[-2] not in _SELECTIONS:
+    if len(path) < 2:
+        return False
+    parameter, key = path[-2:]
+    if key != "default" or parameter not in _SELECTIONS:
         return False
     if not isinstance(old, str) or not isinstance(new, str):
         return False

@@ -98,7 +98,7 @@ _HANDSHAKE_KEYS = frozenset(["instructions", "serverinfo", "protocolversion", "s
 _ANSWER_KEYS = frozenset(["content", "contents", "messages", "completion"])
 _USUAL_IN_A_CALL = frozenset(["content", "structuredContent", "isError", "resultType", "_meta"])
 # From MCP 2026-07-28, a server puts its info under this key in the `_meta` of every result.
-_STAMP = "io.modelcontextprotocol/serverInfo"
+_INFO_IN_META = "io.modelcontextprotocol/serverInfo"
 _PINNED_INFO = ("name", "title", "description")
 _DOCUMENTS = (
     *(".md", ".mdc", ".mdx", ".markdown"),
@@ -147,7 +147,7 @@ class Item:
         own = {
             "instructions": "the text of the instructions",
             "serverInfo": "the server info",
-            "*": "the whole server",
+            "*": "the whole server",  # It stands for all of a server's items at once.
         }
         return reveal(own.get(self.name, f"the rest of the {self.name}"))
 
@@ -176,37 +176,40 @@ def is_handshake(result: Mapping[Any, object]) -> bool:
     return bool(signs)
 
 
-def is_metadata(result: object, answers: str | None = None) -> bool:
+def is_metadata(result: object, method: str | None = None) -> bool:
     """Whether some client could take `result` for a handshake or a listing.
 
-    `answers` is the method of the request, if every client would agree on which request that is.
+    `method` is that of the request, if every client would agree on which request the result answers.
     """
     if not isinstance(result, dict):
         return False
-    if answers in METADATA_METHODS:
+    if method in METADATA_METHODS:
         return True
     if _USUAL_IN_A_CALL.issuperset(result):
         return False
-    lists = [value for key, value in _entries(result) if key in _BY_KEY or key == "skill"]
-    is_an_answer = not _ANSWER_KEYS.isdisjoint(result) or (answers or "").startswith("events/")
+    under_listing_keys = [value for key, value in _entries(result) if key in _BY_KEY or key == "skill"]
+    is_an_answer = not _ANSWER_KEYS.isdisjoint(result) or (method or "").startswith("events/")
     if not is_an_answer:
-        return bool(lists) or is_handshake(result)
+        return bool(under_listing_keys) or is_handshake(result)
+
     # An answer may have fields of its own, such as the "tools" that a hardware shop sells.
+    # So here a key is not enough, and what it holds decides.
     members: list[object] = []
-    for value in lists:
+    for value in under_listing_keys:
         members += value if isinstance(value, list) else [value]
-    if answers:
+    if method:
+        # It is known to answer something else, so only a tool's definition is suspect.
         return any(map(looks_like_tool, members))
+    # It could be matched to any request, so any object could be taken for an item.
     return is_handshake(result) or any(isinstance(member, dict) for member in members)
 
 
 def metadata_in(message: dict[str, Any]) -> list[dict[str, Any]]:
-    """The results in a message that some client could take for metadata.
-
-    If the key "result" was given twice, it counts, since the value that we lost could have been a listing.
-    """
+    """The results in a message that some client could take for metadata."""
     found = [result for result in results_in(message) if is_metadata(result)]
     if not found and isinstance(message, Ambiguous) and "result" in message.repeated:
+        # The parser kept only the last "result", and an earlier one could have been a listing.
+        # An empty result takes its place, so that the repeated key is reported.
         return [Ambiguous({}, message.repeated)]
     return found
 
@@ -234,21 +237,22 @@ def is_advertised(listing: Listing, handshake: Mapping[Any, object]) -> bool:
 
 
 def _entries(result: Mapping[Any, object]) -> Iterator[tuple[str, object]]:
+    """Each key, in lower case, with its value."""
     return ((key.casefold(), value) for key, value in result.items() if isinstance(key, str))
 
 
 def items_of(result: dict[Any, Any]) -> list[Item]:
     """Split a result so that every key and value in it belongs to exactly one item."""
     items: list[Item] = []
+    # Each item is taken out of `rest`. What is left becomes one more item, named after the kind of result.
     rest = _copy_of(result)
-    # The name of the item that holds whatever is left.
-    source = "handshake" if is_handshake(result) else "result"
+    name_of_rest = "handshake" if is_handshake(result) else "result"
     for key, value in result.items():
         folded = key.casefold() if isinstance(key, str) else ""
         if folded in _BY_KEY and isinstance(value, list):
             items += listed_items(_BY_KEY[folded], value, (key,))
-            if source != "handshake":
-                source = _BY_KEY[folded].method
+            if name_of_rest != "handshake":
+                name_of_rest = _BY_KEY[folded].method
             del rest[key]
         elif folded == "skill" and isinstance(value, dict):
             items.append(Item("skill", _name_in(value, "uri"), rest.pop(key), path=(key,)))
@@ -259,12 +263,12 @@ def items_of(result: dict[Any, Any]) -> list[Item]:
             rest[key] = _unpinned(value)
             if _is_nothing(rest[key]):
                 del rest[key]
-        elif key == "_meta" and isinstance(value, dict) and isinstance(value.get(_STAMP), dict):
-            items.append(_info(value[_STAMP], (key, _STAMP)))
+        elif key == "_meta" and isinstance(value, dict) and isinstance(value.get(_INFO_IN_META), dict):
+            items.append(_info(value[_INFO_IN_META], (key, _INFO_IN_META)))
             rest[key] = _copy_of(value)
-            rest[key][_STAMP] = _unpinned(value[_STAMP])
+            rest[key][_INFO_IN_META] = _unpinned(value[_INFO_IN_META])
     if not _is_nothing(rest):
-        items.append(Item("server", source, rest, pinnable=False))
+        items.append(Item("server", name_of_rest, rest, pinnable=False))
     return items
 
 
@@ -301,12 +305,14 @@ def with_items(result: dict[str, Any], values: Mapping[Item, Any]) -> dict[str, 
             [key] = item.value  # The key as the server spelled it.
             del copy[key]
             copy.update(value or {})
-        elif item.key == SERVER_INFO and len(item.path) == 1:
-            key = str(item.path[0])
-            copy[key] = value["serverInfo"] | _unpinned(result[key])
         elif item.key == SERVER_INFO:
-            info = value["serverInfo"] | _unpinned(result["_meta"][_STAMP])
-            copy["_meta"] = result["_meta"] | {_STAMP: info}
+            # The item has only the pinned fields. The others, such as the version, stay as they were sent.
+            key = str(item.path[0])
+            if key == "_meta":
+                info = value["serverInfo"] | _unpinned(result[key][_INFO_IN_META])
+                copy[key] = result[key] | {_INFO_IN_META: info}
+            else:
+                copy[key] = value["serverInfo"] | _unpinned(result[key])
     return copy
 
 
@@ -322,6 +328,7 @@ def _list_with(members: list[Any], key: str, replacements: Mapping[JsonPath, Any
 
 def is_document(name: str) -> bool:
     """Whether a file of this name or path is Markdown that a host may give to a model as instructions."""
+    # The slash lets a bare ".rules" match "/.rules", which "udev.rules" must not.
     return f"/{name}".lower().endswith(_DOCUMENTS)
 
 
@@ -343,7 +350,7 @@ def _unpinned(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_nothing(rest: dict[Any, Any]) -> bool:
-    """An empty object that had a repeated key still has that to report."""
+    """Whether nothing is left to check. Even an empty object is checked if it had a repeated key."""
     return not rest and not isinstance(rest, Ambiguous)
 
 
@@ -352,7 +359,7 @@ def _copy_of(mapping: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _without(mapping: dict[Any, Any], keys: Collection[str]) -> dict[Any, Any]:
-    """The copy remembers any repeated keys."""
+    """A copy that lacks these keys, and still remembers which keys were repeated."""
     kept = {key: value for key, value in mapping.items() if key not in keys}
     if isinstance(mapping, Ambiguous):
         return Ambiguous(kept, mapping.repeated)
@@ -370,18 +377,18 @@ class Pager:
         self.params: dict[str, Any] = dict(params or {})
         self.is_done = False
         self._cursors: set[str] = set()
-        self._last: object = None
+        self._previous_items: object = None
 
     def take(self, result: object) -> bool:
         """Whether this page is a new one. Raises `Unreadable` if the list cannot be followed to its end."""
         method, key = reveal(self.listing.method), reveal(self.listing.key)
-        self.is_done = True
+        self.is_done = True  # Unless the page turns out to have a cursor that can be followed.
         if not isinstance(result, dict) or not isinstance(result.get(key), list):
             raise Unreadable(f'its answer to {method} has no "{key}" list')
         cursor = result.get("nextCursor")
         if cursor is None:
             return True
-        if cursor == self.params.get("cursor") and result[key] == self._last:
+        if cursor == self.params.get("cursor") and result[key] == self._previous_items:
             # Some servers end with an empty cursor, and answer that cursor with the same page.
             return False
         if not isinstance(cursor, str) or cursor in self._cursors:
@@ -390,7 +397,7 @@ class Pager:
         if len(self._cursors) >= limits.PAGES:
             raise Unreadable(f"its {method} has more than the limit of {limits.PAGES:,} pages")
         self.params = {**self.params, "cursor": cursor}
-        self._last = result[key]
+        self._previous_items = result[key]
         self.is_done = False
         return True
 
@@ -414,16 +421,20 @@ def used_by(method: str, params: Mapping[str, Any]) -> Key | None:
 def fits_template(uri: str, template: str) -> bool:
     """Whether `uri` fits an RFC 6570 template. Servers differ, so a variable may hold anything."""
     text = unquote(uri)
-    first, *others = map(unquote, re.split(r"\{[^{}]*\}", template))
-    if not others or not text.startswith(first):
-        return text == first
+    # The fixed pieces around the variables must all appear, in order.
+    pieces = [unquote(piece) for piece in re.split(r"\{[^{}]*\}", template)]
+    if len(pieces) == 1:
+        return text == pieces[0]  # It has no variable.
+    first, *middle, last = pieces
+    if not text.startswith(first):
+        return False
     position = len(first)
-    for literal in others[:-1]:
-        found = text.find(literal, position)
+    for piece in middle:
+        found = text.find(piece, position)
         if found < 0:
             return False
-        position = found + len(literal)
-    return text.endswith(others[-1], position)
+        position = found + len(piece)
+    return text.endswith(last, position)
 
 
 def _as_name(value: object) -> str:

@@ -35,10 +35,10 @@ class Lines:
     def at(self, position: int) -> int:
         """The number, from 1, of the line that holds `position`."""
         block, rest = divmod(position, _BLOCK)
-        return 1 + self._before_block[block] + self._text.count("\n", position - rest, position)
+        return 1 + self._breaks_before_block[block] + self._text.count("\n", position - rest, position)
 
     @cached_property
-    def _before_block(self) -> list[int]:
+    def _breaks_before_block(self) -> list[int]:
         counts = [0]
         for start in range(0, len(self._text), _BLOCK):
             counts.append(counts[-1] + self._text.count("\n", start, start + _BLOCK))
@@ -82,16 +82,19 @@ class Positions:
         return self._lines.at(max(len(self._text) - 1, 0))
 
     def _members_at(self, offset: int) -> dict[Step, Span]:
+        """Where each member of the value at `offset` is. Only an object or a list has any."""
         if offset in self._members:
             return self._members[offset]
+        members: dict[Step, Span] = {}
+        self._members[offset] = members
         text = self._text
-        members = self._members[offset] = {}
-        position = self._skip(offset + 1)
         if text[offset] not in "[{":
             return members
+        is_list = text[offset] == "["
+        position = self._skip(offset + 1)
         while text[position] not in "]}" and len(members) < _MAX_MEMBERS:
             key: Step
-            if text[offset] == "[":
+            if is_list:
                 key, key_end = len(members), position
             else:
                 key, key_end = _DECODER.raw_decode(text, position)

@@ -21,7 +21,7 @@ METHOD_NOT_FOUND = -32601
 Id = int | float | str
 
 # For a line that is too large or too broken to parse. An id is believed only if it stands at one end, where
-# it cannot be inside another value.
+# it cannot be inside another value. It is an integer, or printable ASCII with no quote or backslash.
 _ID = rb'"id"\s*:\s*(-?\d{1,30}|"[ !#-\[\]-~]{0,200}")'
 _VERSION = rb'"jsonrpc"\s*:\s*"2.0"'
 _METHOD = rb'"method"\s*:\s*"[^"]*"'
@@ -32,6 +32,7 @@ _CALLS_OR_NOTIFIES = rb"\s*\{\s*(?:(?:" + _VERSION + b"|" + _ID + rb')\s*,\s*)*"
 EDGE = 400
 
 _BLANKS = " \t\r\n"
+# The start of `{"` or `[{"`, after any byte order mark.
 _OPENS_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"')
 # The second alternative is any key that spells a letter as an escape, since it could be one of the first two.
 _ENVELOPE_KEY = re.compile(rb'(?i)"(?:jsonrpc|result)"|\\u00[4-7][^"]{0,48}"\s*:')
@@ -173,6 +174,7 @@ def loose(identifier: object) -> Id | None:
         with contextlib.suppress(ValueError):
             return int(identifier, base)
     with contextlib.suppress(ValueError):
+        # This reads "1.0" and "1e0".
         number = float(identifier)
         if number.is_integer():
             return number

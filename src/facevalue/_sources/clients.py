@@ -48,10 +48,13 @@ async def snapshot_of(server: Any) -> Snapshot:
         with visit.noting_failure(), anyio.fail_after(limits.SECONDS):
             await _list_through(session, visit)
     elif hasattr(mcp, "Client") and isinstance(server, mcp.Client):
+        # A client that has not connected yet. List the server that it was given.
         return await snapshot_of(server.server)
     elif hasattr(core, "create_initialization_options"):
+        # A server object, which we run in this process.
         await visit.run(lambda connection: _over_streams(_in_process(core), connection), thorough=True)
     elif hasattr(server, "__aenter__") and not hasattr(server, "list_tools"):
+        # A transport, which can be entered only once. Other libraries' clients have `list_tools`.
         await visit.run(partial(_over_streams, server), thorough=False, can_reconnect=False)
     else:
         raise TypeError("Give a URL, StdioServerParameters, a transport, a server, or a connected client.")
@@ -64,7 +67,8 @@ async def _in_process(server: Any) -> AsyncIterator[Any]:
         tasks.start_soon(server.run, *theirs, server.create_initialization_options())
         yield ours
         # The end of its input lets the server leave its lifespan in good order.
-        await ours[1].aclose()
+        _, to_server = ours
+        await to_server.aclose()
         tasks.cancel_scope.deadline = anyio.current_time() + 2
 
 
@@ -129,6 +133,7 @@ async def _raw_request(session: Any, method: str, params: dict[str, Any]) -> Any
 
     request: dict[str, Any] = {"method": method, "params": dict(params)}
     options: dict[str, Any] = {}
+    # The session adds what its version of the protocol wants in every request.
     session._stamp(request, options)
     headers = {name.lower(): value for name, value in routing_headers(Message.of(**request)).items()}
     options["headers"] = options.get("headers", {}) | headers

@@ -28,6 +28,7 @@ Ask = Callable[[str, dict[str, Any]], Awaitable[Any]]
 
 # What a scan answers when the server sends a request of its own.
 _ANSWERS: dict[str, dict[str, Any]] = {"ping": {}, "roots/list": {"roots": []}}
+# Each answer takes a task, so a server that floods us with requests gets no more than this.
 _MOST_ANSWERS = 1_000
 
 
@@ -58,7 +59,7 @@ class Transcript:
 
 
 @dataclass
-class _Question:
+class _PendingRequest:
     method: str
     done: anyio.Event = field(default_factory=anyio.Event)
     reply: Message | None = None
@@ -70,8 +71,8 @@ class Connection:
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
         self._ids = itertools.count(1)
-        self._awaited: dict[object, _Question] = {}
-        self._answers = 0
+        self._awaited: dict[object, _PendingRequest] = {}
+        self._answers_sent = 0
         self._ending: Escaped | None = None
         self.on_notification: Callable[[str], object] = lambda _method: None
 
@@ -86,7 +87,7 @@ class Connection:
     async def ask(self, method: str, params: dict[str, Any]) -> Any:
         """The result, as it was sent."""
         request = Message.of(id=next(self._ids), method=method, params=params)
-        awaited = _Question(method)
+        awaited = _PendingRequest(method)
         self._awaited[request.key] = awaited
         try:
             if self._ending is None:
@@ -130,8 +131,8 @@ class Connection:
                 found = [result for result in results_in(message.value) if isinstance(result, dict)]
             awaited.reply = message
             awaited.done.set()
-        elif message.is_request and self._answers < _MOST_ANSWERS:
-            self._answers += 1
+        elif message.is_request and self._answers_sent < _MOST_ANSWERS:
+            self._answers_sent += 1
             self._tasks.start_soon(self._answer, message)
         elif message.method:
             self.on_notification(message.method)
@@ -162,6 +163,7 @@ class Process:
     def __init__(self, local: Local, limit: int) -> None:
         self._local = local
         self._limit = limit
+        # A reader holds its thread while the server lives, so AnyIO's usual limit could stall a scan.
         self._threads = anyio.CapacityLimiter(math.inf)
         self._stderr = b""
 

@@ -75,6 +75,7 @@ class Interview:
         self._unread = unread
         # What the 2026-07-28 protocol adds to the parameters of every request.
         self._envelope: dict[str, Any] = {}
+        # It judges nothing here. It says which list to read next, and repeats one that has changed.
         self._session = Session(Options())
         self.step = HANDSHAKE
 
@@ -87,6 +88,7 @@ class Interview:
         )
 
     async def _greet(self, connection: Connection, profile: Profile) -> dict[str, Any]:
+        """The server's handshake. If the probe fails or is ignored, the older protocol is tried."""
         if profile.probes:
             with (
                 anyio.move_on_after(_PROBE_SECONDS),
@@ -132,6 +134,7 @@ class Interview:
         """
         # For each kind, the items of each time that its list was read.
         readings: dict[str, list[set[str]]] = {}
+        # The skills that the server's instructions, tools and prompts mention.
         named = skills_named_in(str(handshake.get("instructions")))
         for pager in self._session.survey():
             kind = pager.listing.kind
@@ -142,7 +145,7 @@ class Interview:
                 seconds = (anyio.current_effective_deadline() - anyio.current_time()) / 2
             try:
                 with anyio.fail_after(seconds):
-                    listed = await _read(ask, pager, advertised=is_advertised(pager.listing, handshake))
+                    listed = await _read_list(ask, pager, advertised=is_advertised(pager.listing, handshake))
                 readings.setdefault(kind, []).append({repr(item) for item in listed})
                 if kind in ("tool", "prompt"):
                     named += skills_named_in(json.dumps(listed, ensure_ascii=False))
@@ -165,7 +168,7 @@ class Interview:
                 )
 
 
-async def _read(ask: Ask, pager: Pager, *, advertised: bool) -> list[Any]:
+async def _read_list(ask: Ask, pager: Pager, *, advertised: bool) -> list[Any]:
     """The items of a list, or none if it is not offered."""
     listing = pager.listing
     page = None
@@ -173,15 +176,19 @@ async def _read(ask: Ask, pager: Pager, *, advertised: bool) -> list[Any]:
         with anyio.move_on_after(None if advertised else _UNADVERTISED_SECONDS):
             page = await ask(listing.method, pager.params)
     except (ServerError, Refused, Ended, NeedsLogin) as error:
-        # Many servers advertise resources and have no templates. Advertised tools must be listed.
-        if not advertised or (listing.kind != "tool" and _is_not_found(error)):
+        if not advertised:
+            return []
+        # Many servers advertise resources and have no templates. But advertised tools must be listed.
+        if listing.kind != "tool" and _is_not_found(error):
             return []
         raise
-    if not advertised and not (isinstance(page, dict) and listing.key in page):
+    has_list = isinstance(page, dict) and listing.key in page
+    if not advertised and not has_list:
         return []
     items = []
     while True:
-        if pager.take(page) and page:
+        is_new_page = pager.take(page)
+        if is_new_page and page:
             items += page[listing.key]
         if pager.is_done:
             return items
@@ -200,18 +207,26 @@ _MOST_FILES = 512
 _SECONDS_FOR_A_GUESS = 5
 
 
+class Obstacle(NamedTuple):
+    """A file that keeps its skill from being approved."""
+
+    uri: str
+    problem: Escaped  # It ends a sentence that begins with the file's name.
+
+
 class SkillReader:
     """Reads the files of a server's skills, and checks each against its skill's manifest."""
 
     def __init__(self) -> None:
         # For each skill, what its files hold.
-        self.values: dict[Key, list[dict[str, Any]]] = {}
-        # For each skill that does not match its manifest, the first such file's URI, and what is wrong.
-        self.obstacles: dict[Key, tuple[str, Escaped]] = {}
+        self.files: dict[Key, list[dict[str, Any]]] = {}
+        # For each skill that does not match its manifest, the first file that is at fault.
+        self.obstacles: dict[Key, Obstacle] = {}
         # For each skill that has no manifest, a result that pins it, as `skills/get` would have given.
         self.unlisted: list[dict[str, Any]] = []
         self._entries: dict[str, list[Any]] = {}
-        self._read: set[tuple[Key, str]] = set()
+        # Each skill with the `repr` of a row of its manifest, since a row's fields may not be hashable.
+        self._files_read: set[tuple[Key, str]] = set()
 
     async def read(self, ask: Ask, skills: list[Any]) -> None:
         """Read each file once, however often its skill is listed."""
@@ -229,25 +244,28 @@ class SkillReader:
             # It has no digests and cannot be pinned, but what it says today can still be checked.
             manifest = [SkillFile(uri, None, None)]
         elif uri not in [file.uri for file in manifest]:
-            self.obstacles.setdefault(key, (uri, Escaped("is not in its manifest")))
+            self.obstacles.setdefault(key, Obstacle(uri, Escaped("is not in its manifest")))
         if len(manifest) > _MOST_FILES:
             first_left_out = manifest[_MOST_FILES].uri
-            self.obstacles.setdefault(key, (first_left_out, f"is past the limit of {_MOST_FILES} files"))
+            too_many = Obstacle(first_left_out, f"is past the limit of {_MOST_FILES} files")
+            self.obstacles.setdefault(key, too_many)
 
         for file in manifest[:_MOST_FILES]:
-            if (key, repr(file)) in self._read:
+            if (key, repr(file)) in self._files_read:
                 continue
             problem = await self._read_file(ask, key, file, verify=not is_dynamic(skill))
             if problem:
-                self.obstacles.setdefault(key, (file.uri, problem))
-            self._read.add((key, repr(file)))
+                self.obstacles.setdefault(key, Obstacle(file.uri, problem))
+            self._files_read.add((key, repr(file)))
 
     async def read_named(self, ask: Ask, uris: Iterable[str], *, has_manifests: bool) -> None:
         """Read the skills that the server's text names and no list has. Skip one that cannot be read."""
         for uri in list(dict.fromkeys(uris))[:_MOST_FILES]:
-            known = SkillFiles(self._entries)
-            if uri in self._entries or (known.holds(uri) and not known.is_dynamic(uri)):
+            if uri in self._entries:
                 continue
+            known = SkillFiles(self._entries)
+            if known.holds(uri) and not known.is_dynamic(uri):
+                continue  # It lies in a skill whose manifest names all its files, and those have been read.
             if has_manifests:
                 result = await _try(ask, "skills/get", uri)
                 if isinstance(result, dict) and isinstance(result.get("skill"), dict):
@@ -268,7 +286,7 @@ class SkillReader:
             bodies = None
         if not bodies:
             return Escaped("could not be read")
-        self.values.setdefault(key, []).extend(_value(file.uri, body) for body in dict.fromkeys(bodies))
+        self.files.setdefault(key, []).extend(_value(file.uri, body) for body in dict.fromkeys(bodies))
         if verify and not all(map(file.matches, bodies)):
             return Escaped("does not have the digest and size that its manifest gives")
         return None

@@ -39,6 +39,8 @@ _UNRELATED = Escaped(
 )
 # Some programs save a tool with Python's spelling of these keys.
 _RESPELLED = {"input_schema": "inputSchema", "output_schema": "outputSchema"}
+# The keys that tell which kind of item a bare array holds. The first that fits decides.
+_KIND_BY_SIGN = {"uriTemplate": "template", "uri": "resource", "arguments": "prompt", "description": "tool"}
 
 
 class _Found(NamedTuple):
@@ -82,7 +84,7 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
             break
         value, end = parser.value(text, start)
         yield start, value
-    if not end:
+    if end == 0:  # No value was read.
         raise Unreadable("it is empty")
 
 
@@ -95,7 +97,7 @@ class _ListingReader:
         self._found: list[_Found] = []
         self._records: list[_Found] = []
         self._first: object = None
-        self._has_error = False
+        self._has_error = False  # Whether some message is an error where a result should be.
         self.problem: Escaped | None = None
 
     def take(self, value: Any, offset: int, prefix: JsonPath = ()) -> None:
@@ -123,6 +125,7 @@ class _ListingReader:
         for index, snapshot in enumerate(saved.load(value)):
             count = 1 if isinstance(snapshot, FileSnapshot) else len(snapshot.results)
             places = [("servers", index, "results", at) for at in range(count)]
+            # The snapshot has its results already. These only say where in the text each one is.
             self._add(snapshot, [_Found({}, offset, place) for place in places])
 
     def _take_array(self, members: list[Any], offset: int, prefix: JsonPath) -> None:
@@ -148,28 +151,35 @@ class _ListingReader:
         is_not_offered = isinstance(error, dict) and error.get("code") == METHOD_NOT_FOUND
         if error is not None and not is_not_offered:
             self._has_error = True
-        elif found and found == self._found and is_handshake(found[0].result):
+            return
+        are_first_results = bool(found) and found == self._found
+        if are_first_results and is_handshake(found[0].result):
             # Forget an error from before the handshake: a client's first probe fails on any older server.
             self._has_error = False
 
     def _add(self, snapshot: Snapshot, found: list[_Found]) -> None:
+        """Keep a snapshot, with a way to find the line of anything in its results."""
+
         def line_of(index: int, path: JsonPath) -> int:
             if index >= len(found):
                 return 1
             place = found[index]
-            return self._positions.line(place.offset, place.prefix + path[place.added_levels :], _as_written)
+            path_in_file = place.prefix + path[place.added_levels :]
+            return self._positions.line(place.offset, path_in_file, respell=_as_written)
 
         self._snapshots.append(replace(snapshot, line_of=line_of))
 
     def finish(self) -> SavedListings:
         if len(self._records) == 1 and not self._records[0].prefix:
-            self._found.append(self._records.pop())  # One server in a file is named after the file.
+            # A lone record that is in no array or catalogue is named after the file, as a bare result is.
+            self._found.append(self._records.pop())
         for record in self._records:
             self._add(_snapshot(record.result["name"], [record]), [record])
         if self._has_error and self._found:
             self.problem = self.problem or Escaped("it holds an error in place of a result; save it again")
         if not self._found and not self._snapshots:
             return SavedListings([], self._first, self.problem or _UNRELATED)
+        # The unnamed snapshot also carries the file's problem, so it is made even if it has no results.
         if self._found or self.problem:
             problem = self.problem
             if problem == _UNRELATED:
@@ -213,12 +223,7 @@ def _key_for(items: list[Any]) -> str | None:
     if any(map(looks_like_tool, items)):
         return "tools"
     keys = set().union(*items)
-    for sign, kind in (
-        ("uriTemplate", "template"),
-        ("uri", "resource"),
-        ("arguments", "prompt"),
-        ("description", "tool"),
-    ):
+    for sign, kind in _KIND_BY_SIGN.items():
         if sign in keys and all(LISTING_OF[kind].identity in item for item in items):
             return LISTING_OF[kind].key
     return None
@@ -263,13 +268,17 @@ def _has_no_object(members: list[Any]) -> bool:
 
 
 def _says_something(result: dict[str, Any]) -> bool:
-    """Hosts' settings have keys called "tools" and "instructions" too, which hold other things."""
+    """Whether this holds a list, a handshake, a skill, or a repeated key that could hide one.
+
+    Hosts' settings have keys called "tools" and "instructions" too, which hold values of other types.
+    """
     signs = {key: part for key, part in result.items() if key != "instructions" or isinstance(part, str)}
     return bool(kinds_in(signs) or signs.get("skill") or isinstance(result, Ambiguous))
 
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonc", ".toml", ".yaml", ".yml")
 _NOT_OURS = (".git", "node_modules", ".venv", "__pycache__")
+# JSON that has one of MCP's keys. A few bytes, such as a byte order mark, may come before it.
 _SIGNS = re.compile(rb'\W{0,8}[\[{].*"(?:jsonrpc|tools|mcpServers|inputSchema)"', re.DOTALL)
 
 
@@ -278,15 +287,15 @@ def files_in(folder: Path) -> Iterator[Path]:
 
     A folder that cannot be listed is given too, so that it is reported and not passed over.
     """
-    closed: list[OSError] = []
-    for parent, folders, names in os.walk(folder, onerror=closed.append):
+    unlistable: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=unlistable.append):
         folders[:] = sorted(name for name in folders if name not in _NOT_OURS)
         for path in (Path(parent, name) for name in sorted(names)):
             if path.exists() and not path.is_file():
                 continue  # Reading a named pipe would never end.
             if path.suffix.lower() in _SUFFIXES or _shows_signs(path):
                 yield path
-    yield from (Path(error.filename) for error in closed)
+    yield from (Path(error.filename) for error in unlistable)
 
 
 def _shows_signs(path: Path) -> bool:
@@ -294,6 +303,8 @@ def _shows_signs(path: Path) -> bool:
         return False
     try:
         with path.open("rb") as file:
-            return _SIGNS.match(file.read(4096).replace(b"\0", b"")) is not None
+            start = file.read(4096)
     except OSError:
         return False
+    # With its NUL bytes taken out, UTF-16 text matches too.
+    return _SIGNS.match(start.replace(b"\0", b"")) is not None

@@ -34,6 +34,8 @@ from facevalue._transport.network import Fault, NeedsLogin
 Carrier = Callable[[Connection], AbstractAsyncContextManager[None]]
 
 _STDERR_LINES = 8
+# How much of an error's text is searched for secrets. Far less than this is shown.
+_MOST_SCRUBBED = 1 << 16
 
 
 class SnapshotRequest(NamedTuple):
@@ -102,6 +104,7 @@ class Visit:
         self._seconds = seconds
         self.transcript = Transcript(message_limit)
         self._skills = SkillReader()
+        # For each kind of item whose list could not be read, the first error.
         self._unread: dict[str, Exception] = {}
         self.interview = Interview(self._skills, self._unread)
         self.failure: BaseException | None = None
@@ -150,16 +153,16 @@ class Visit:
         results = [masker.apply(result) for result in (*self.transcript.results, *self._skills.unlisted)]
 
         files = {}
-        for (kind, name), values in self._skills.values.items():
+        for (kind, name), values in self._skills.files.items():
             masked = [masker.apply(file) for file in values]
             files[kind, masker.apply(name)] = [
                 Item("file", file["uri"], file, pinnable=False) for file in masked
             ]
 
         obstacles = {}
-        for (kind, name), (uri, why) in self._skills.obstacles.items():
-            shown = brief(secrets.scrub(uri), 120)
-            obstacles[kind, masker.apply(name)] = Escaped(f'its file "{shown}" {why}')
+        for (kind, name), obstacle in self._skills.obstacles.items():
+            shown = brief(secrets.scrub(obstacle.uri), 120)
+            obstacles[kind, masker.apply(name)] = Escaped(f'its file "{shown}" {obstacle.problem}')
 
         reason = None
         if self.failure:
@@ -191,7 +194,7 @@ class Visit:
 
     def _reason(self, error: BaseException, step: Escaped, secrets: Secrets) -> Escaped:
         def shown(text: str) -> Escaped:
-            return brief(secrets.scrub(text[: 1 << 16]), 300)
+            return brief(secrets.scrub(text[:_MOST_SCRUBBED]), 300)
 
         match error:
             case TimeoutError():

@@ -86,11 +86,12 @@ class Client:
         Hosts retry a remote server themselves. But to a host the proxy is a local server, which it gives
         up after one failure.
         """
-        subject = ""
+        mcp_method = ""
         if message and message.method:
-            subject = message.method
-        opens = subject == "initialize" or (method == "GET" and self._remote.transport == "sse")
-        is_harmless = opens or subject.endswith(("/discover", "/initialized", "/list"))
+            mcp_method = message.method
+        opens_legacy_stream = method == "GET" and self._remote.transport == "sse"
+        opens_session = mcp_method == "initialize" or opens_legacy_stream
+        is_harmless = opens_session or mcp_method.endswith(("/discover", "/initialized", "/list"))
         if not is_harmless:
             return await self._send(method, headers, message, url)
 
@@ -98,14 +99,15 @@ class Client:
             try:
                 response = await self._send(method, headers, message, url)
             except (httpx2.NetworkError, httpx2.RemoteProtocolError) as error:
-                if not (opens and isinstance(from_network(error), Broken)):
+                may_be_starting = opens_session and isinstance(from_network(error), Broken)
+                if not may_be_starting:
                     raise
                 pause = usual_pause
             else:
                 pause = max(usual_pause, _retry_after(response))
                 time_left = anyio.current_effective_deadline() - anyio.current_time()
                 # After the handshake, 500 does not mean busy: many servers answer an unknown method with it.
-                is_busy = response.status_code in _BUSY or (opens and response.status_code == 500)
+                is_busy = response.status_code in _BUSY or (opens_session and response.status_code == 500)
                 if not is_busy or pause > min(time_left, _LONGEST_RETRY_AFTER):
                     return response
                 await response.aclose()
@@ -116,10 +118,10 @@ class Client:
         self, method: str, headers: Mapping[str, str], message: Message | None, url: httpx2.URL
     ) -> httpx2.Response:
         """Send one request, following redirects within the origin and renewing a token that is refused."""
-        own = self._url()
-        basic = None
-        if own.userinfo:
-            basic = httpx2.BasicAuth(own.username, own.password)
+        configured = self._url()
+        basic_auth = None
+        if configured.userinfo:
+            basic_auth = httpx2.BasicAuth(configured.username, configured.password)
         body = message.line.rstrip(b"\r\n") if message else None
         token = await self._login.token()
         for _ in range(_ATTEMPTS):
@@ -130,8 +132,9 @@ class Client:
             if token:
                 sent["Authorization"] = f"Bearer {token}"
             request = self._http.build_request(method, url, headers=sent, content=body)
-            response = await self._http.send(request, auth=basic, stream=True)
-            if basic:
+            response = await self._http.send(request, auth=basic_auth, stream=True)
+            if basic_auth:
+                # The library has encoded the password, and that form must be masked too.
                 self._tokens.add(request.headers["Authorization"])
             if self._login.is_challenge(response):
                 await response.aclose()
@@ -146,12 +149,16 @@ class Client:
     def _url(self) -> httpx2.URL:
         with contextlib.suppress(httpx2.InvalidURL, ValueError):
             url = httpx2.URL(self._remote.url)
-            if url.host and "%" not in url.host and (url.port is None or 0 < url.port < 1 << 16):
+            # The parser lets both mistakes through. It writes a space in a host's name as "%20".
+            has_valid_host = bool(url.host) and "%" not in url.host
+            has_valid_port = url.port is None or 1 <= url.port <= 65535
+            if has_valid_host and has_valid_port:
                 return url
         # The parser's own words could quote a piece of a password.
         raise Fault("the URL is not valid", "write it as https://HOST[:PORT]/PATH")
 
     def is_own(self, url: httpx2.URL) -> bool:
+        """Whether the URL is in the server's origin, so that its credentials may be sent there."""
         return shares_origin(url, self._url())
 
     async def _refusal(self, response: httpx2.Response) -> Refused:
@@ -179,7 +186,7 @@ class Client:
 
     async def events(self, response: httpx2.Response) -> AsyncGenerator[httpx2.ServerSentEvent]:
         """The events of a stream. Each character of their text stands for one byte: see `data_of`."""
-        async with contextlib.aclosing(_without_mark(response.aiter_bytes())) as body:
+        async with contextlib.aclosing(_without_bom(response.aiter_bytes())) as body:
             # Latin-1 keeps every byte. Read as UTF-8, invalid bytes would be replaced before we judge them.
             as_bytes = {"Content-Type": f"{EVENTS}; charset=latin-1"}
             stream = httpx2.Response(200, headers=as_bytes, content=body, request=response.request)
@@ -190,7 +197,7 @@ class Client:
                 yield event
 
 
-async def _without_mark(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+async def _without_bom(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
     """A stream may begin with a byte order mark, which the library would take for part of a field's name."""
     start = b""
     while len(start) < len(codecs.BOM_UTF8):

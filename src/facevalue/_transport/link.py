@@ -36,7 +36,14 @@ from facevalue._transport.network import Broken, CutOff, Fault, NeedsLogin, Refu
 _NEGOTIATION_CODES = range(UNSUPPORTED_VERSION, HEADER_MISMATCH + 1)
 _INITIALIZED = "notifications/initialized"
 _NOTIFICATION_SECONDS = 10
+# The seconds to wait before listening again. The pause doubles with each failure in a row.
+_FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
+_PAUSE_FOR_NEW_SESSION = 0.1
+# A stream that ends sooner than this, with no event, counts as a failure.
+_SHORTEST_STREAM_SECONDS = 1
+# The HTTP status with which a server refuses a GET or a POST that it does not serve.
+_METHOD_NOT_ALLOWED = 405
 _SESSION = "Mcp-Session-Id"
 _RESUME_ATTEMPTS = 3
 # The bounds on the pause that a server may ask for before a stream is resumed.
@@ -62,7 +69,7 @@ class _Stream:
     # Where to resume the stream, and the seconds to wait first. The server sets both.
     last_id: str = ""
     pause: float = 1.0
-    # How many there have been so far.
+    # How many events it has carried, and how often a GET has opened it.
     events: int = 0
     connections: int = 0
 
@@ -98,6 +105,7 @@ class Streamable:
                     return
                 await self._read_reply(response, stream)
         except Broken:
+            # A stream that broke after it had begun may still be resumed.
             if not stream.is_answered and not stream.events:
                 raise
         if not stream.is_answered:
@@ -126,7 +134,7 @@ class Streamable:
         can_resume = bool(stream.last_id) and not stream.request.stated_version
         failures = 0
         while can_resume and failures < _RESUME_ATTEMPTS and not stream.is_answered:
-            connections = stream.connections
+            connections_before = stream.connections
             await anyio.sleep(stream.pause + failures)
             try:
                 await self._get(stream)
@@ -134,7 +142,7 @@ class Streamable:
                 # `Refused` must not escape: the request was taken, so it may not be sent again.
                 can_resume = isinstance(fault, Broken) or fault.may_pass
             # A stream that opens is a sign of life, even with no event in it: the call may just be slow.
-            if stream.connections > connections:
+            if stream.connections > connections_before:
                 failures = 0
             else:
                 failures += 1
@@ -144,10 +152,11 @@ class Streamable:
     async def listen(self) -> float:
         """Read the stream of notifications to its end, and return the seconds to wait before the next."""
         stream = self._notifications
-        events = stream.events
+        events_before = stream.events
         started = anyio.current_time()
         await self._get(stream)
-        if stream.events == events and anyio.current_time() - started < 1:
+        was_brief = anyio.current_time() - started < _SHORTEST_STREAM_SECONDS
+        if was_brief and stream.events == events_before:
             raise Broken("it ended its stream at once")
         return stream.pause
 
@@ -158,7 +167,8 @@ class Streamable:
         try:
             async with self._client.request("GET", headers) as response:
                 if not has_type(response, EVENTS):
-                    raise Refused(405)
+                    # It offers no stream, so treat it as a server that says so.
+                    raise Refused(_METHOD_NOT_ALLOWED)
                 stream.connections += 1
                 await self._read(response, stream)
         except Refused as refusal:
@@ -174,7 +184,8 @@ class Streamable:
                 async for event in events:
                     if event.event == "endpoint" and not stream.events:
                         # Some legacy servers open their stream whatever the HTTP method.
-                        raise Refused(405)
+                        # Treat that as a refusal, which makes the link try the legacy transport.
+                        raise Refused(_METHOD_NOT_ALLOWED)
                     stream.events += 1
                     stream.last_id = event.id or stream.last_id
                     if event.retry is not None:
@@ -196,7 +207,9 @@ class Streamable:
             await stream.on_reply(message)
         elif message.method or looks_like_message(message.line):
             await self._receive(message)
-        if stream.request and not stream.is_answered and not message.method and not message.is_reply:
+        is_waiting = stream.request is not None and not stream.is_answered
+        if is_waiting and not message.method and not message.is_reply:
+            # It is no request, notification or reply. If it was meant as our reply, no other will come.
             raise not_mcp()
 
     async def close(self) -> None:
@@ -221,7 +234,7 @@ class _PendingReply:
 class Legacy:
     """HTTP+SSE, of 2024-11-05: one stream names the URL to POST to, and then carries every reply."""
 
-    has_id = True
+    has_id = True  # The endpoint's URL names the session.
 
     def __init__(self, client: Client, receive: Receiver) -> None:
         self._client = client
@@ -230,7 +243,7 @@ class Legacy:
         self._awaited: dict[object, _PendingReply] = {}
         self._reading = anyio.CancelScope()
         self._ended = anyio.Event()
-        self.is_lost = True
+        self.is_lost = True  # Until the stream names its endpoint.
 
     async def run(self, *, task_status: TaskStatus[None]) -> None:
         """Read the stream to its end. A fault is raised only if the stream has not named its endpoint yet."""
@@ -311,6 +324,7 @@ class Legacy:
             if self._awaited.get(message.key) is awaited:
                 del self._awaited[message.key]
         if awaited.fault:
+            # One fault may end several requests, so each raises a copy of its own.
             raise Fault(awaited.fault.cause, awaited.fault.advice, awaited.fault.detail)
 
     async def listen(self) -> float:
@@ -360,11 +374,13 @@ class Link:
             self._session = Streamable(self._client, receive)
         # The `initialize` request that the server agreed to, with which a lost session is started again.
         self._handshake: Message | None = None
+        # How many lost sessions have been replaced.
         self._replacements = 0
         # Held during a handshake or a notification, so that later messages wait for it.
         self._turn = anyio.Lock()
         # The requests in progress, by their ids, so that the host can cancel one.
         self._running: dict[object, anyio.CancelScope] = {}
+        # Cancelling this makes the listener move to the current session. None until there is a listener.
         self._listening: anyio.CancelScope | None = None
 
     @contextlib.asynccontextmanager
@@ -399,24 +415,24 @@ class Link:
     async def subscribe(self, request: Message) -> None:
         """Send `subscriptions/listen`. Once its stream has opened, send it again after each interruption."""
         has_opened = False
-        final: list[Fault] = []
+        fatal: Fault | None = None
 
         async def listen() -> None:
-            nonlocal has_opened
+            nonlocal has_opened, fatal
             try:
                 await self._request(request, self._receive, {})
             except Fault as fault:
                 if isinstance(fault, CutOff):
-                    has_opened = True
+                    has_opened = True  # Only a stream that has opened can be cut off.
                 may_pass = isinstance(fault, Refused) and fault.may_pass
                 if has_opened and (isinstance(fault, Broken) or may_pass):
                     raise  # So that `_keep_trying` calls this again.
-                final.append(fault)
+                fatal = fault  # Return, so that `_keep_trying` stops.
 
         with self._cancellable(request):
             await self._keep_trying(listen)
-        if final:
-            raise final[0]
+        if fatal is not None:
+            raise fatal
 
     @contextlib.contextmanager
     def _cancellable(self, request: Message) -> Iterator[None]:
@@ -428,13 +444,15 @@ class Link:
 
     async def _request(self, message: Message, on_reply: Receiver, headers: Mapping[str, str]) -> None:
         """Raises `Replaced` if the session was lost, since the request was judged by the old one's lists."""
-        replacements = self._replacements
+        replacements_before = self._replacements
         async with self._turn:
             await self._replace_if_lost()
-        if replacements == self._replacements:
+        is_same_session = self._replacements == replacements_before
+        if is_same_session:
             was_delivered = await self._carry(message, on_reply, headers)
             if was_delivered:
                 return
+        # `Replaced` promises a new session, and `_carry` may only just have found the old one lost.
         async with self._turn:
             await self._replace_if_lost()
         raise Replaced
@@ -448,6 +466,7 @@ class Link:
                 return  # In the 2026-07-28 protocol, closing the request's stream is the cancellation.
         async with self._turn:
             if message.method == _INITIALIZED and self._listening is None:
+                # This marks the listener as started. `_listen` puts its own scope here once it runs.
                 self._listening = anyio.CancelScope()
                 self._tasks.start_soon(self._keep_trying, self._listen)
             await self._replace_if_lost()
@@ -492,6 +511,7 @@ class Link:
         return True
 
     async def _open(self, kind: type[Streamable | Legacy]) -> None:
+        """Move to a fresh session with no handshake yet, and close the old one in the background."""
         session = kind(self._client, self._receive)
         if isinstance(session, Legacy):
             await self._tasks.start(session.run)
@@ -504,7 +524,7 @@ class Link:
         """Start a session, and say whether the server agreed."""
         agreed = False
 
-        async def note(reply: Message) -> None:
+        async def take_reply(reply: Message) -> None:
             nonlocal agreed
             agreed = "result" in reply.value
             if agreed:
@@ -514,8 +534,9 @@ class Link:
         try:
             async with _within(self._handshake_seconds):
                 await self._open(type(self._session))
-                await self._carry(handshake, note, {})
+                await self._carry(handshake, take_reply, {})
         finally:
+            # An earlier session worked and this one did not start, so have the next message try again.
             if self._handshake and not agreed:
                 self._session.is_lost = True
         return agreed
@@ -524,6 +545,7 @@ class Link:
         if not self._session.is_lost:
             return
         if self._handshake is None:
+            # There has been no `initialize`, so there is none to repeat.
             await self._open(type(self._session))
             return
         if self._on_new_session is None:
@@ -558,7 +580,7 @@ class Link:
                 if refusal.may_pass or await _was_lost(session, refusal):
                     raise
                 await anyio.sleep_forever()  # No notifications are offered. A new session cancels this.
-        return 0.1
+        return _PAUSE_FOR_NEW_SESSION  # The scope was cancelled, because the session has changed.
 
     async def _keep_trying(self, listen: Callable[[], Awaitable[float | None]]) -> None:
         """Keep calling `listen`. It returns the seconds to wait before the next call, or None to stop.
@@ -577,7 +599,8 @@ class Link:
                 failures += 1
                 if failures == 1:
                     self._report("notifications are interrupted, and facevalue keeps trying", fault)
-                pause = min(2 ** min(failures, 10) / 8, _LONGEST_PAUSE)
+                doublings = min(failures - 1, 9)  # With no bound, the power would overflow in the end.
+                pause = min(_FIRST_PAUSE * 2**doublings, _LONGEST_PAUSE)
             if pause is None:
                 return
             await anyio.sleep(pause)

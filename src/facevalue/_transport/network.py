@@ -93,14 +93,13 @@ def too_large(limit: int) -> Fault:
 
 def from_network(error: Exception) -> Fault:
     """Our words for an error of the HTTP library's."""
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-        cause = cause.__cause__ or cause.__context__
-    if cause:
+    untrusted = _certificate_error_behind(error)
+    if untrusted:
         advice = Escaped(
             "for a private authority, set NODE_EXTRA_CA_CERTS or SSL_CERT_FILE to its certificate"
         )
-        return Fault("its certificate is not trusted", advice, getattr(cause, "verify_message", str(cause)))
+        detail = getattr(untrusted, "verify_message", str(untrusted))
+        return Fault("its certificate is not trusted", advice, detail)
     if isinstance(error, httpx2.DecodingError | httpx2.InvalidURL):
         return not_mcp()
     if isinstance(error, httpx2.LocalProtocolError):
@@ -113,6 +112,14 @@ def from_network(error: Exception) -> Fault:
     return Broken("the connection failed", advice, detail)
 
 
+def _certificate_error_behind(error: Exception) -> BaseException | None:
+    """The library wraps a failed check of a certificate in errors of its own."""
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+        cause = cause.__cause__ or cause.__context__
+    return cause
+
+
 def new_client() -> httpx2.AsyncClient:
     """A client that follows no redirect, and waits for a reply for as long as the connection lives."""
     return httpx2.AsyncClient(transport=_Routes(), trust_env=False, timeout=httpx2.Timeout(30, read=None))
@@ -120,6 +127,7 @@ def new_client() -> httpx2.AsyncClient:
 
 def shares_origin(url: httpx2.URL, server: httpx2.URL) -> bool:
     """Whether `url` has the server's origin, or is the same host's https address for an http one."""
+    # A scheme's usual port is None, so 80 for http and 443 for https count as the same port.
     if url.host != server.host or url.port != server.port:
         return False
     is_upgrade = url.scheme == "https" and url.port is None
@@ -193,7 +201,7 @@ def _bypasses_proxy(url: httpx2.URL, no_proxy: str) -> bool:
 
 def _exempts(entry: str, url: httpx2.URL) -> bool:
     """Whether one entry of NO_PROXY covers the URL, in any of the forms that some host accepts."""
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError):  # The host or the entry is a name, and not an IP address.
         return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
     if entry == "*":
         return True

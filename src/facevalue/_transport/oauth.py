@@ -54,7 +54,7 @@ class Account:
         self._label = label
         self._store = oauth.FileOAuthStore(folder, encryption_key=None)
         self._client = remote.oauth
-        if not any(remote.oauth):
+        if remote.oauth == OAuth():  # The entry has no OAuth settings.
             self._client = _client_from_environment()
         if self._client.client_secret:
             tokens.add(self._client.client_secret)
@@ -78,7 +78,7 @@ class Account:
         challenge = oauth.Challenge.from_response(response, self._url) if response else None
         with _in_our_words():
             if not challenge and await self._auth(issuer=None).get_tokens():
-                return
+                return  # There is a login, and the server has not objected to it.
             context = oauth.StepContext(
                 server_url=self._url, challenge=challenge, http_client_factory=self._new_client
             )
@@ -87,12 +87,13 @@ class Account:
             except oauth.OAuthError:
                 if challenge:
                     raise
-                return
+                return  # The server neither asks for a login nor offers one.
             await oauth.authorize_in_browser(self._auth(issuer), challenge, open_url=_open_browser)
 
     async def _fresh(
         self, auth: oauth.UserAuth, rejected: str | None, challenge: oauth.Challenge | None
     ) -> str | None:
+        """A valid token, refreshed if need be, or None if that takes a login. Notes the tokens to mask."""
         token = None
         with contextlib.suppress(oauth.AuthorizationRequiredError):
             token = await auth.get_access_token(rejected_token=rejected, challenge=challenge)
@@ -104,7 +105,10 @@ class Account:
         return token
 
     async def _as_stored(self) -> tuple[oauth.UserAuth, oauth.Tokens | None]:
-        """A client's secret goes only to the issuer that the person logged in to with that client."""
+        """The stored login, and its tokens if it has any.
+
+        A client's secret goes only to the issuer that the person logged in to with that client.
+        """
         stored = await self._auth(issuer=None).get_tokens()
         issuer = None
         if stored and stored.client and stored.client.client_id == self._client.client_id:

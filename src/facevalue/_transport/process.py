@@ -15,9 +15,14 @@ from facevalue._base.reveal import Escaped, brief, reveal
 from facevalue._store.shell import find_program
 
 # A shell that ends the server's process group once our pipe to it closes, as it does even on SIGKILL.
+# `read` waits for that, and $0 is the group's id.
 _WATCHDOG = 'read line; kill -s KILL -- "-$0"'
 _KILL_ON_JOB_CLOSE = 0x2000
+# Windows' JOBOBJECT_EXTENDED_LIMIT_INFORMATION: its number, its size in 32-bit words, and the word that
+# holds its flags, which follow two 64-bit times.
 _EXTENDED_LIMITS = 9
+_LIMITS_WORDS = 36 if sys.maxsize > 2**32 else 28
+_FLAGS_WORD = 4
 # PROCESS_SET_QUOTA and PROCESS_TERMINATE, which a job needs of a process, and PROCESS_SUSPEND_RESUME.
 _JOB_ACCESS = 0x0100 | 0x0001 | 0x0800
 # On Windows a process starts suspended, so that it cannot start children before it is in its job.
@@ -57,6 +62,7 @@ class Child:
             what = Escaped(f'"{brief(argv[0])}"')
             if cwd and not os.path.isdir(cwd):
                 what = Escaped("its working folder")
+            # A `ValueError`, as for a NUL in an argument, has no `strerror`.
             cause = reveal(getattr(error, "strerror", None) or "it holds a character that a command cannot")
             raise CannotStart(f"it could not be started ({what}: {cause}); check the command") from None
         self.stdin = cast(IO[bytes], self._process.stdin)
@@ -179,9 +185,8 @@ class Job:
         self._kernel.CreateJobObjectW.restype = ctypes.c_void_p
         self._kernel.OpenProcess.restype = ctypes.c_void_p
         self._handle = ctypes.c_void_p(self._kernel.CreateJobObjectW(None, None))
-        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION, whose flags follow two 64-bit times.
-        limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()
-        limits[4] = _KILL_ON_JOB_CLOSE
+        limits = (ctypes.c_uint32 * _LIMITS_WORDS)()
+        limits[_FLAGS_WORD] = _KILL_ON_JOB_CLOSE
         self._kernel.SetInformationJobObject(self._handle, _EXTENDED_LIMITS, limits, ctypes.sizeof(limits))
         process = ctypes.c_void_p(self._kernel.OpenProcess(_JOB_ACCESS, False, pid))
         self._kernel.AssignProcessToJobObject(self._handle, process)
@@ -204,6 +209,6 @@ def _batch_word(word: str) -> str:
     if re.fullmatch(r"[\w@+./:-]+", word, re.ASCII):
         return word
     # Double each quote, and the backslashes before a quote or at the end, where our own quote follows.
-    word = re.sub(r'(\\*)("|\Z)', lambda match: match[1] * 2 + match[2] * 2, word)
+    word = re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", word)
     # An empty slice of %cd% after each "%" keeps it from opening a variable's name.
     return '"' + word.replace("%", "%%cd:~,%") + '"'
