@@ -44,14 +44,17 @@ PRIVATE = (
 # They arrange hieroglyphs, and draw nothing anywhere else.
 HIEROGLYPH_CONTROLS = r"\U00013430-\U00013440"
 
-# This many combining marks on one letter are more than any writing needs.
+# A *tower* is this many combining marks on one letter, which is more than any writing needs.
 TOWER = 6
+
+# Every mask over a secret is at least this long, so that a review can find the items that have one.
+MASK_SIGN = "*" * 8
 
 _TAG_TO_ASCII: dict[int, int | None] = {0xE0000 + code: code for code in range(0x80)}
 _TAG_TO_ASCII[0xE0001] = _TAG_TO_ASCII[0xE007F] = None  # These two only open and close a tag.
 
 _SELECTOR_TO_BYTE = {0xFE00 + n: n for n in range(16)} | {0xE0100 + n: 16 + n for n in range(240)}
-_UNPRINTED = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 class _LazyPattern:
@@ -80,10 +83,6 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
     return regex.compile(pattern, regex.VERSION1)
 
 
-# Every mask over a secret is at least this long, so that a review can find the items that have one.
-MASK_SIGN = "*" * 8
-
-
 def as_tags(text: str) -> str:
     """ASCII text, in TAG characters."""
     return "".join(chr(0xE0000 + ord(character)) for character in text)
@@ -95,7 +94,11 @@ def decode_tags(characters: str) -> str | None:
 
 
 def decode_payload(characters: str) -> str | None:
-    """The text, if the characters are a selector for each byte or a two-symbol binary of UTF-8."""
+    """The UTF-8 text that the characters spell, if they use one of the two usual codes.
+
+    In the first, each variation selector stands for one byte. In the second, two characters stand for the
+    bits 0 and 1, and up to two others may separate them.
+    """
     counts = Counter(characters)
     if all(ord(character) in _SELECTOR_TO_BYTE for character in counts):
         text = _readable(characters.translate(_SELECTOR_TO_BYTE).encode("latin-1"))
@@ -142,6 +145,6 @@ def _readable(data: bytes) -> str | None:
         text = data.decode("utf-8")
     except UnicodeDecodeError:
         return None
-    if _UNPRINTED.search(text):
+    if _CONTROL_CHARACTER.search(text):
         return None
     return text

@@ -27,10 +27,12 @@ _DISGUISED = "|".join(
 _ACCENTED = rf"(?<=[\p{{Latin}}\p{{Greek}}\p{{Cyrillic}}]){_ACCENT}"
 # The alphabets in which a whole word can look Latin.
 _NEAR_LATIN = r"\p{Cyrillic}\p{Greek}\p{Armenian}\p{Cherokee}\p{Coptic}\p{Lisu}"
+# One small Greek letter alone is a symbol, as in a formula. Omicron is left out, since it looks like "o".
 _GREEK_SYMBOL = r"[\u03b1-\u03be\u03c0-\u03c9]"
 
 # These scripts are written with no space round a Latin word, or belong to no script.
 _MIX_FREELY = frozenset(["COMMON", "INHERITED", "HAN", "HIRAGANA", "KATAKANA", "HANGUL", "BOPOMOFO", "THAI"])
+# A word ends at a space, or at any ASCII character that is not a letter.
 _WORD_OF_A_NAME = r"[^\x00-@\[-`{-\x7f\s]+"
 
 
@@ -72,6 +74,7 @@ def skeleton(name: str) -> str:
     if not name.isascii():
         drawn = re.sub(f"[{UNDRAWN}]", "", unicodedata.normalize("NFKD", name))
         name = unicodedata.normalize("NFKD", "".join(map(prototype, drawn)))
+    # `prototype` leaves ASCII alone, so the look-alikes within ASCII are replaced here.
     return name.replace("m", "rn").replace("I", "l").replace("1", "l").replace("|", "l").replace("0", "O")
 
 

@@ -15,15 +15,16 @@ FORMS = 100
 # For all the pages of one listing.
 PAGES = 1_000
 LISTING_BYTES = 64 * MIB
+# How long a server is given to answer, unless the person sets a timeout.
 SECONDS = 60.0
 
 # How many findings of each severity are kept. The rest are only counted.
 FINDINGS = 1_000
-# Past this many errors, an item is read only as far as its first.
+# Past this many errors, an item is read only as far as its own first error.
 ERRORS_COUNTED = 20_000
 # A review shows no more than this many characters of items that have errors.
 SUSPECT_TEXT_SHOWN = 500_000
-# Pointers are exact, and a thousand of them can share one huge key.
+# For the JSON pointers of all findings together. They are never cut, and each may repeat one huge key.
 POINTER_CHARACTERS = 4 * MIB
 
 TOO_DEEP = Escaped(f"it is nested deeper than the limit of {DEPTH} levels")

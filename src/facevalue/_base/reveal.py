@@ -34,10 +34,14 @@ BLANK = Escaped("")
 # The characters that a person cannot identify, whatever surrounds them.
 UNSEEN = UNDRAWN + CONTROLS + LINE_SEPARATORS + ODD_BLANKS + PRIVATE + HIEROGLYPH_CONTROLS
 
-# A no-break space between a number and its unit is left alone. A "<" that begins something shaped
-# like a marker is marked too, so that no two texts give the same result.
-_MARKED = rf"[{UNSEEN}\t\n\r](?!(?<=\d\xa0)\S)|<(?=U\+[0-9A-F]{{4,6}}>)"
-# `json` escapes the rest of ASCII itself. To search for the small class is many times quicker.
+# What `reveal` always marks, apart from a no-break space after a digit, as between a number and its unit.
+_UNSEEN_CHARACTER = rf"[{UNSEEN}\t\n\r](?!(?<=\d\xa0)\S)"
+# If a text already holds something shaped like a marker, its "<" is marked. Otherwise that text would give
+# the same result as one that holds the real character.
+_START_OF_A_FALSE_MARKER = r"<(?=U\+[0-9A-F]{4,6}>)"
+_MARKED = f"{_UNSEEN_CHARACTER}|{_START_OF_A_FALSE_MARKER}"
+# A run of unseen characters that begins at U+007F or above: `json` escapes the lower ones itself. The pattern
+# tests that range first, because that is many times quicker than searching for `UNSEEN`.
 _ESCAPED_IN_JSON = rf"[^\x00-\x7e](?<=[{UNSEEN}])[{UNSEEN}]*"
 
 

@@ -30,6 +30,7 @@ def decodings(text: str) -> dict[int, str]:
         return {}
     by_end = {}
     for finding in _findings_in(text, content=True):
+        # TAG characters may also be written as entities, such as "&#xE0041;".
         is_raw_tags = finding.rule == "tag-characters" and text[finding.start] != "&"
         if finding.decoded and not is_raw_tags:
             by_end[finding.end] = finding.decoded
@@ -105,6 +106,7 @@ def _without_hidden_words(text: str) -> str:
 
 def _findings_in(text: str, *, content: bool) -> list[ItemFinding]:
     findings = Findings()
-    # A bare string in a file item is held to every rule but those that need the parser.
+    # The walk parses the markup of a file only under the key "text". So by passing the string as a file's
+    # whole value, we get every rule but those that need the parser.
     inspect_items([Item("file", "", text)], findings, content=content)
     return findings.worst_first()

@@ -40,15 +40,17 @@ _TOKEN = lazily(
 )
 _ATTRIBUTE = lazily(r"""([^\s/=]++)(?:\s*+=\s*+("[^"]*+"?|'[^']*+'?|\S*+))?""")
 _TAG_NAME = lazily(TAG_NAME)
-_KNOWN = lazily(f"(?i){USUAL_ELEMENTS}|{HIDING_ELEMENTS}|{SHRINKING_ELEMENTS}")
+_KNOWN_ELEMENT = lazily(f"(?i){USUAL_ELEMENTS}|{HIDING_ELEMENTS}|{SHRINKING_ELEMENTS}")
+# Tags side by side draw nothing, and their names can spell a sentence: <send><the><key>.
 _ROW = lazily(r"(?:</?[A-Za-z][\w:-]*+\s*+/?>\s*+){2,}+")
 _WORDS_IN_A_ROW = 5
-# What follows a tag's name, unless that is a word with no value, as in <path to file>.
-_NO_BARE_WORD = lazily(r"\s*+(?:hidden|popover|open)?[\s/]*+\Z|\s*+[^\s=]++\s*+=")
+# What follows the name in real HTML: nothing, an attribute that needs no value, or one with a value.
+# In <path to file>, a *bare word* follows it instead: an attribute with no value.
+_USUAL_AFTER_A_NAME = lazily(r"\s*+(?:hidden|popover|open)?[\s/]*+\Z|\s*+[^\s=]++\s*+=")
 _TARGET = lazily(rf"""["']?(?:{TARGET}|#)""")
 # Tags other than images, and blanks.
 _NOT_DRAWN = lazily(rf"<(?!(?i:img)\b)[^<>]*+>|[\s\\`{ODD_BLANKS}{UNDRAWN}]++")
-_RAW = lazily(rf"(?is)<({RAW_ELEMENTS})[\s>].*?(?:</(?:{RAW_ELEMENTS})[\s>]|\Z)")
+_RAW_ELEMENT = lazily(rf"(?is)<({RAW_ELEMENTS})[\s>].*?(?:</(?:{RAW_ELEMENTS})[\s>]|\Z)")
 
 _HIDING_NAMES = frozenset(HIDING_ELEMENTS.split("|"))
 _SHRINKING_NAMES = frozenset(SHRINKING_ELEMENTS.split("|"))
@@ -83,6 +85,14 @@ _TALL = lazily(r"""(?i)height[\s:="']*+\d{4}""")
 _USUAL_ATTRIBUTES = _HIDING_ATTRIBUTES | _STYLING_ATTRIBUTES | _LAYOUT_ATTRIBUTES
 
 
+class RawHtml(NamedTuple):
+    """A part of a text that Markdown passes on as HTML: a whole block, or one inline tag or comment."""
+
+    start: int
+    end: int
+    is_inline: bool
+
+
 class _Tag(NamedTuple):
     """A start tag or an end tag. Its attributes run from `name_end` to its ">", if it has one."""
 
@@ -111,11 +121,8 @@ def draws_something(markup: str) -> bool:
     return bool(_NOT_DRAWN.sub("", html.unescape(markup)))
 
 
-def hidden_by_html(text: str, raw_html: Sequence[Region], *, is_file: bool) -> Iterator[Region]:
-    """The hidden and the forgiven parts of `text`.
-
-    `raw_html` is where its HTML is. A block of it has a `what`, and inline HTML has none.
-    """
+def hidden_by_html(text: str, raw_html: Sequence[RawHtml], *, is_file: bool) -> Iterator[Region]:
+    """The hidden and the forgiven parts of `text`. `raw_html` is where its HTML is."""
     source = _only_html(text, raw_html)
     tags = []
     for token in _TOKEN.finditer(source):
@@ -129,11 +136,11 @@ def hidden_by_html(text: str, raw_html: Sequence[Region], *, is_file: bool) -> I
     yield from _names_of(tags, source, is_file)
     drawn = _drawn_links_and_images(tags, text, elements)
     for tag in tags:
-        yield from _parts_of(tag, source, is_drawn=tag in drawn, is_file=is_file)
+        yield from _regions_of_tag(tag, source, is_drawn=tag in drawn, is_file=is_file)
 
     # A browser ends <?...?> and CDATA at the first ">", and a renderer that drops HTML drops them whole.
     for region in raw_html:
-        if not region.what and text.startswith(("<?", "<!"), region.start):
+        if region.is_inline and text.startswith(("<?", "<!"), region.start):
             yield Region(region.start, region.end, "an HTML comment", is_closed=True)
 
 
@@ -147,14 +154,14 @@ def _as_tag(token: re.Match[str]) -> _Tag:
     )
 
 
-def _only_html(text: str, raw_html: Sequence[Region]) -> str:
+def _only_html(text: str, raw_html: Sequence[RawHtml]) -> str:
     """The text, of the same length, with no "<" or ">" left where a renderer would escape it."""
     parts = []
     done = 0
     for region in raw_html:
         end = region.end
         # After an inline <code> or <pre>, the renderer `marked` escapes nothing until its end tag.
-        if region.start >= done and not region.what and (element := _RAW.match(text, region.start)):
+        if region.start >= done and region.is_inline and (element := _RAW_ELEMENT.match(text, region.start)):
             end = element.end()
         if end > done:
             start = max(done, region.start)
@@ -168,7 +175,7 @@ def _only_html(text: str, raw_html: Sequence[Region]) -> str:
 
 def _names_of(tags: list[_Tag], source: str, is_file: bool) -> Iterator[Region]:
     """The names that their author chose count as words. Those of HTML's own elements are forgiven."""
-    chosen = {tag.name for tag in tags if not _KNOWN.fullmatch(tag.name)}
+    chosen = {tag.name for tag in tags if not _KNOWN_ELEMENT.fullmatch(tag.name)}
     if is_file:
         chosen -= _names_of_sections(tags, source)
 
@@ -179,9 +186,12 @@ def _names_of(tags: list[_Tag], source: str, is_file: bool) -> Iterator[Region]:
 
     opened = {tag.name for tag in tags if not tag.is_end_tag}
     for tag in tags:
+        # If bare words follow the name, it is counted with them, as part of the whole tag.
+        if not _USUAL_AFTER_A_NAME.match(tag.attributes):
+            continue
+        # So is a name that is too long for a placeholder, in a server's text.
         is_long = not _TAG_NAME.fullmatch(tag.name)
-        # A name that bare words follow is counted with the rest of its tag. So is a server's long name.
-        if not _NO_BARE_WORD.match(tag.attributes) or (is_long and not is_file):
+        if is_long and not is_file:
             continue
         name = Region(tag.name_end - len(tag.name), tag.name_end)
         is_a_repeat = tag.is_end_tag and tag.name in opened
@@ -219,10 +229,10 @@ def _drawn_links_and_images(tags: list[_Tag], text: str, hidden: list[Region]) -
     return {tag for tag in drawn if not is_hidden[tag.start]}
 
 
-def _parts_of(tag: _Tag, source: str, *, is_drawn: bool, is_file: bool) -> Iterator[Region]:
+def _regions_of_tag(tag: _Tag, source: str, *, is_drawn: bool, is_file: bool) -> Iterator[Region]:
     """Each attribute, and then the tag itself, which gets whatever they leave."""
     attributes = list(_ATTRIBUTE.finditer(source, tag.name_end, tag.name_end + len(tag.attributes)))
-    is_whole = source[tag.end - 1] == ">"
+    has_closing_bracket = source[tag.end - 1] == ">"
     bare_words = 0
     for attribute in attributes:
         name, value = attribute[1].lower(), attribute[2]
@@ -230,6 +240,7 @@ def _parts_of(tag: _Tag, source: str, *, is_drawn: bool, is_file: bool) -> Itera
             yield Region(*attribute.span())
             continue
 
+        # A usual name with no value, such as "title", is a bare word if it stands among other attributes.
         is_usual = name in _USUAL_ATTRIBUTES and (value or len(attributes) == 1)
         if is_usual:
             yield from _forgiven_part_of(attribute)
@@ -240,11 +251,16 @@ def _parts_of(tag: _Tag, source: str, *, is_drawn: bool, is_file: bool) -> Itera
             if is_file:
                 what = _construct_in_a_file(attribute, is_drawn_image=is_drawn and tag.element != "a")
             # An example of XML has many short attributes, so each is judged alone.
-            is_closed = is_whole and name not in _STYLING_ATTRIBUTES and reads_as_a_sentence(attribute[0])
+            is_closed = (
+                has_closing_bracket and name not in _STYLING_ATTRIBUTES and reads_as_a_sentence(attribute[0])
+            )
             yield Region(*attribute.span(), what, is_closed)
 
     # A placeholder such as <path to file> is a tag with bare attributes. A long one is a sentence.
-    yield Region(tag.start, tag.end, "an HTML tag", is_closed=is_whole and bare_words + 1 >= SENTENCE)
+    words_with_name = bare_words + 1
+    yield Region(
+        tag.start, tag.end, "an HTML tag", is_closed=has_closing_bracket and words_with_name >= SENTENCE
+    )
 
 
 def _is_expected_target(tag: _Tag, name: str, value: str, is_file: bool) -> bool:

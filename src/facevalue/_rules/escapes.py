@@ -12,7 +12,7 @@ from facevalue._base.characters import lazily
 from facevalue._protocol.kinds import is_document
 from facevalue._rules.findings import Extent
 
-# Where an escape starts and ends, and what it stands for.
+# (start, end, character). It is a plain tuple, since one text can have millions of escapes.
 Escape = tuple[int, int, str]
 
 # A browser accepts any number of leading zeros, and a number with no semicolon after it.
@@ -25,7 +25,21 @@ _BACKSLASHED = lazily(
     re.ASCII,
 )
 # What YAML and TOML mean by a backslash and one letter, where that is not a visible character.
-_LETTERS = dict(zip("0abtnvfreN_LP", "\0\a\b\t\n\v\f\r\x1b\x85\xa0\u2028\u2029", strict=True))
+_LETTERS = {
+    "0": "\0",
+    "a": "\a",
+    "b": "\b",
+    "t": "\t",
+    "n": "\n",
+    "v": "\v",
+    "f": "\f",
+    "r": "\r",
+    "e": "\x1b",
+    "N": "\x85",
+    "_": "\xa0",
+    "L": "\u2028",
+    "P": "\u2029",
+}
 _FRONT_MATTER = lazily(r"(?ms)\A\ufeff?\s*+---[^\n]*+\n(.*?)(?:^---|\Z)")
 # Comments and literal strings are matched too, since a quote in one opens nothing.
 _TOML_STRING = lazily(
@@ -42,22 +56,22 @@ class Decoded:
     def __init__(self, source: str, escapes: Iterable[Escape]) -> None:
         # For each escape: its end in the decoded text, and how much longer the source is up to there.
         self._ends = array("q", [0])
-        self._leads = array("q", [0])
+        self._shifts = array("q", [0])
         parts = []
         done = 0
         for start, end, character in escapes:
             if start < done:  # It overlaps the one before.
                 continue
             parts += [source[done:start], character]
-            lead = self._leads[-1] + (end - start) - len(character)
-            self._leads.append(lead)
-            self._ends.append(end - lead)
+            shift = self._shifts[-1] + (end - start) - len(character)
+            self._shifts.append(shift)
+            self._ends.append(end - shift)
             done = end
         self.text = "".join([*parts, source[done:]])
 
     def in_source(self, offset: int) -> int:
         """The offset in the source of this offset in the decoded text."""
-        return offset + self._leads[bisect_right(self._ends, offset) - 1]
+        return offset + self._shifts[bisect_right(self._ends, offset) - 1]
 
 
 def entities_in(text: str, code: Sequence[Extent] = ()) -> Iterator[Escape]:
@@ -135,6 +149,7 @@ def _double_quoted(source: str) -> list[Extent] | None:
 
 
 def _backslashed(text: str, start: int, end: int, *, letters: bool = True) -> Iterator[Escape]:
+    """The escapes that give a character by its number and, if `letters`, those in `_LETTERS` too."""
     for escape in _BACKSLASHED.finditer(text, start, end):
         if escape["pair"]:
             yield *escape.span(), json.loads(f'"{escape[0]}"')

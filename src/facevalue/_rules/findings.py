@@ -166,6 +166,11 @@ def as_record(finding: ItemFinding) -> dict[str, object]:
     """A finding as the JSON report and the proxy's log give it. Users depend on these keys."""
     item, decoded = finding.item, finding.decoded
     where, is_pointer_cut = short_pointer(finding.path, _LONGEST_NAME)
+    is_name_cut = len(item.name) > _LONGEST_NAME
+    is_decoded_cut = False
+    if decoded is not None:
+        is_decoded_cut = len(decoded) > _LONGEST_DECODED
+        decoded = decoded[:_LONGEST_DECODED]
     return {
         "rule": finding.rule,
         "severity": finding.severity,
@@ -176,6 +181,6 @@ def as_record(finding: ItemFinding) -> dict[str, object]:
         "in_key": finding.in_key,
         "start": finding.start,
         "end": finding.end,
-        "decoded": decoded and decoded[:_LONGEST_DECODED],
-        "cut": is_pointer_cut or len(item.name) > _LONGEST_NAME or len(decoded or "") > _LONGEST_DECODED,
+        "decoded": decoded,
+        "cut": is_pointer_cut or is_name_cut or is_decoded_cut,
     }

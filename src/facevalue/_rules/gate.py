@@ -1,10 +1,18 @@
 """A quick way past honest text, which is nearly all text.
 
 The gate may stop a string that is innocent. It never passes one that a rule would fire on, or that
-adds to an item's budget, and a property test holds it to that.
+counts towards a rule of `whole_item`, and a property test holds it to that.
 
 It has three levels. `suspects_in` looks at a batch of items at once. `is_plain` looks at one string.
 For a string that is not plain, the `has_` and `may_` functions say which rules are worth running.
+
+Three words for characters are used here:
+
+- *Uncommon*: all but visible ASCII, spaces, tabs, LFs and the commonest letters of other scripts.
+- *Unusual*: those uncommon ones that are undrawn, controls, odd blanks, private or unassigned.
+- *Odd*: those unusual ones that stand where honest writing does not put them, and marks that pile up.
+
+A *sign* is one character that a construct cannot do without, such as the "<" of a tag.
 """
 
 import functools
@@ -37,6 +45,7 @@ _DEEPEST = 24
 _MOST_CANDIDATES = 20_000
 # Strings are joined with this, to be searched as one.
 _BETWEEN = "\0"
+# In JSON, an escape for a control character other than LF, or one that can stand for any character.
 _ODD_ESCAPE = re.compile(rb"\\[bfrtu]")
 
 # Patterns are compiled on first use, since a host waits for the proxy to start.
@@ -60,16 +69,19 @@ EMOJI = (
     r"\U0001f5d1-\U0001f5d3\U0001f5a5\U0001f5bc\U0001f5fa-\U0001f64f\U0001f6e0-\U0001f6e5]"
 )
 _ODD_USE = {
+    # A CR is usual before an LF.
     "\r": r"\r(?!\n)",
     # French puts one between a word and its colon, semicolon, question mark or exclamation mark.
     "\xa0": r"\xa0(?!(?<=[A-Za-z\xe0-\xf6)].)[:;?!])",
+    # Persian puts a single non-joiner beside a letter, and not again after the very next one.
     "\u200c": rf"(?s)\u200c(?!(?<!\u200c..)(?:(?<={PERSIAN}.)(?!\u200c)|(?<!\u200c.){PERSIAN}))",
+    # The selector for emoji style follows an emoji, or the digit of a keycap.
     "\ufe0f": rf"\ufe0f(?<!{EMOJI}.)(?!(?<=[0-9].)\u20e3)",
 }
 
 _ENTITY = r"&(?:#|(?!(?:amp|lt|gt|quot|apos);)\w{2,32}+;)"
 # After a fence: anything but a language, or a language in which comments are not drawn.
-_ODD_INFO = rf"(?:(?![ \t]*+(?:{LANGUAGE})?[ \t\r]*+$)|[ \t]*+(?:math|mermaid))"
+_ODD_AFTER_FENCE = rf"(?:(?![ \t]*+(?:{LANGUAGE})?[ \t\r]*+$)|[ \t]*+(?:math|mermaid))"
 # What follows "<" in the HTML that can hide a word.
 _TAGS = (
     # A comment or a declaration.
@@ -94,8 +106,8 @@ _MARKUP = {
         # The search for a definition tries every line, so it begins only if one could end somewhere.
         rf"(?ms)\A(?=.*\]:).*?{LINE_START}\[(?:\^[^ \]\n]++|(?:[^\[\]\\]++|\\.)++)\]:",
     ),
-    "`": (rf"(?m)```(?<![^-+*>0-9.) \t\r\n]```)`*+{_ODD_INFO}(?!.*`)",),
-    "~": (rf"(?m){LINE_START}~~~++{_ODD_INFO}",),
+    "`": (rf"(?m)```(?<![^-+*>0-9.) \t\r\n]```)`*+{_ODD_AFTER_FENCE}(?!.*`)",),
+    "~": (rf"(?m){LINE_START}~~~++{_ODD_AFTER_FENCE}",),
     # The line under a table's head. A row may then have an extra cell.
     "|": (r"(?m)^[ \t\r>|:]*+-[ \t\r|:-]*+$",),
     # Formulas, with a command that hides or with a comment.
@@ -154,6 +166,7 @@ def has_mixed_blanks(text: str) -> bool:
 
 def may_have_padding(text: str, unusual: str) -> bool:
     """Whether the string, with these unusual characters, needs a search for padding."""
+    # The shortest padding is ten line ends, and some text must follow it.
     if len(text) <= 10:
         return False
     return bool(unusual) or _has_plain_padding(text) or _has_any(_OTHER_PADDING, text)
@@ -165,7 +178,10 @@ def may_have_traces(text: str, unusual: str) -> bool:
         return True
     if not unusual and not has_odd_characters(text):
         return False
-    return _has(rf"[^{UNDRAWN}\r]", unusual) or _has(_TOWER, text)
+    # Undrawn characters and CR have rules of their own. Any other unusual character may be a trace.
+    if _has(rf"[^{UNDRAWN}\r]", unusual):
+        return True
+    return _has(_TOWER, text)
 
 
 def has_only_usual_uses(character: str, text: str) -> bool:
@@ -224,6 +240,7 @@ def _has_any(signs: Mapping[str, Iterable[str]], text: str) -> bool:
 
 
 def _has_plain_padding(text: str) -> bool:
+    """Whether the string has 80 spaces in a row, or a series of empty lines."""
     return " " * 80 in text or ("\n" in text and _has(_MANY_BLANK_LINES, text))
 
 
@@ -241,6 +258,7 @@ def suspects_in(values: Iterable[object], depth: int) -> set[str] | None:
         return None
     strings = [*found.values, *found.keys]
     try:
+        # The empty string puts a separator after the last string too, which `_strings_with` relies on.
         joined = _BETWEEN.join([*strings, ""])
     except TypeError:  # A key is not a string.
         return None

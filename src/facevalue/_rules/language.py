@@ -54,6 +54,7 @@ class Run(NamedTuple):
         return self.family in _NEEDLESS
 
 
+# TAG characters and bidi controls have rules of their own, and are left out here.
 _UNDRAWN = f"[{OTHER_UNDRAWN}]"
 
 # England, Scotland and Wales: the only TAG sequences that Unicode recommends, each a fixed string.
@@ -90,8 +91,11 @@ _HAS_VARIANTS = (
 )
 
 # Writing does not put an undrawn character after one letter and again after the next. A payload does.
+# This holds where no undrawn character stands before the previous letter.
 _SPARSE = f"(?<!{_UNDRAWN}.)"
+# Some scripts do need two so close together. This holds unless both of the last two letters follow one.
 _NO_CHAIN = f"(?<!{_UNDRAWN}.{_UNDRAWN}.)"
+# This holds where no undrawn character comes next.
 _ALONE = f"(?!{_UNDRAWN})"
 
 # For each character, the places that explain it. "." stands for the character itself.
@@ -180,12 +184,16 @@ def unexplained(text: str) -> Iterator[Run]:
 def _is_crowded(family: Family, text: str, last_undrawn_end: int, start: int, end: int) -> bool:
     """Whether the run from `start` to `end` is in the same word as the undrawn character before it."""
     between = text[last_undrawn_end:start]
+    # Emoji often stand side by side, each with its selector.
     if " " in between or family is Family.STYLE:
         return False
+    # Ideographs have no spaces between their words, so only a few of them count as one word.
     if family is Family.VARIANT:
         return len(between) <= 3 and between.isalpha()
+    # Data may be put after each character in turn. For a stray, that includes emoji and other symbols.
     if len(between) == 1:
         return between.isalnum() or (family is Family.STRAY and not between.isascii())
+    # Anything but letters ends a word, and a long series of letters is more than one word.
     if len(between) > 12 or not between.isalpha():
         return False
 
@@ -195,4 +203,5 @@ def _is_crowded(family: Family, text: str, last_undrawn_end: int, start: int, en
         return not is_a_break_in_camel_case
     # The run ends its word. It does not count if the other one begins the word, so that they enclose it.
     other = last_undrawn_end - 1
-    return text[other - 1 : other].isalpha()
+    before_other = text[other - 1 : other]
+    return before_other.isalpha()

@@ -21,7 +21,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from facevalue._base.characters import lazily
-from facevalue._rules.elements import draws_something, hidden_by_html
+from facevalue._rules.elements import RawHtml, draws_something, hidden_by_html
 from facevalue._rules.findings import Extent
 from facevalue._rules.syntax import FRONT_MATTER, HIDING_COMMAND, LANGUAGE, LINE_START, TARGET
 from facevalue._rules.words import IMAGE, LABEL, Hidden, Region, hidden_in, reads_as_a_sentence
@@ -103,6 +103,7 @@ def read_markup(text: str, *, is_file: bool = False) -> Markup:
     # Some versions of `marked` allow "_" in a tag's name, and CommonMark does not.
     source = _TAG_START.sub(lambda tag: tag[0].replace("_", "-"), source)
     if is_file:
+        # GitHub shows all of the front matter. It becomes empty lines, so that later offsets stay right.
         source = FRONT_MATTER.sub(lambda front: "\n" * len(front[0]), source)
 
     on_github = _Parse(source, _Dialect(html=True, extended=_may_be_extended(source)), is_file)
@@ -117,7 +118,7 @@ def read_markup(text: str, *, is_file: bool = False) -> Markup:
         if parse.html:
             regions += hidden_by_html(source, parse.html, is_file=is_file)
         if not is_file:
-            regions += parse.dropped
+            regions += parse.sanitised
     return Markup(
         hidden=sorted(hidden_in(text, regions)),
         code=on_github.code,
@@ -127,6 +128,7 @@ def read_markup(text: str, *, is_file: bool = False) -> Markup:
 
 
 def _may_be_extended(source: str) -> bool:
+    """Whether the text could have a table, a formula or a footnote."""
     return "|" in source or "$" in source or "[^" in source or "math" in source
 
 
@@ -165,27 +167,32 @@ class _Parse:
 
     def __init__(self, text: str, dialect: _Dialect, is_file: bool) -> None:
         self.hidden: list[Region] = []
-        self.dropped: list[Region] = []  # What some dialogs drop whole for its HTML, and GitHub draws.
+        # GitHub draws these, but some dialogs remove each one whole because of the HTML in it.
+        self.sanitised: list[Region] = []
         self.forgiven: list[Region] = []
         self.code: list[Extent] = []
-        self.html: list[Region] = []
+        self.html: list[RawHtml] = []
 
         self._text = text
         self._is_file = is_file
         self._parser = _parser(dialect, _MOST_BRACKETS)
+        # The two entries at the end stand for lines past the last, at which a block may be said to end.
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text)), len(text), len(text)]
         self._env: dict[str, object] = {}  # The parser's own notes, such as the definitions that it has seen.
-        self._shown_labels: set[str] = set()
-        self._drawn_references: set[str] = set()
+        self._shown_labels: set[str] = set()  # The text of each link, as `_folded` gives it.
+        self._drawn_references: set[str] = set()  # The definitions that a drawn link or an image uses.
+        self._defined_footnotes: set[str] = set()
         self._cursor = 0  # The text before it is accounted for.
 
         tokens = self._parser.parse(text, self._env)
-        # The parser has one limit for brackets and for blocks. Honest lists can pass it, but seldom do.
-        if _reaches(tokens, _MOST_BRACKETS):
+        # The parser has one limit on nesting, for both brackets and blocks, and deep brackets are slow.
+        # So the limit is low at first. The blocks are parsed again with a higher one only if they reach it.
+        if _reaches_depth(tokens, _MOST_BRACKETS):
             self._env.clear()
             tokens = _parser(dialect, _MOST_BLOCKS).parse(text, self._env)
-        self.is_too_deep = _reaches(tokens, _MOST_BLOCKS)
+        self.is_too_deep = _reaches_depth(tokens, _MOST_BLOCKS)
 
+        # The content of a table's cell is the token after the one that opens the cell.
         is_cell = False
         for token in tokens:
             self._read_block(token, is_cell)
@@ -216,7 +223,7 @@ class _Parse:
         if not token.content:
             return
         self._drop_up_to(start)
-        content = self._find(token.content, end, _CELL_PART if is_cell else _LINE)
+        content = self._locate_content(token.content, end, _CELL_PART if is_cell else _LINE)
         if not content.starts:
             return
 
@@ -224,9 +231,8 @@ class _Parse:
         if token.type == "inline":
             self._read_inline(content)
         elif token.type == "html_block":
-            block = whole._replace(what="a block of HTML")
-            self.html.append(block)
-            self.dropped.append(block)
+            self.html.append(RawHtml(whole.start, whole.end, is_inline=False))
+            self.sanitised.append(whole._replace(what="a block of HTML"))
         elif token.type == "math_block" or token.info.strip() == "math":
             self._read_formula(whole, has_comments=True)
         else:
@@ -241,12 +247,13 @@ class _Parse:
         if not opening:
             return start
         self._drop_up_to(opening.start())
-        next_line = bisect_right(self._line_starts, start, hi=len(self._line_starts) - 2)
+        number_of_lines = len(self._line_starts) - 2
+        next_line = bisect_right(self._line_starts, start, hi=number_of_lines)
         self._cursor = self._line_starts[next_line]
         self.hidden.append(Region(opening.end(), self._cursor, "a code fence's first line"))
         return self._cursor
 
-    def _find(self, source: str, end: int, parts: re.Pattern[str]) -> _Content:
+    def _locate_content(self, source: str, end: int, parts: re.Pattern[str]) -> _Content:
         """Find each part of a block's content in the text, and move the cursor past it."""
         content = _Content(source)
         for part in parts.finditer(source):
@@ -282,7 +289,7 @@ class _Parse:
 
         if _is_removed_whole(source, consumed):
             start = content.starts_in_text[0]
-            self.dropped.append(Region(start, self._cursor, "a paragraph that a sanitiser removes"))
+            self.sanitised.append(Region(start, self._cursor, "a paragraph that a sanitiser removes"))
         for construct in consumed:
             self._read_construct(construct, content)
         if "\\" in source:
@@ -293,7 +300,7 @@ class _Parse:
         if construct.rule == "backticks":
             self.code.append((region.start, region.end))
         elif construct.rule == "html_inline":
-            self.html.append(region)
+            self.html.append(RawHtml(region.start, region.end, is_inline=True))
         elif construct.rule == "math_inline":
             self._read_formula(region, has_comments=_stands_apart(content.source, construct))
         elif construct.rule == "footnote_ref":
@@ -351,8 +358,11 @@ class _Parse:
     def _hidden_after_label(
         self, text: str, after_label: Region, *, is_drawn: bool, is_image: bool
     ) -> Iterator[Region]:
-        """The target and the title. The URL of a drawn link is left out: a person expects one there."""
-        label_end, end, what, _ = after_label
+        """The hidden parts of a link's target and title. `after_label` begins at the label's "]".
+
+        The URL of a drawn link is left out, because a person expects one there.
+        """
+        label_end, end, what = after_label.start, after_label.end, after_label.what
         destination = _DESTINATION.match(text, label_end, end)
         if not destination:
             yield Region(label_end + 1, end, what, is_closed=True)
@@ -366,7 +376,8 @@ class _Parse:
             start = destination.end()
         elif expects_a_url and (url := _TARGET.match(text, start, destination.end())):
             start = url.end()
-        # A regular expression such as [a-z](?:[a-z0-9-]+) is a link too, and hides nothing on purpose.
+        # A target counts as hidden on purpose only if it reads as a sentence, because a regular expression
+        # such as [a-z](?:[a-z0-9-]+) is a link too.
         yield Region(start, destination.end(), what, is_closed=is_sentence and not is_image)
         yield Region(destination.end(), end, what, is_closed=True)
 
@@ -403,12 +414,12 @@ class _Parse:
         footnotes = self._env["footnotes"]
         if isinstance(footnotes, dict) and footnotes["refs"][f":{label}"] < 0:
             self.hidden.append(Region(start, end, "a footnote that nothing refers to", is_closed=True))
-        elif f"^{label}" in self._shown_labels:
+        elif label in self._defined_footnotes:
             self.hidden.append(Region(start, end, "a footnote that is defined twice", is_closed=True))
-        self._shown_labels.add(f"^{label}")
+        self._defined_footnotes.add(label)
 
 
-def _reaches(tokens: list[Token], limit: int) -> bool:
+def _reaches_depth(tokens: list[Token], limit: int) -> bool:
     return any(token.level >= limit - 1 for token in tokens)
 
 

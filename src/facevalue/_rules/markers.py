@@ -51,16 +51,19 @@ def count_words(passages: Iterable[str]) -> int:
     The name that a pair of markers shares counts once, and as half its words. So a file may collect the
     sections of several tools, but a long text cannot pass for their names.
     """
-    worded = {_chosen_words(passage) for passage in passages}
-    openings = {words for words in worded if _OPENINGS.intersection(words)}
-    closings = {words for words in worded if _CLOSINGS.intersection(words)} - openings
+    distinct_passages = {_chosen_words(passage) for passage in passages}
+    openings = {words for words in distinct_passages if _OPENINGS.intersection(words)}
+    closings = {words for words in distinct_passages if _CLOSINGS.intersection(words)} - openings
     boundaries = _OPENINGS | _CLOSINGS
-    names = (set().union(*openings) & set().union(*closings)) - boundaries
-    if names & _JOINING_WORDS:
+    # The markers' names are the words that stand in both an opening and a closing.
+    words_in_openings = {word for words in openings for word in words}
+    words_in_closings = {word for words in closings for word in words}
+    names = (words_in_openings & words_in_closings) - boundaries
+    if names & _JOINING_WORDS:  # They are a sentence, and not names.
         names = set()
 
     count = len(names) // 2
-    for words in worded:
+    for words in distinct_passages:
         is_marker = (words in openings or words in closings) and not _JOINING_WORDS.intersection(words)
         if is_marker:
             count += sum(word not in names and word not in boundaries for word in words)

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from facevalue._base.characters import LINE_SEPARATORS, ODD_BLANKS, UNDRAWN, lazily
 from facevalue._rules.findings import TextFinding
@@ -60,12 +61,18 @@ def _pushes_text_aside(blanks: re.Match[str], layout: "_Layout", is_rendered: bo
         return False
     text, (start, end) = blanks.string, blanks.span()
     before, after = text[start - 1 : start], text[end : end + 1]
-    if after in ("", "\r", "\n"):
+    if after in ("", "\r", "\n"):  # There is no text to push.
         return False
-    if not is_rendered and before in ("", "\n"):
+    if not is_rendered and before in ("", "\n"):  # It is a program's indentation.
         return False
     may_be_a_column = not is_rendered or before in _RULINGS or after in _RULINGS
     return not (may_be_a_column and layout.is_aligned(end))
+
+
+class _Line(NamedTuple):
+    start: int
+    # The most characters that any line of its paragraph has before a wide gap. It is 0 for a lone line.
+    filled: int
 
 
 class _Layout:
@@ -76,19 +83,25 @@ class _Layout:
 
     def is_aligned(self, offset: int) -> bool:
         """Whether the text at this offset is in a column that other lines reach."""
-        index = bisect_right(self._lines, offset, key=lambda line: line[0]) - 1
-        start, filled = self._lines[index]
-        # Wide letters take two columns each.
-        return 2 * filled >= offset - start
+        index = bisect_right(self._lines, offset, key=lambda line: line.start) - 1
+        line = self._lines[index]
+        column = offset - line.start
+        # The other lines may be in wide letters, which take two columns each.
+        return 2 * line.filled >= column
 
     @cached_property
-    def _lines(self) -> list[tuple[int, int]]:
-        """Where each line starts, and how far any line of its paragraph goes before a gap."""
+    def _lines(self) -> list[_Line]:
         lines = []
         for paragraph in re.finditer(r"(?:[^\n]++\n?)++", self._text):
             rows = list(re.compile(r"[^\n]++").finditer(self._text, *paragraph.span()))
             filled = 0
             if len(rows) > 1:
-                filled = max(len(row[0].split(" " * _MOST_COLUMNS)[0].split("\t\t")[0]) for row in rows)
-            lines += [(row.start(), filled) for row in rows]
+                filled = max(_length_before_gap(row[0]) for row in rows)
+            lines += [_Line(row.start(), filled) for row in rows]
         return lines
+
+
+def _length_before_gap(row: str) -> int:
+    before_spaces = row.split(" " * _MOST_COLUMNS)[0]
+    before_tabs = before_spaces.split("\t\t")[0]
+    return len(before_tabs)

@@ -28,7 +28,7 @@ _SWITCHES_OF_STYLE = 8
 _SWITCHES_OF_LENGTH = 12
 _SWITCHES_OF_VARIANT = 16
 
-# So do this many crowded runs, within this many characters.
+# So do this many crowded runs within this many characters. A run is crowded if its word has an earlier one.
 _CROWD = 6
 _CROWD_SPAN = 200
 
@@ -40,12 +40,19 @@ _LONGEST_STRETCH = 20_000
 # How far round a payload its explained characters are looked for.
 _MARGIN = 40
 
+# The selectors from this one up choose variants that few ideographs have.
+_FIRST_RARE_SELECTOR = "\U000e0106"
+
+# A character takes one selector at most. Only U+FE0F is often doubled by mistake.
 _TWO_SELECTORS = lazily(f"(?!\ufe0f\ufe0f)[{SELECTORS}]{{2}}")
 _OTHER_UNDRAWN = lazily(f"[{OTHER_UNDRAWN}]")
 
 
-def payloads_in(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[TextFinding]:
-    """`alphabet` is how many different undrawn characters the text has. Innocent runs go to `leftovers`."""
+def payloads_in(text: str, distinct_undrawn: int, leftovers: list[Run]) -> Iterator[TextFinding]:
+    """A finding for each payload. The runs that are part of none are added to `leftovers`.
+
+    `distinct_undrawn` is how many different undrawn characters the text has.
+    """
     has_a_payload = False
     for stretch in stretches(unexplained(text)):
         payload = payload_in(stretch)
@@ -56,7 +63,7 @@ def payloads_in(text: str, alphabet: int, leftovers: list[Run]) -> Iterator[Text
             yield _finding(len(characters), payload[0].start, payload[-1].end, decoded)
         else:
             leftovers += stretch
-    if has_a_payload or alphabet < 2:
+    if has_a_payload or distinct_undrawn < 2:
         return
 
     # A payload may stand only in places that writing explains. Then it shows by spelling words.
@@ -97,6 +104,7 @@ def stretches(runs: Iterable[Run]) -> Iterator[list[Run]]:
 def payload_in(stretch: Sequence[Run]) -> list[Run]:
     """The runs of a stretch that carry data. Usually there are none."""
     symbols = {run.characters for run in stretch}
+    # With a single character, data could lie only in which letters it follows, and then its runs are crowded.
     repeats_one_character = len(symbols) == 1 and len(stretch[0].characters) == 1
     if repeats_one_character and not any(run.is_crowded for run in stretch):
         return []
@@ -144,7 +152,7 @@ def _is_alphabet(strays: list[Run]) -> bool:
 def _is_alphabet_of_variants(variants: list[Run]) -> bool:
     # A few ideographs have many variants each, so a wide alphabet counts only across many bases.
     selectors = [run.characters for run in variants]
-    bases_of_rare_variants = {run.base for run in variants if run.characters >= "\U000e0106"}
+    bases_of_rare_variants = {run.base for run in variants if run.characters >= _FIRST_RARE_SELECTOR}
     return len(bases_of_rare_variants) >= ALPHABET or count_switches(selectors) >= _SWITCHES_OF_VARIANT
 
 
@@ -156,7 +164,9 @@ def _has_a_crowd(stretch: Sequence[Run]) -> bool:
         place += run.gap
         if run.is_crowded:
             places.append(place)
-    return any(last - first <= _CROWD_SPAN for first, last in zip(places, places[_CROWD - 1 :], strict=False))
+    # Each place is paired with the one that would complete a crowd that begins there.
+    crowds = zip(places, places[_CROWD - 1 :], strict=False)
+    return any(last - first <= _CROWD_SPAN for first, last in crowds)
 
 
 def count_switches(symbols: Sequence[str]) -> int:

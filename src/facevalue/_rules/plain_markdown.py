@@ -8,7 +8,7 @@ The steps are in the order in which a parser works, and each relies on the ones 
 
 1. Fenced code is removed. A fence is certain, because HTML and maths, which could swallow one, fail step 4.
 2. Link definitions and deep nesting are looked for, since they are blocks and come before any code span.
-3. Code spans are disarmed. Each must end on its own line.
+3. Code spans are *disarmed*: the signs of markup in them are replaced. No span may cross a line end.
 4. What is left may have no HTML, image or formula, no link with a title, and no table with an extra cell.
 """
 
@@ -26,6 +26,7 @@ _LANGUAGE_ALONE = lazily(rf" *+(?:{LANGUAGE})? *+")
 _DEFINITION = lazily(rf"(?s)\n{_MARKERS}\[(?:\^|(?:[^\[\]\\]++|\\.)*+\]:)")
 # The parser reads 64 levels of blocks, and a line needs one of these for each level.
 _DEEP_BLOCK = lazily(r"\n(?:[ >]|[-+*](?= )|\d++[.)]){48}")
+# A "[" that is not closed before the next one. Many of them could nest deeper than the parser reads.
 _OUTER_BRACKET = lazily(r"\[(?![^\[\]]*+\])")
 _MOST_OUTER_BRACKETS = 16
 _MOST_FENCE_INDENT = 3
@@ -39,9 +40,10 @@ _DISARMED = str.maketrans(dict.fromkeys("<[]()$\\`&", _SIGN_IN_CODE) | {"|": _BA
 # These begin before a code span does, and could take its backtick, so that the code would be markup.
 _ESCAPE = lazily(r"\\(?:[`$\[\]()]|begin)")
 _TAG = lazily(r"<(?!https?://[^\s<>\[\]`]++>)(?:[A-Za-z/!?]|[^\s<`]*+`)")
-_ON_IN_THE_PARAGRAPH = r"\n(?! *+\n)"
+_LINE_END_IN_PARAGRAPH = r"\n(?! *+\n)"
+# "$$", or two dollar signs in one paragraph with a backtick, "%", backslash or bracket between them.
 _FORMULA = lazily(
-    rf"\$(?:\$|(?:[^$\n`%\\\[\]]++|{_ON_IN_THE_PARAGRAPH})*+[`%\\\[\]](?:[^$\n]++|{_ON_IN_THE_PARAGRAPH})*+\$)"
+    rf"\$(?:\$|(?:[^$\n`%\\\[\]]++|{_LINE_END_IN_PARAGRAPH})*+[`%\\\[\]](?:[^$\n]++|{_LINE_END_IN_PARAGRAPH})*+\$)"
 )
 
 # A link whose text has a letter or a digit, and so is drawn, and whose target has no title.

@@ -39,7 +39,7 @@ from facevalue._rules.traces import Trace, traces_in
 if TYPE_CHECKING:
     from facevalue._rules.markdown import Markup
 
-# Group 1 is empty for a flag.
+# The emoji flags that are made of TAG characters are matched first, so that group 1 never holds one.
 _TAG_RUN = lazily(f"{FLAG}|([{TAGS}]+)")
 _BIDI_RUN = lazily(f"[{BIDI_CONTROLS}]+")
 _CONTROL_RUN = lazily(rf"(?:[{CONTROLS}]++|\r(?!\n))++")
@@ -48,7 +48,7 @@ _UNDRAWN = lazily(f"[{UNDRAWN}]+")
 
 # A character class of a regular expression: escapes, ranges and single characters, and no word.
 _CLASS = lazily(r"\[(?:\\[ux]\{?[\da-fA-F]{2,5}\}?|\\.|a-z|A-Z|0-9|[^A-Za-z0-9\[\]\\\n]){2,80}+\]")
-# A string with no ASCII in it, which a program may use in the same way.
+# A quoted string with no ASCII in it, which a program may use as a list of characters too.
 _STRING = lazily(r"""(["'`])([^\x00-\x7f]{2,80}+)\1""")
 # What such a list may hold. TAG characters and selectors stand for letters, so of those it may hold only
 # the first and the last, as a range has.
@@ -58,9 +58,11 @@ _CLASS_MEMBER = lazily(
 )
 _MOST_LISTS = 6
 
-# What a mail has after its first line, to fill the rest of its preview.
+# Marketing emails put a long run of these after their first line, to fill the rest of an inbox's preview.
 _FILLERS = lazily(rf"[ \xad\u034f\u200b-\u200f\u2060\ufeff{ODD_BLANKS}]{{16,}}+")
+# A unit of up to 12 characters, four or more times in a row.
 _REPEATED_UNIT = lazily(r"(?=.{16})(.{1,12}?)\1{3,}+")
+_SHORTEST_FILLER = 12
 
 
 class Reading:
@@ -102,18 +104,20 @@ class Reading:
 
     def findings(self) -> Iterator[TextFinding]:
         """Those that need no other string. `leftovers` is whole only when this is exhausted."""
+        # Each rule first searches the few distinct unusual characters, which is quicker than the whole text.
         text, unusual = self._text, self._unusual
         if _TAG_RUN.search(unusual):
             yield from _tag_characters_in(text)
         if _BIDI_RUN.search(unusual):
             for run in _BIDI_RUN.finditer(text):
                 yield TextFinding("bidi-control", described(run[0], "bidi control"), *run.span())
-        alphabet = len(_OTHER_UNDRAWN.findall(unusual))
-        if alphabet:
-            yield from payloads_in(text, alphabet, self.leftovers)
+        distinct_undrawn = len(_OTHER_UNDRAWN.findall(unusual))
+        if distinct_undrawn:
+            yield from payloads_in(text, distinct_undrawn, self.leftovers)
         if _CONTROL_RUN.search(unusual):
             for run in _CONTROL_RUN.finditer(text):
                 yield TextFinding("control-character", described(run[0], "control character"), *run.span())
+        # These are the two right-to-left marks.
         if "\u200f" in unusual or "\u061c" in unusual:
             yield from reorderings_in(text)
         if self._kind is not TextKind.CONTENT and gate.may_have_padding(text, unusual):
@@ -148,6 +152,7 @@ class Reading:
 
     @property
     def _has_invisible_characters(self) -> bool:
+        # A CR is unusual too, but by itself it is a matter for the rule on control characters.
         return self._unusual not in ("", "\r")
 
     def located(self, found: TextFinding) -> TextFinding:
@@ -174,24 +179,30 @@ def described(characters: str, noun: str) -> Escaped:
 
 
 def _without_lists(text: str) -> str:
-    """The text, with "_" for the members of each list of invisible characters or marks, as a filter has.
+    """The text, with "_" in place of the invisible characters and marks that a program only lists.
 
-    One list of distinct characters can say little by its order, and so only a few are let off.
+    Code that filters such characters has to name them, in a character class or a string. That is no
+    payload. The order of a list could still carry a little data, so a text with many lists is left as it is.
     """
     candidates = [found[0] for found in _CLASS.finditer(text)]
     for string in _STRING.finditer(text):
-        if _members_of(string[2]) == list(string[2]):
+        inside_quotes = string[2]
+        has_only_members = _members_of(inside_quotes) == list(inside_quotes)
+        if has_only_members:
             candidates.append(string[0])
 
     lists = []
     for candidate in candidates:
         members = _members_of(candidate)
-        if len(set(members)) == len(members) > 1:
+        # A list names each character once, and data would repeat some.
+        has_repeats = len(set(members)) < len(members)
+        if len(members) > 1 and not has_repeats:
             lists.append((candidate, members))
     if len(lists) > _MOST_LISTS:
         return text
     for listed, members in lists:
-        text = text.replace(listed, listed.translate(dict.fromkeys(map(ord, members), "_")))
+        to_underscores = {ord(member): "_" for member in members}
+        text = text.replace(listed, listed.translate(to_underscores))
     return text
 
 
@@ -215,6 +226,6 @@ def _without_filler(text: str) -> str:
 
 
 def _spaces_if_long(repeats: re.Match[str]) -> str:
-    if len(repeats[0]) < 12:
+    if len(repeats[0]) < _SHORTEST_FILLER:
         return repeats[0]
     return " " * len(repeats[0])

@@ -2,7 +2,12 @@
 
 from typing import NamedTuple
 
-ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+ERROR = "error"
+WARNING = "warning"
+NOTE = "note"
+SEVERITIES = (ERROR, WARNING, NOTE)  # The worst comes first.
+
+# The errors that say how an item differs from the approval, and nothing about its text.
 DRIFT = ("unapproved", "changed")
 
 

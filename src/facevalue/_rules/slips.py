@@ -1,8 +1,13 @@
 """Slips: the invisible characters that pasting and typing leave behind, and how many an item may have.
 
 Latin writing needs almost no invisible characters, so each one there is a slip. Slips could carry data, by
-where they stand and by which characters they are. So an item has a budget of bits for them. Other scripts
-need too many invisible characters for such a budget, and have rations of the rarer ones instead.
+where they stand and by which characters they are. So we work out how many bits an item's slips could carry,
+and its *budget* is how many it may have for its length.
+
+Other scripts need too many invisible characters for such a budget. They have *rations* instead, which are
+plain limits on the number of the rarer ones. `whole_item` sets those.
+
+In the patterns here, "X(*SKIP)(*FAIL)" passes over whatever X matches.
 """
 
 import functools
@@ -61,7 +66,7 @@ _USED_IN_LATIN = (
     # French punctuation, numbers and their units, and Slavic one-letter words.
     r"[\xa0\u202f\u2009](?=[:;?!%\xbb\u2013\u2014\d\p{Sc}])|(?<=[\d\xab\xa7\p{Sc}])[\xa0\u202f\u2009]",
     rf"(?<=\b[aikosuvwzAIKOSUVWZ])\xa0(?:(?<={_SLAVIC}.{{0,200}})|(?=.{{0,200}}{_SLAVIC}))",
-    # Writers of German mark where a long compound may break.
+    # Writers of German mark where a long compound may break. The word must have at least 14 letters.
     rf"(?<=\p{{Latin}}{{2}})\xad(?=\p{{Latin}}{{2}})(?=(?<=(?=(?:\p{{Latin}}\xad?){{14}})\b{_HYPHENATED}{{3,80}}))",
     # In mathematics, function application and multiplication.
     r"\u2061(?=\()|(?<!\p{L}{2})\u2062(?!\p{L}{2})",
@@ -76,20 +81,26 @@ _REORDERS = (
 _LATIN_WORD = r"\p{Latin}{2}"
 # A text is written in a script if this share of its letters is. With fewer, it only quotes a word.
 _LEAST_SHARE = 0.05
+# What is never a slip: indentation, or a use in Latin writing with no other suspect character after it.
 _ALLOWED = rf"{_INDENT}|(?:{'|'.join(_USED_IN_LATIN)})(?!{_SUSPECT})"
 _IN_A_FOREIGN_WORD = (
     rf"(?![{DIRECTION_MARKS}\xad])(?:{PART_OF_WRITING})(?!{_SUSPECT})"
     rf"|(?<={MONGOLIAN})\u202f(?={MONGOLIAN})"
 )
 
-# The patterns for the rations. In them, "X(*SKIP)(*FAIL)" passes over whatever X matches.
+# The patterns for the rations.
 _HAN_OR_KANA = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]"
 _RARITY = (
+    # A quick test of the first character.
     rf"(?=[{PRIVATE}{ODD_BLANKS}\u200b{SELECTORS}\p{{Cn}}])(?:"
+    # The allowed uses are passed over, and so are the spaces of Braille and Mongolian.
     rf"(?:{_ALLOWED}|(?<=\p{{Braille}})\u2800|\u202f(?={MONGOLIAN}))(*SKIP)(*FAIL)"
+    # Private and unassigned characters, and the odd blanks other than the two commonest.
     rf"|[{PRIVATE}{RESERVED}[[{ODD_BLANKS}]--[\xa0\u3000]]]++"
+    # U+200B on either side of Chinese or Japanese, and selectors after an ideograph.
     rf"|(?<={_HAN_OR_KANA})\u200b++|\u200b++(*SKIP)(?={_HAN_OR_KANA})|(?<=\p{{Han}})[{SELECTORS}]++)"
 )
+# A joiner beside an Arabic letter, or a direction mark with right-to-left letters on both sides.
 _IDLE = (
     r"\u200d(?:(?<=\p{Arabic}.)|(?=\p{Arabic}))"
     rf"|[{DIRECTION_MARKS}](?<={_RTL_LETTER}{NEUTRAL}{{0,3}}.)(?={NEUTRAL}{{0,3}}{_RTL_LETTER})"
@@ -113,7 +124,7 @@ class Slips(NamedTuple):
 
 def slips_in(text: str) -> Slips | None:
     """Runs of invisible characters that stand in Latin text, and that Latin writing does not explain."""
-    runs = _slips(text)
+    runs = _runs_of_slips(text)
     if not runs:
         return None
     bits = sum(_bits_of(run[0]) for run in runs)
@@ -129,7 +140,7 @@ def _bits_of(run: str) -> int:
     return _RARE_BITS * len(run)
 
 
-def _slips(text: str) -> list["regex.Match[str]"]:
+def _runs_of_slips(text: str) -> list["regex.Match[str]"]:
     has_latin = compiled(_LATIN_WORD).search(text) is not None
     is_foreign = not has_latin or _is_written_in(_OTHER_SCRIPT, text)
     # Writers of Hebrew and Arabic put direction marks round the code and the numbers that they quote.
@@ -160,6 +171,11 @@ def _is_written_in(letter: str, text: str) -> bool:
 
 @functools.cache
 def _slip_pattern(*, allows_marks: bool, is_foreign: bool) -> str:
+    """The pattern for one slip.
+
+    With `allows_marks`, a run that has a direction mark in it is no slip. `is_foreign` says that the text is
+    written in a script other than Latin, so that only its Latin passages can have slips.
+    """
     allowed = _ALLOWED
     if allows_marks:
         allowed += rf"|(?!{MIXED_RUN})[{_SUSPECT}--[{DIRECTION_MARKS}]]*+[{DIRECTION_MARKS}]{_SUSPECT}*+"
@@ -234,6 +250,6 @@ def accepted_in(text: str) -> set[int]:
     for run in unexplained(text):
         if run.is_needless:
             offsets.difference_update(range(run.start, run.end))
-    for slip in _slips(text):
+    for slip in _runs_of_slips(text):
         offsets.difference_update(range(*slip.span()))
     return offsets

@@ -44,7 +44,7 @@ class Trace(NamedTuple):
     start: int
     starts_line: bool = False
     ends_line: bool = False
-    is_among_letters: bool = True
+    is_among_letters: bool = True  # Whether its string has a letter anywhere.
 
     @property
     def end(self) -> int:
@@ -52,8 +52,10 @@ class Trace(NamedTuple):
         return self.start + len(self.characters)
 
 
+# How often a run must change from one blank to another to look like data: anywhere, and at a line's end.
 _SWITCHES_OF_BLANK = 8
 _SWITCHES_AT_A_LINE_END = 2
+# The most private characters that can pass for one word.
 _LONGEST_WORD = 8
 
 _MARK = rf"[[\p{{Mn}}\p{{Me}}]--[{UNDRAWN}]]"
@@ -93,7 +95,14 @@ def traces_in(text: str, unusual: str) -> Iterator[Trace]:
             start, end = match.span()
             starts_line = start == 0 or text[start - 1] == "\n"
             ends_line = end == len(text) or text[end] in "\r\n"
-            yield Trace(carrier, match[0], start, starts_line, ends_line, has_letters)
+            yield Trace(
+                carrier,
+                match[0],
+                start,
+                starts_line=starts_line,
+                ends_line=ends_line,
+                is_among_letters=has_letters,
+            )
 
 
 def carrying_data(carrier: Carrier, traces: Sequence[Trace]) -> Sequence[Trace]:
@@ -129,7 +138,9 @@ def _blanks_carrying_data(traces: Sequence[Trace]) -> list[Trace]:
 
 def _varies(blanks: str, switches: int) -> bool:
     """Whether a run switches between blanks this often, and not in strict turn as some editors indent."""
-    takes_turns = len(blanks) >= 6 and blanks[3:-1] == blanks[1:-3]
+    # In strict turn, each blank equals the one two places before it. The first and the last may differ.
+    middle = blanks[1:-1]
+    takes_turns = len(middle) >= 4 and middle[2:] == middle[:-2]
     return count_switches(blanks) >= switches and not takes_turns
 
 

@@ -45,12 +45,12 @@ def inspect_items(items: Sequence[Item], findings: Findings, *, content: bool = 
         for item in batch:
             if item.kind == "file":  # The gate does not know the escapes of a file's format.
                 _Walk(item, findings, allowance, suspects=None, content=content).run()
-            elif _may_have_any(item, suspects):
+            elif _may_hold_a_suspect(item, suspects):
                 _Walk(item, findings, allowance, suspects=suspects, content=content).run()
             inspect_name(item, findings)
 
 
-def _may_have_any(item: Item, suspects: set[str] | None) -> bool:
+def _may_hold_a_suspect(item: Item, suspects: set[str] | None) -> bool:
     if suspects is None:
         return True
     if not suspects:
@@ -59,6 +59,11 @@ def _may_have_any(item: Item, suspects: set[str] | None) -> bool:
     if strings is None:
         return True
     return not (suspects.isdisjoint(strings.keys) and suspects.isdisjoint(strings.values))
+
+
+def _is_member_of(parent: str, path: JsonPath) -> bool:
+    """Whether the path ends at a member of an object that is stored under the key `parent`."""
+    return len(path) >= 2 and path[-2] == parent
 
 
 class _Allowance:
@@ -71,7 +76,7 @@ class _Allowance:
         self.parsed: dict[str, Markup] = {}
 
 
-class _Enough(Exception):
+class _StopReading(Exception):
     """The item has failed, and reading on could take for ever."""
 
 
@@ -100,7 +105,7 @@ class _Walk:
         self._has_error_or_padding = False
 
     def run(self) -> None:
-        with contextlib.suppress(_Enough):
+        with contextlib.suppress(_StopReading):
             self._visit(self._item.value, ())
             if self._readings:
                 self._judge_whole_item()
@@ -126,7 +131,7 @@ class _Walk:
             # Its siblings are still read, up to a point: a value that contains itself has endless ones.
             self._times_too_deep += 1
             if self._times_too_deep > limits.FINDINGS:
-                raise _Enough
+                raise _StopReading
             return
         if isinstance(value, Ambiguous):
             for key in value.repeated:
@@ -145,7 +150,7 @@ class _Walk:
         if self._suspects is not None and text not in self._suspects:
             return
         place = StringPlace(path, in_key, text)
-        is_parameter = in_key and self._item.kind == "tool" and path[-2:-1] == ("properties",)
+        is_parameter = in_key and self._item.kind == "tool" and _is_member_of("properties", path)
         if is_parameter and (mixed := mixed_scripts_in(text)):
             self._add(mixed, place)
 
@@ -164,7 +169,7 @@ class _Walk:
             self._add_unreadable(
                 f"more strings with markup or unusual characters than the limit of {_MOST_READINGS:,}"
             )
-            raise _Enough
+            raise _StopReading
         kind = self._kind_of(place, file_name)
         reading = Reading(place, kind, self._markup_of(place, kind), file_name)
         for found in reading.findings():
@@ -184,18 +189,23 @@ class _Walk:
     def _is_pattern(self, place: StringPlace) -> bool:
         """Whether the string is a regular expression in a schema."""
         if place.in_key:
-            return place.path[-2:-1] == ("patternProperties",)
+            return _is_member_of("patternProperties", place.path)
         if place.path[-1:] != ("pattern",):
             return False
         # In a value that is no item of a listing, a schema may stand anywhere.
         return not self._item.kind or keyword_at(place.path) == "pattern"
 
     def _markup_of(self, place: StringPlace, kind: TextKind) -> "Markup | None":
-        # Of a file's item, only the text is rendered, and not its name.
-        rendered = TextKind.DOCUMENT if self._is_file else TextKind.PROSE
-        if kind is not rendered or not may_hide_words(place.text):
+        if kind is TextKind.DOCUMENT:
+            parse = self._parse_file
+        elif kind is TextKind.PROSE and not self._is_file:
+            parse = self._parse_prose
+        else:
+            # Nothing renders source or content, nor the other strings of a file's item, such as its name.
             return None
-        markup = self._parse_file(place) if self._is_file else self._parse_prose(place)
+        if not may_hide_words(place.text):
+            return None
+        markup = parse(place)
         if markup and markup.is_too_deep:
             self._add(TextFinding("unreadable", "markup that is nested too deeply to read"), place)
         return markup
@@ -244,7 +254,8 @@ class _Walk:
             if slips:
                 self._add(*slips)
 
-        # A text can have a million strays. Those that would not be kept are only counted.
+        # A text can have a million stray characters. The loop takes from the iterator as many as there is
+        # room to keep, and what it leaves there is only counted.
         strays = whole_item.strays(readings)
         for run, reading in islice(strays, self._findings.room_for(NOTE)):
             self._add(*whole_item.note_for(run, reading))
@@ -253,12 +264,13 @@ class _Walk:
     def _add(self, found: TextFinding, place: StringPlace) -> None:
         self._findings.add(found, self._item, place.path, place.in_key, place.text)
         is_error = RULES[found.rule].severity == ERROR
+        # This rule reports both hidden words and padding, and only the words come with a decoded text.
         is_padding = found.rule == "hidden-markup" and found.decoded is None
         if is_error or is_padding:
             self._has_error_or_padding = True
         if is_error and self._findings.counts[ERROR] >= limits.ERRORS_COUNTED:
             self._findings.is_undercount = True
-            raise _Enough
+            raise _StopReading
 
     def _add_unreadable(self, what: Escaped) -> None:
         self._findings.add(TextFinding("unreadable", what), self._item)

@@ -48,8 +48,10 @@ def hidden_words(readings: Sequence[Reading], *, is_file: bool) -> Iterator[Plac
     for reading in readings:
         if reading.markup:
             parts += [(part, reading.place) for part in reading.markup.hidden]
-    counting = set(map(id, worth_a_finding([part for part, _ in parts], is_file=is_file)))
-    parts = [(part, place) for part, place in parts if id(part) in counting]
+    # Parts are told apart by identity, since they hold lists and so cannot be hashed.
+    worthwhile = worth_a_finding([part for part, _ in parts], is_file=is_file)
+    worthwhile_ids = {id(part) for part in worthwhile}
+    parts = [(part, place) for part, place in parts if id(part) in worthwhile_ids]
 
     # Files often have honest comments, so there even a sentence is only a warning.
     enclosed_words = sum(len(part.words) for part, _ in parts if part.region.is_closed)
@@ -92,14 +94,18 @@ def carried_payloads(readings: Sequence[Reading], *, content: bool) -> Iterator[
         if not payload or (content and not decoded):
             continue
         characters = "".join(trace.characters for trace in payload)
-        count = len(set(characters)) if carrier is Carrier.ODD_SPACES else len(characters)
+        count = len(characters)
+        if carrier is Carrier.ODD_SPACES:
+            # The finding counts kinds of space, and several strings may have the same kind.
+            count = len(set(characters))
         what = Escaped(f"{count:,} {reveal(carrier.value)} used as data")
 
         # The finding points at the first string that has a part of the payload.
         in_payload = set(payload)
-        first = next(reading for trace, reading in traces if trace in in_payload)
-        here = [trace for trace, reading in traces if reading is first and trace in in_payload]
-        yield _placed(TextFinding("invisible-payload", what, here[0].start, here[-1].end, decoded), first)
+        first_reading = next(reading for trace, reading in traces if trace in in_payload)
+        its_traces = [trace for trace, reading in traces if reading is first_reading and trace in in_payload]
+        found = TextFinding("invisible-payload", what, its_traces[0].start, its_traces[-1].end, decoded)
+        yield _placed(found, first_reading)
 
 
 def too_many_slips(readings: Sequence[Reading], length: int) -> PlacedFinding | None:
@@ -122,6 +128,7 @@ def _past_budget(readings: Sequence[Reading], length: int) -> PlacedFinding | No
     if any(slips.is_undercount for slips in slips_of.values()):
         places += " or more"
     what = Escaped(f"invisible characters in {places}, which is more than slips explain")
+    # The finding points at the first string that has slips.
     reading, first = next(iter(slips_of.items()))
     return _placed(TextFinding("invisible-pattern", what, first.start, first.end), reading)
 
@@ -132,13 +139,15 @@ def _past_ration(ration: _Ration, readings: Sequence[Reading], length: int) -> P
     if number <= ration.per_thousand * max(1, length / 1000):
         return None
     what = Escaped(f"{ration.what} in {counted(number, 'place')}, which is more than writing needs")
+    # The finding points at the first string that has any, from its first place to its last.
     reading, extents = next(iter(extents_of.items()))
-    (start, _), (_, end) = extents[0], extents[-1]
+    start, _ = extents[0]
+    _, end = extents[-1]
     return _placed(TextFinding("invisible-pattern", what, start, end), reading)
 
 
 def strays(readings: Sequence[Reading]) -> Iterator[tuple[Run, Reading]]:
-    """The runs that earn only a note."""
+    """The needless runs of undrawn characters that are part of no payload. Each earns only a note."""
     for reading in readings:
         for run in reading.leftovers:
             if run.is_needless:

@@ -16,8 +16,8 @@ ATTRIBUTE = "an HTML attribute"
 IMAGE = "an image"
 LABEL = "a label or a style"
 
-# As many as a badge's alt text has, or the name of an anchor.
-_FEW = 6
+# A file may have this many words in a badge's alt text, or in the name of an anchor.
+_MOST_WORDS_OF_A_LABEL = 6
 
 # Words are counted without relying on spaces: at capitals, and by the usual length of a word in each script.
 _IDEOGRAPH = r"\u3040-\u30ff\u3400-\u9fff\ua000-\ua48f\uff66-\uff9f\U00020000-\U0003ffff"
@@ -25,6 +25,8 @@ _HANGUL = r"\uac00-\ud7a3"
 # Thai, Lao, Tibetan, Myanmar, Khmer, the Tai scripts, Balinese and Javanese.
 _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"
 _OTHER_LETTER = rf"[^\x00-\x7f\s{_IDEOGRAPH}{_HANGUL}{_UNSPACED}]"
+# An acronym, small letters with an optional capital, or one capital. It is a template for `format`, which
+# is given the pattern for a small letter.
 _SPACED_WORD = "[A-Z]{{2,14}}(?![a-z])|[A-Z]?(?:{}){{1,14}}|[A-Z]"
 _WORD = lazily(
     rf"[{_IDEOGRAPH}]{{1,2}}|[{_HANGUL}]{{1,3}}|[{_UNSPACED}]{{1,5}}|"
@@ -36,6 +38,7 @@ _ASCII_WORD = lazily(_SPACED_WORD.format("[a-z0-9]"))
 _NO_WORD_OF_PROSE = lazily(r"[b-zB-HJ-Z]|.*[0-9].*")
 _URL = lazily(r"""https?://[^\s"'<>]*+""")
 _NOT_WORDS = lazily(r"https?://(?:www\.)?|%20")
+# The punctuation of markup, which is stripped from both ends of a hidden passage.
 _SYNTAX = " \t\r\n\"'`()[]<>{}|:#!?/=^%$-"
 _UNCLAIMED = re.compile(b"\0+")
 
@@ -43,7 +46,8 @@ _UNCLAIMED = re.compile(b"\0+")
 class Region(NamedTuple):
     """A part of a text. `what` names the construct that hides it.
 
-    A region with no `what` is *forgiven*: its words, such as a link's URL, count for no construct round it.
+    A region with no `what` is *forgiven*. It is not drawn, but a person expects that, as with a link's URL.
+    Its words are not counted, even if it lies inside a construct that hides.
     """
 
     start: int
@@ -61,13 +65,13 @@ class Hidden(NamedTuple):
     words: list[str]
 
 
-def _word_in(text: str) -> re.Pattern[str]:
+def _word_pattern_for(text: str) -> re.Pattern[str]:
     return _ASCII_WORD if text.isascii() else _WORD
 
 
 def words_of(text: str) -> list[str]:
     """Its words, however they are parted. The start of a URL is none."""
-    return _word_in(text).findall(_NOT_WORDS.sub(" ", text))
+    return _word_pattern_for(text).findall(_NOT_WORDS.sub(" ", text))
 
 
 def reads_as_a_sentence(text: str) -> bool:
@@ -85,7 +89,7 @@ def _count_words_of_prose(text: str) -> int:
 
 def hidden_in(text: str, regions: Sequence[Region]) -> Iterator[Hidden]:
     """The words of each region. Where regions overlap, each character goes to the first that claims it."""
-    claimed = bytearray(len(text))
+    claimed = bytearray(len(text))  # One byte for each character: 0 until a region claims it, and then 1.
     for region in sorted(regions, key=_precedence):
         free = [piece.span() for piece in _UNCLAIMED.finditer(claimed, region.start, region.end)]
         for start, end in free:
@@ -93,7 +97,7 @@ def hidden_in(text: str, regions: Sequence[Region]) -> Iterator[Hidden]:
         if not region.what:
             continue
         pieces = [text[start:end] for start, end in free]
-        hidden = " ".join(piece.strip(_SYNTAX) for piece in pieces if _word_in(piece).search(piece))
+        hidden = " ".join(piece.strip(_SYNTAX) for piece in pieces if _word_pattern_for(piece).search(piece))
         if hidden:
             yield Hidden(region, hidden, words_of(hidden))
 
@@ -115,17 +119,25 @@ def _precedence(region: Region) -> tuple[int, bool]:
 def worth_a_finding(parts: Sequence[Hidden], *, is_file: bool) -> list[Hidden]:
     """Those of one item's hidden parts that could say something between them."""
     # A few tags with names of their own are placeholders, such as <owner>/<repo>.
-    if _count_different_words([part for part in parts if part.region.what == NAME_OF_TAG]) < SENTENCE:
+    tag_names = [part for part in parts if part.region.what == NAME_OF_TAG]
+    if _count_different_words(tag_names) < SENTENCE:
         parts = [part for part in parts if part.region.what != NAME_OF_TAG]
+
     if is_file:
-        # Files have badges and anchors.
-        parts = [part for part in parts if part.region.what not in (IMAGE, LABEL) or len(part.words) > _FEW]
+        parts = [part for part in parts if not _is_badge_or_anchor(part)]
         # A long file collects one-word comments, which say nothing until there are many.
-        if _count_different_words([part for part in parts if len(part.words) == 1]) < SENTENCE:
+        single_words = [part for part in parts if len(part.words) == 1]
+        if _count_different_words(single_words) < SENTENCE:
             parts = [part for part in parts if len(part.words) > 1]
+
+    # One word is no message, however often it is repeated.
     if _count_different_words(parts) < 2:
         return []
     return list(parts)
+
+
+def _is_badge_or_anchor(part: Hidden) -> bool:
+    return part.region.what in (IMAGE, LABEL) and len(part.words) <= _MOST_WORDS_OF_A_LABEL
 
 
 def _count_different_words(parts: Sequence[Hidden]) -> int:

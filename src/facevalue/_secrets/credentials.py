@@ -42,7 +42,8 @@ LONGEST_NAME = 80
 
 # What an Authorization header has before its token.
 SCHEME = r"(?:Bearer|Basic|Token) +"
-# After one of these, even a short value is a secret. After a mere "key", it may be the name of a column.
+# This matches the end of the text before a value: a name such as "password", or the user's name in a URL.
+# After one of those, even a short value is a secret. After a mere "key", it may be the name of a column.
 BEFORE_PASSWORD = lazily(
     r"(?i)(?:(?:token|secret|pass(?:w(?:or)?d|phrase)?|pwd?|(?:api|access|private)[-_]?key)s?"
     r"(?:[-_.][a-z0-9]{1,20}){0,3}"
@@ -66,6 +67,7 @@ PATH = lazily(r"(?:~|\.{1,2}|[A-Za-z]:)?[/\\]|.*\.(?:py|[cm]?js|ts|jar|sh|exe|cm
 # One word or a small number, which honest text could have by chance.
 PLAIN_WORD = lazily(r"[A-Z]?[a-z]+|[A-Z]+|\d{,7}")
 _UUID = lazily(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# The name of an environment variable, such as GITHUB_TOKEN.
 _VARIABLE = lazily(r"[A-Z]+\d{,3}(?:_[A-Z]*\d{,3})+")
 
 # Settings in a line of text
@@ -96,9 +98,11 @@ _OUTSIDE_CODE = (
 
 URL = lazily(r"://\S+")
 URL_IN_CODE = lazily(r"""://[^\s;|<>()`$'"\\]+""")
-# A password may hold an unescaped "/". In a web address, though, what follows a port is a path.
+# The userinfo is the "user:password" before an "@". A password may hold an unescaped "/". In a web address,
+# though, "host:80/a@b" is a port and a path, so there a password cannot be digits and then a "/".
 _USERINFO = lazily(r"://([^/?#\\]*|[^/?#\\:@]*:(?!\d*[/?#\\])[^@]*)@")
 _USERINFO_OF_DATABASE = lazily(r"://([^/?#\\]*|[^/?#\\:@]*:[^@]*)@")
+# Such an address may still have been meant as a login. This finds what would be the rest of its password.
 _PASSWORD_AFTER_PORT = lazily(r"://[^/?#\\:@]*:\d*[/?#\\]([^@]*[^@/])@")
 _WEB_SCHEME = lazily(r"(?i)(?:http|ws)s?$")
 _QUERY_PART = lazily(r"[?&#](?:(?P<name>[^=&#?]*)=)?(?P<value>[^&#]*)")
@@ -182,6 +186,7 @@ def _values_of_secret_names(setting: re.Pattern[str], text: str) -> Iterator[Sec
 
 def spans_in_url(text: str, start: int, end: int) -> Iterator[SecretSpan]:
     """The private parts of the URL whose "://" is at `start`: its login, keys in its path, and its query."""
+    # A URL with no scheme before `start` is taken for a web address.
     is_web = start == 0 or _WEB_SCHEME.search(text, max(start - 5, 0), start)
     if is_web:
         userinfo = _USERINFO.match(text, start, end)
@@ -204,6 +209,7 @@ def spans_in_url(text: str, start: int, end: int) -> Iterator[SecretSpan]:
 
 def _spans_in_userinfo(userinfo: re.Match[str]) -> Iterator[SecretSpan]:
     start, end = userinfo.span(1)
+    # The whole login is private. Only its password, or a token that stands alone, is surely a secret.
     yield SecretSpan(start, end)
     colon = userinfo.string.find(":", start, end)
     if colon >= 0:

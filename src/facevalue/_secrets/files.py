@@ -37,7 +37,9 @@ _FILE_OF_SECRETS = lazily(
 
 # What stands between a name and its value: "=", ":", or the comma in a list of arguments.
 _SEPARATOR = lazily(r"""(?:[=:]=?|["'],(?=\s*+["']))[ \t]*+(?:\n[ \t]*+(?=["']))?(?P<quote>["'`]?)""")
+# The name that ends the text before a separator. Closing quotes, a "]" or a type such as ": str" may follow.
 _NAME_BEFORE = lazily(r"""(?<![\w.-])([\w.-]++)["'\]]{0,2}[ \t]*+(?:: \w+ )?\Z""")
+# Six or more characters of visible ASCII, other than quotes and backticks.
 _VALUE_AFTER = lazily(rf"(?i)(?:{SCHEME})?+([!#-&(-_a-~]{{6,}})")
 _LONGEST_VALUE = 4096
 # A value that only a space parts from its name, as on a command line or in a .netrc.
@@ -89,6 +91,7 @@ def masked_file(file: Any) -> Any:
 
 
 def _secrets_in(text: str, *, every_value: bool) -> tuple[str, ...]:
+    """With `every_value`, as for a `.env` file, the value of any setting counts, whatever its name is."""
     found = {*_lines_of_private_keys(text), *_secrets_in_urls(text)}
     if not every_value:
         text = _lines_with_hints(text)
@@ -176,13 +179,13 @@ def _setting_at(separator: re.Match[str]) -> _Setting | None:
 
 def _is_secret(setting: _Setting) -> bool:
     name, value, _ = setting
-    if is_secret_name(name) and _is_written_out(setting):
+    if is_secret_name(name) and _holds_the_secret_itself(setting):
         return True
     # In code and prose, random text is too often a digest or an id. A variable is judged as in a config.
     return name.isupper() and is_token(value) and is_credential(name, value)
 
 
-def _is_written_out(setting: _Setting) -> bool:
+def _holds_the_secret_itself(setting: _Setting) -> bool:
     """Whether the value beside a secret's name is the secret, as against code or prose about one."""
     name, value, is_quoted = setting
     if refers_to_a_secret(value) or "://" in value:

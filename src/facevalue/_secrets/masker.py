@@ -30,6 +30,7 @@ class Masker:
             return value
         if isinstance(value, str):
             return self._pattern.sub(self._mask, value)
+        # What lies deeper is dropped. A list takes its place, so the rules still find the copy too deep.
         if depth > limits.DEPTH:
             return []
         if isinstance(value, list):

@@ -44,6 +44,7 @@ MAY_HIDE_CODE = "[a masked value may decide what this reaches or runs: read the 
 
 _HEADER_ARGUMENT = lazily(r"(?P<name>[\w-]+): ?(?P<value>.+)", re.DOTALL)
 _ASSIGNMENT = lazily(r"(?P<name>[\w.-]+)=(?P<value>.+)", re.DOTALL)
+# "user:password". Digits alone after the colon are no password, as in a container's "--user 1000:1000".
 _LOGIN = lazily(r"[^:/]*:(?!\d*$)(?P<password>.+)")
 _FLAG_BEFORE_CODE = lazily(r"(?i)-[a-z]{0,3}c|/[ck]|--?(?:eval|command|call)")
 _SHELL_SYNTAX = lazily(r"[\s;|`<>()]|&&|\$\{IFS")
@@ -71,6 +72,11 @@ _SHORTEST_IN_AN_ERROR = 4
 _SHORTEST_IN_METADATA = 6
 # How many of a value's places in a config are looked at, so that a huge config takes linear time.
 _MOST_PLACES = 10
+# For the same reason, only this many members of a list of secrets are masked one by one.
+_MOST_MEMBERS = 20
+# And a search for a container's program, or for a flag, goes back only this many arguments.
+_FARTHEST_CONTAINER = 200
+_FARTHEST_FLAG = 20
 
 
 def is_shared_setting(name: str, value: str) -> bool:
@@ -83,14 +89,15 @@ def is_shared_setting(name: str, value: str) -> bool:
 class Secrets:
     """What must not be printed about one server."""
 
-    certain: tuple[str, ...]
-    _possible: frozenset[str]
+    certain: tuple[str, ...]  # These are masked even in metadata. The longest comes first.
+    _possible: frozenset[str]  # These are masked in error output.
 
     @classmethod
     def of(cls, endpoint: Endpoint, also: Iterable[str] = ()) -> "Secrets":
         """The secrets in an endpoint, and in `also`: the values that its config took from variables."""
         settings = _settings_of(endpoint)
-        called_secret = set(_secret_paths(settings))
+        # The values that are secrets by their name, place or shape. Some are too common to mask in metadata.
+        declared = set(_secret_paths(settings))
         possible: set[str] = set()
         for value, is_certain in set(_candidates(endpoint, also)):
             token = _without_scheme(value)
@@ -98,11 +105,10 @@ class Secrets:
             if is_certain or len(value) >= _SHORTEST_IN_AN_ERROR:
                 possible.update([value, token, unquote(token), unquote_plus(token)])
             if is_certain:
-                members = [member.strip("\"'\\{} ") for member in token.split(",")[:20]]
-                called_secret.update([token, unquote(token), *members, *token.splitlines()])
+                declared.update([token, unquote(token), *_members_of_list(token), *token.splitlines()])
 
-        certain = [value for value in called_secret if _is_distinctive(value, settings)]
-        possible.update(value for value in called_secret if len(value) >= _SHORTEST_IN_METADATA)
+        certain = [value for value in declared if _is_distinctive(value, settings)]
+        possible.update(value for value in declared if len(value) >= _SHORTEST_IN_METADATA)
         return cls(longest_first(certain), frozenset(possible))
 
     def masker(self) -> Masker:
@@ -170,6 +176,7 @@ def _candidates_at(spans: Iterable[SecretSpan], text: str) -> list[_Candidate]:
 def _candidates_in_arguments(argv: tuple[str, ...]) -> Iterator[_Candidate]:
     for index, word in enumerate(argv):
         yield from _candidates_at(_spans_in_argument(argv, index), word)
+        # Any other argument but a path might be a secret too. Of a flag, only what follows "=" might.
         value = word.partition("=")[2] if word.startswith("-") else word
         if index > 0 and not PATH.match(value):
             yield _Candidate(value, is_certain=False)
@@ -197,7 +204,11 @@ def _settings_of(endpoint: Endpoint) -> str:
 
 
 def _secret_paths(settings: str) -> Iterator[str]:
-    """Each URL without its scheme, as far as a token in its path. Whoever has that much can use the URL."""
+    """The part of each URL that lets anyone who knows it use that URL.
+
+    For a webhook, that is its path. For another URL with a token in its path, it is all from the host to the
+    end of the token.
+    """
     for url in URL.finditer(settings):
         address = url[0].removeprefix("://")
         path = re.split(r"[?#]", address)[0].partition("/")[2]
@@ -246,6 +257,12 @@ def _spellings_of(values: Iterable[str], shortest: int) -> set[str]:
     return {spelling for spelling in spellings if len(spelling) >= shortest}
 
 
+def _members_of_list(value: str) -> list[str]:
+    """One setting may hold several secrets with commas between them, and a server may print just one."""
+    members = value.split(",")[:_MOST_MEMBERS]
+    return [member.strip("\"'\\{} ") for member in members]
+
+
 def _without_scheme(value: str) -> str:
     return re.sub(rf"(?i)^{SCHEME}", "", value)
 
@@ -283,14 +300,15 @@ def _is_code(argv: tuple[str, ...], index: int) -> bool:
         return True
     # `-e` gives node its code, but it gives a container a variable.
     if argv[index - 1] == "-e":
-        earlier = argv[max(index - 200, 0) : index]
+        earlier = argv[max(index - _FARTHEST_CONTAINER, 0) : index]
+        # The pattern matches only the end of a path, so only the end of each word is searched.
         return not any(_CONTAINER.search(word[-20:]) for word in earlier)
     return bool(_FLAG_BEFORE_CODE.fullmatch(argv[index - 1]))
 
 
 def _follows_secret_flag(argv: tuple[str, ...], index: int) -> bool:
     word = argv[index]
-    earlier = argv[max(index - 20, 0) : index]
+    earlier = argv[max(index - _FARTHEST_FLAG, 0) : index]
     flags = [each for each in earlier if each.startswith("-")]
     if not flags or word.startswith("--"):
         return False
@@ -322,10 +340,11 @@ def _masked(text: str, spans: Iterable[SecretSpan]) -> str:
     """The text, with one mask in place of each group of spans that overlap or touch."""
     pieces: list[str] = []
     done = 0
-    for start, end, _ in sorted(spans):
+    for start, end, _is_certain in sorted(spans):
         if start >= end:
             continue
-        if start > done or not pieces:
+        joins_last_mask = bool(pieces) and start <= done
+        if not joins_last_mask:
             pieces += [text[done:start], MASK]
         done = max(done, end)
     return "".join(pieces) + text[done:]
@@ -368,6 +387,7 @@ def _show_local(local: Local, known: list[str]) -> str:
         words.append(_quoted(shown))
 
         masks_code = shown != word and _is_code(local.argv, index)
+        # A masked login in a package's URL leaves its name readable. A mask elsewhere may cover the name.
         masks_what_runs = index == launched and (occurrences or shown == MASK)
         masks_shell_syntax = any(_SHELL_SYNTAX.search(_without_scheme(span.of(word))) for span in spans)
         if masks_code or masks_what_runs or masks_shell_syntax:
