@@ -2,6 +2,8 @@
 
 Whatever a host gives a model as text is read, wherever a link leads, or else the reading has a `problem`.
 A skill's other files are read if they can be shown, and are otherwise pinned by their digests.
+
+Throughout, `is_given` says that a host gives the file to a model as text, whatever it holds.
 """
 
 import hashlib
@@ -82,8 +84,9 @@ def is_left_behind(name: str, texts: Iterable[str] = ()) -> bool:
 class _Reader:
     def __init__(self, boundary: Path, name_of: Callable[[Path], str]) -> None:
         self._name_of = name_of
-        # The real paths of the folders that links may lead into, and of those that are read.
+        # The real paths of the folders that links may lead into.
         self._allowed = [boundary]
+        # The real paths of the top folder, and of each folder that a link has been followed to.
         self._entered: list[Path] = []
         self._bytes_left, self._files_left = _TOTAL_BYTES, _MOST_FILES
         self.files: dict[Path, dict[str, Any]] = {}
@@ -96,12 +99,14 @@ class _Reader:
             self._allowed += self._entered
             self._read_skill(top)
             return
-        # It is a folder of rules or the like, which a link has led to. No name hides a document in it.
+        # It is a folder of rules or the like, which a link has led to. Every document in it is read,
+        # even one whose name or folder would be passed over in a skill.
         for path in self._walk(top, self._follows):
             if is_document(path.name):
                 self.add(path, is_given=True)
 
     def _read_skill(self, top: Path) -> None:
+        # Files that tools leave behind are set aside, and read only if the skill's text names them.
         left_behind = []
         for path in self._walk(top, self._follows_in_a_skill):
             name = _name_within(top, path)
@@ -115,11 +120,14 @@ class _Reader:
                 self.add(path, is_given=False)
 
     def _walk(self, top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
-        """Every file under a folder, SKILL.md first. A folder that is not entered is given itself."""
+        """Every file under a folder, SKILL.md first. A folder that is not entered is yielded like a file."""
         for parent, folders, files in os.walk(top, onerror=self._note, followlinks=True):
-            names = {*folders, *(name for name in files if name != "facevalue.lock")} - {".git"}
+            names = {*folders, *(name for name in files if name != "facevalue.lock")}
+            names.discard(".git")
+            # `os.walk` goes on into only the folders that stay in this list.
             folders[:] = sorted(name for name in folders if name in names and enters(Path(parent, name)))
-            for name in sorted(names.difference(folders), key=lambda name: (name != "SKILL.md", name)):
+            not_entered = names.difference(folders)
+            for name in sorted(not_entered, key=lambda name: (name != "SKILL.md", name)):
                 self._spend(files=1)
                 yield Path(parent, name)
 
@@ -127,13 +135,14 @@ class _Reader:
         return folder.name not in _PACKAGES and self._follows(folder)
 
     def _follows(self, folder: Path) -> bool:
+        """Whether to enter this folder. If it is a link, its target is then remembered as entered."""
         if not folder.is_symlink():
             return True
         real = Path(os.path.realpath(folder))
         if _is_filled_by_tools(folder, real) or not self._is_allowed(real):
             return False
         if any(real.is_relative_to(old) or old.is_relative_to(real) for old in self._entered):
-            return False
+            return False  # It overlaps a folder that is being read, so files would repeat, or never end.
         self._entered.append(real)
         return True
 
@@ -141,7 +150,7 @@ class _Reader:
         return any(map(real.is_relative_to, self._allowed))
 
     def add(self, path: Path, is_given: bool) -> None:
-        """`is_given` if a host gives the file to a model as text, whatever it holds."""
+        """Read one file, and note what it imports."""
         try:
             value = self._value(path, is_given)
         except OSError as error:
@@ -181,7 +190,7 @@ class _Reader:
             name = _name_within(real, file)
             if is_left_behind(name):
                 continue
-            content: object = False
+            content: object = False  # For a pipe or a device. Stored digests depend on this value.
             if file.is_symlink():
                 content = os.readlink(file)
             elif file.is_file():
@@ -198,7 +207,7 @@ class _Reader:
         if not stat.S_ISREG(status.st_mode):
             return self._not_reviewed(path, "it is a pipe or a device", is_given)
         if not is_given and _holds_secrets(real):
-            return self._digest(real) | self._not_reviewed(path, "its name says that it holds secrets", False)
+            return self._digest(real) | {"notReviewed": "its name says that it holds secrets"}
         if status.st_size > _TEXT_BYTES:
             too_large = limits.too_large(_TEXT_BYTES)
             return self._digest(real) | self._not_reviewed(path, too_large, is_given, advice="split it")

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-# In a path, "\ " is a space.
+# An "@" that follows a letter or a digit, as in an email address, is no import. In a path, "\ " is a space.
 _IMPORT = re.compile(r"@(?<![^\W_]@)((?:\\ |[^\s`]){1,1000})")
 _BETWEEN_BACKTICKS = re.compile(r"(?s)(`{1,10}).*?\1")
 _FRONT_MATTER = re.compile(r"(?ms)\A---.*?^---")
@@ -28,6 +28,7 @@ def imports_in(text: str, importer: Path) -> list[Path]:
     files = {written: list(_files_meant_by(written, folders)) for written in times_written}
     if any(files.values()) and "`" in text and len(text) <= _MOST_PARSED:
         in_code = _imports_in_code(text)
+        # Keep a path that is written at least once outside code.
         files = {written: files[written] for written in files if times_written[written] > in_code[written]}
     return [path for paths in files.values() for path in paths]
 
@@ -52,7 +53,7 @@ def _imports_in_code(text: str) -> Counter[str]:
     if not by_backticks:
         return by_backticks
     by_parser = Counter(_IMPORT.findall("\n".join(_code_in(text))))
-    return by_backticks & by_parser
+    return by_backticks & by_parser  # The smaller of the two counts.
 
 
 def _code_in(text: str) -> Iterator[str]:

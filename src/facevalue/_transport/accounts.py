@@ -3,6 +3,12 @@
 A login belongs to one `Owner`, since two entries with one URL may be two accounts. A login can be made
 before its owner is fully known: for a bare URL, by release 1.1, or for an entry that has no lock yet.
 Such a login goes to the first server that fits it.
+
+Small files, called notes, lie beside the SDK's store. Each is for one URL and owner, and is of one kind:
+
+- "challenge": the server's last demand for a login, which `log_in` answers
+- "claim": which server has taken a login whose owner was not fully known
+- "formerly": the owner that a server had before it was renamed
 """
 
 import contextlib
@@ -51,16 +57,18 @@ class Login:
         self._remote = remote
         self._tokens = tokens
         # A server that is given credentials in its settings needs no login.
-        self._applies = all(name.lower() != "authorization" for name, _ in remote.headers)
+        self._uses_oauth = all(name.lower() != "authorization" for name, _ in remote.headers)
         with contextlib.suppress(ValueError):  # The first request reports a URL that is not valid.
-            self._applies &= "@" not in urlsplit(remote.url).netloc
+            if "@" in urlsplit(remote.url).netloc:
+                self._uses_oauth = False
 
     async def token(self) -> str | None:
         """The access token to send, if there is a login."""
         owner, stored = self._find()
         if stored is None:
             return None
-        if time.time() + _MARGIN_SECONDS > (stored["expires_at"] or float("inf")):
+        expires_at = stored["expires_at"]
+        if expires_at and time.time() + _MARGIN_SECONDS > expires_at:
             return await self._account(owner).token()
         self._tokens.update(
             f"Bearer {stored[key]}" for key in ("access_token", "refresh_token") if stored[key]
@@ -70,7 +78,7 @@ class Login:
     def is_challenge(self, response: httpx2.Response) -> bool:
         """Whether the response asks for a login, or for one with more scopes."""
         wants_more = response.status_code == 403 and _STEP_UP in response.headers.get("www-authenticate", "")
-        return self._applies and (response.status_code == 401 or wants_more)
+        return self._uses_oauth and (response.status_code == 401 or wants_more)
 
     async def after_challenge(self, response: httpx2.Response, rejected: str | None) -> str:
         """Another token to try. If there is none, the challenge is kept for `log_in` to answer."""
@@ -86,7 +94,7 @@ class Login:
 
     async def log_in(self) -> None:
         """Open the browser, if the server has asked for a login, or offers one and has none of its own."""
-        if not self._applies:
+        if not self._uses_oauth:
             return
         owner, _ = self._find()
         try:
@@ -101,21 +109,25 @@ class Login:
         await self._account(renewed).log_in(challenge)
         path.unlink(missing_ok=True)
         if renewed != owner and not owner.name:
+            # This server now has a login of its own, so another may take the nameless one.
             self._note("claim", owner).unlink(missing_ok=True)
 
     def _to_renew(self, found: Owner) -> Owner:
-        """A login that was made for another name or folder may be another account's, so it is not renewed."""
+        """The owner under which to store a new login, given the one whose login this server uses now.
+
+        A login that was made for another name or folder may be another account's, so it is not overwritten.
+        """
         own = self._remote.owner
         if not own.name:
-            return found
+            return found  # A bare URL has no owner of its own.
         if found.name and not own.folder:
-            return found
+            return found  # The names agree, and we know of no folder that would tell the two apart.
         return own
 
     def _find(self) -> tuple[Owner, dict[str, Any] | None]:
         """Whose login this server uses, and its tokens. They are read afresh, since `login` may have run."""
         own = self._remote.owner
-        if not self._applies:
+        if not self._uses_oauth:
             return own, None
         with contextlib.suppress(OSError):  # A read-only home must not stop a scan.
             logins = _stored_logins(self._remote)
@@ -131,6 +143,7 @@ class Login:
             for owner in (Owner(own.name, str(folder)) for folder in (here, *here.parents)):
                 if owner in logins:
                     return owner, logins[owner]
+            # Last come a login that was made with no folder, and one that was made for the bare URL.
             for owner in (Owner(own.name), Owner()):
                 if owner in logins and self._claims(owner):
                     return owner, logins[owner]
@@ -140,16 +153,22 @@ class Login:
         """Whether this server is the first to want a login whose owner was not fully known."""
         own = self._remote.owner
         path = self._note("claim", vague)
+        # Mode "x" lets only the first server write its claim.
         with contextlib.suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
             json.dump(own, file)
         try:
             first = Owner(*json.loads(path.read_bytes()))
         except (ValueError, TypeError):
             return False
-        if first.name == own.name and own.folder and not first.folder:
-            write_atomically(path, json.dumps(own).encode(), private=True)  # The entry has got its lock.
+        if first.name != own.name:
+            return False
+        if not own.folder:
+            return True  # With no folder to compare, the name is enough.
+        if not first.folder:
+            # The entry has got its lock since it made the claim, so record the folder too.
+            write_atomically(path, json.dumps(own).encode(), private=True)
             return True
-        return first == own or (first.name == own.name and not own.folder)
+        return first.folder == own.folder
 
     def _note(self, kind: str, owner: Owner) -> Path:
         return _note(kind, self._remote.url, owner)
@@ -183,5 +202,5 @@ def _stored_logins(remote: Remote) -> dict[Owner, dict[str, Any]]:
             if value["context"]["server_url"] == remote.url and value["tokens"]
         }
     except (sqlite3.Error, ValueError, LookupError, TypeError):
-        # Called expired, so that the SDK reads its own store, or says what is wrong with it.
+        # Give a token that expired long ago. The SDK then reads its own store, or says what is wrong with it.
         return {remote.owner: {"expires_at": 1}}
