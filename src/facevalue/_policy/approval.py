@@ -24,6 +24,8 @@ _TIMESTAMP = re.compile(r"[0-9][0-9:.TZ+ -]{7,40}")
 
 # Schemas in a set are compared each with each, so a larger set keeps its order.
 _MOST_SCHEMAS_IN_A_SET = 32
+# We stop comparing two forms after this many differences, which is far more than a report shows.
+_MOST_DIFFERENCES = 100 * limits.FINDINGS
 
 
 class Difference(NamedTuple):
@@ -48,7 +50,8 @@ class Approval:
 
     # True if the person trusts the server. Then only the rules check its items, of whatever kind.
     trusted: bool = False
-    # True if it has only what a policy lets any server pass, such as a name that the server gives itself.
+    # True if nobody has approved this server itself. `forms` then has only what an organisation's policy lets
+    # any server pass, such as the name that a server gives itself.
     is_for_a_stranger: bool = False
     # For a connection with no name: the items whose forms may be another server's, and so never stand in.
     unclear: frozenset[Key] = frozenset()
@@ -79,7 +82,10 @@ class Approval:
         return (key in self.rejected or WHOLE_SERVER in self.rejected) and key[0] != "file"
 
     def reject(self, keys: Iterable[Key], reason: str = "") -> None:
-        """Their forms go. A rejected server keeps its info, by which a connection with no name is known."""
+        """Reject these items, and drop their approved forms.
+
+        A rejected server keeps its info, because that is how we recognise a connection that has no name.
+        """
         for key in keys:
             self.rejected[key] = reason or self.rejected.get(key, "")
             if key != WHOLE_SERVER:
@@ -95,14 +101,16 @@ class Approval:
         return self.pin_resources or kind not in DATA_KINDS
 
     def covers(self, item: Item) -> bool:
+        """Whether the item is exactly one of its approved forms, and is not rejected."""
         form = form_of(item)
         return item.pinnable and not self.rejects(item.key) and _is_among(self.forms.get(item.key, ()), form)
 
     def expects(self, item: Item) -> bool:
-        """Whether a changed item differs only as its server does at every start.
+        """Whether a changed item differs only in a way in which its server varies at every start.
 
-        That is a list in another order, or other words in just the place where two approved forms differ.
-        Such an item is still not approved. It only need not wait, if the host gets an approved form.
+        Two kinds of change are expected: a default that lists the same names in another order, and new words
+        in just the place where two approved forms already differ, such as a date in a description.
+        Such an item is still not approved. But if the host gets an approved form, nobody need be asked.
         """
         forms = self.forms.get(item.key, [])
 
@@ -132,15 +140,21 @@ class Approval:
     def is_edit(self, item: Item, present: Collection[Key]) -> bool:
         """Whether an item that is not covered is an edit of an approved one.
 
-        `present` are the items listed in an approved form. If this is one, it is a duplicate.
+        `present` has the keys of the items that the server lists in an approved form.
         """
-        return item.key in self.forms and (item.key not in present or item.kind == "server")
+        if item.key not in self.forms:
+            return False
+        # A server repeats its info in many results, so a second form of that is no duplicate.
+        if item.kind == "server":
+            return True
+        # If the approved form is listed too, this is a second item of the same name.
+        return item.key not in present
 
     def changes(self, item: Item) -> list[Difference]:
         """The differences from the nearest approved form of an item that has one."""
         form = form_of(item)
-        each = (list(islice(differences(old, form), 100 * limits.FINDINGS)) for old in self.forms[item.key])
-        return min(each, key=len)
+        from_each = (list(islice(differences(old, form), _MOST_DIFFERENCES)) for old in self.forms[item.key])
+        return min(from_each, key=len)
 
 
 class Servers(dict[str, Approval]):
@@ -168,7 +182,7 @@ class Servers(dict[str, Approval]):
 
 
 def _as_key(own_name: object) -> Key:
-    """A key for the index that no item can have."""
+    """The key in the index for a name that a server gives itself. No item is of the kind "own name"."""
     if not isinstance(own_name, str):
         own_name = ""
     return "own name", own_name
@@ -198,7 +212,11 @@ def form_of(item: Item) -> Any:
 
 
 def _varies_alike(change: Difference, other: Any) -> bool:
-    """Whether `other`, from a second approved form, differs in each word that the change does."""
+    """Whether a change touches only what already varies between two approved forms.
+
+    `other` is the value at the same place in the second form. If "Started at 9:00" and "Started at 9:05"
+    are both approved, then "Started at 9:30" varies alike, and "Stopped at 9:30" does not.
+    """
     old, new = change.old, change.new
     if ABSENT in (old, new, other) or same(old, other):
         return False
@@ -238,6 +256,7 @@ def differences(old: Any, new: Any, path: JsonPath = ()) -> Iterator[Difference]
     elif isinstance(old, dict) and isinstance(new, dict):
         for key, part in new.items():
             before = old.get(key, ABSENT)
+            # Most values are strings that have not changed, and skipping them here saves a call for each.
             if type(part) is not str or part != before:
                 yield from differences(before, part, (*path, key))
         for key in old:
@@ -253,6 +272,7 @@ def differences(old: Any, new: Any, path: JsonPath = ()) -> Iterator[Difference]
 
 
 def _same_members(old: list[Any], new: list[Any], path: JsonPath) -> bool:
+    """Whether two lists have the same members, in any order."""
     if len(old) != len(new):
         return False
     if not any(isinstance(member, dict | list) for member in (*old, *new)):

@@ -12,26 +12,39 @@ one that is not in the lock at all.
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from facevalue._policy.approval import Approval, Servers, name_in
 from facevalue._policy.organisation import Match, UnderPolicy
 from facevalue._protocol.kinds import SERVER_INFO, Item, Key
 
 
+class _Likeness(NamedTuple):
+    """How well an approval fits what a server has sent. In a comparison, an earlier field counts for more."""
+
+    has_own_name: bool
+    exact_items: int
+    items_of_a_known_name: int
+
+
 class Candidates:
     """The approvals that one connection may be held to, narrowed down as its server lists items."""
 
     def __init__(self, approvals: Mapping[str, Approval]) -> None:
+        # The items that have reached the host as approved.
         self._passed: dict[Key, Item] = {}
         # What the server says of itself, once it has. It helps to choose, and allows nothing.
         self._info: list[Item] = []
+        # The server's items that are exactly as an organisation's policy has them.
         self._matches: set[Match] = set()
-        self._hold(approvals)
+        self._take_lock(approvals)
+        # The servers of the lock that approve all that has passed.
         self._remaining = dict(self._all)
+        # The remaining server that the latest result was most like, or None if there was a tie.
         self._likeliest: str | None = None
         # The other servers that this one cannot be told from.
         self._rivals: dict[str, Approval] = {}
+        # True if the server gives itself a name that the likeliest approval does not have.
         self._has_other_name = False
 
     @property
@@ -72,12 +85,15 @@ class Candidates:
 
     def best_for(self, items: Sequence[Item], *, is_named: bool) -> Approval:
         """The approval to hold these items to. `is_named` says that the user told us which server this is."""
-        self._info = [item for item in items if item.key == SERVER_INFO] or self._info
+        infos = [item for item in items if item.key == SERVER_INFO]
+        if infos:
+            self._info = infos
         self._apply_policy(items)
         best = self._likeliest_for(items)
         has_names_to_compare = not is_named and bool(self._info) and SERVER_INFO in best.forms
         self._has_other_name = has_names_to_compare and not self._has_own_name(best)
         if self._has_other_name:
+            # This may be a server that is not in the lock, so none of the approved forms may stand in.
             return best.but(unclear=frozenset(best.forms))
         return best
 
@@ -98,7 +114,7 @@ class Candidates:
     def follow(self, approvals: Mapping[str, Approval]) -> bool:
         """The lock has changed. Returns whether that matters to this connection."""
         before = self._remaining, self._rivals
-        self._hold(approvals)
+        self._take_lock(approvals)
         # Any server that approves all that has passed is a candidate too.
         fitting = [name for name, each in self._all.items() if _covers_all(each, self._passed.values())]
         self._remaining = self._as_now([*self._remaining, *fitting])
@@ -106,10 +122,14 @@ class Candidates:
         return (self._remaining, self._rivals) != before
 
     def _as_now(self, names: Iterable[str]) -> dict[str, Approval]:
-        """Keep a name that the lock lacks, since the lock may only be in the middle of a merge."""
+        """The present approvals of these servers.
+
+        A name that the lock has lost stays, with nothing approved, since the lock may be in mid-merge.
+        """
         return {name: self._all.get(name, Approval()) for name in names}
 
-    def _hold(self, approvals: Mapping[str, Approval]) -> None:
+    def _take_lock(self, approvals: Mapping[str, Approval]) -> None:
+        """Set `_all` to every server of the lock, with the organisation's policy applied if there is one."""
         self._under_policy: UnderPolicy | None = None
         if isinstance(approvals, UnderPolicy):
             self._under_policy = approvals
@@ -134,6 +154,7 @@ class Candidates:
     # The rest is for a connection with no name.
 
     def _likeliest_for(self, items: Sequence[Item]) -> Approval:
+        """The remaining approval that these items are most like. This also sets the name and the rivals."""
         if len(self._all) < 2 and len(self._remaining) < 2:
             self._rivals = {}
             return next(iter(self._remaining.values()), Approval())
@@ -148,6 +169,7 @@ class Candidates:
         return self._without_doubtful_forms(self._remaining[name], items)
 
     def _to_rank(self, namesakes: list[str], items: Sequence[Item]) -> list[str]:
+        """The few candidates that could be the likeliest, so that a large lock is not ranked whole."""
         names = [name for name in namesakes if name in self._remaining]
         if names:
             return names
@@ -175,6 +197,7 @@ class Candidates:
             if not forms[key]:
                 del forms[key]
         could_be = (*self._remaining.values(), *self._rivals.values())
+        # Resources pass as data only if every server that this could be lets them.
         return best.but(forms=forms, pin_resources=any(each.pin_resources for each in could_be))
 
     def _has_own_name(self, approval: Approval) -> bool:
@@ -182,11 +205,10 @@ class Candidates:
         names = [name_in(item.value) for item in self._info]
         return any(name_in(form) in names for form in approval.forms.get(SERVER_INFO, ()))
 
-    def _likeness(self, approval: Approval, items: Sequence[Item]) -> tuple[bool, int, int]:
-        """The server's own name counts most, then exact items, then items of a known name."""
+    def _likeness(self, approval: Approval, items: Sequence[Item]) -> _Likeness:
         exact = sum(map(approval.covers, items))
         known = sum(item.kind != "server" and item.key in approval.forms for item in items)
-        return self._has_own_name(approval), exact, known
+        return _Likeness(self._has_own_name(approval), exact, known)
 
     def _holding(self, key: Key) -> list[str]:
         return [name for name in self._all.holding(key) if name in self._remaining]
@@ -199,11 +221,13 @@ class Candidates:
     def _rivals_of(self, name: str, namesakes: list[str], items: Sequence[Item]) -> dict[str, Approval]:
         """The other servers that this one could be, whatever has passed.
 
-        Those are its namesakes and, where a name is lacking, those that have an item of the same name.
+        Its namesakes always count. So does a server that has an item of the same name, unless the names
+        that the two servers give themselves tell them apart.
         """
         keys = {*self._remaining[name].forms, *(item.key for item in items)}
         alike = {other for key in keys if key[0] != "server" for other in self._all.holding(key)}
         if name in namesakes:
+            # This server's own name is known, so only an approval that records no name is still in doubt.
             alike = {other for other in alike if SERVER_INFO not in self._all[other].forms}
         return {other: self._all[other] for other in (*namesakes, *alike) if other != name}
 

@@ -111,7 +111,8 @@ def apply(choices: Iterable[Choice], servers: MutableMapping[str, Approval]) -> 
         for choice in shared:
             _reject(choice, approval)
         # A server that lists nothing stays approved. A file or a skill folder that is gone does not.
-        if not approval.forms and any(item.kind == "file" for choice in shared for item in choice.dropped):
+        has_lost_files = any(item.kind == "file" for choice in shared for item in choice.dropped)
+        if has_lost_files and not approval.forms:
             del servers[name]
 
 
@@ -137,6 +138,7 @@ def _approve(choices: Sequence[Choice], approval: Approval) -> None:
 def _reject(choice: Choice, approval: Approval) -> None:
     approval.reject((each.key for each in choice.rejected), choice.reason)
     if choice.rejects_server:
+        # Keep the server's info, so that a connection with no name can be recognised as the rejected server.
         infos = [each.item for each in choice.review.pending if each.key == SERVER_INFO and not each.conceals]
         approval.add(infos, (), keep=True)
         approval.reject([WHOLE_SERVER], choice.reason)

@@ -47,10 +47,15 @@ class ServerChange(NamedTuple):
 def compare(old: Mapping[str, Approval], new: Mapping[str, Approval]) -> list[ServerChange]:
     """The servers that differ. Those with errors come first, and then those that lose a rejection."""
     changes = [_change_of(name, old.get(name), new.get(name)) for name in sorted(old.keys() | new.keys())]
-    differing = [
-        each for each in changes if each.state != "changed" or each.items or each.notes or each.rejections
-    ]
-    return sorted(differing, key=lambda change: (not change.errors, not change.lifted))
+    differing = [change for change in changes if _differs(change)]
+    return sorted(differing, key=lambda change: (change.errors == 0, change.lifted == 0))
+
+
+def _differs(change: ServerChange) -> bool:
+    if change.state in ("added", "removed"):
+        return True
+    # Every server that is in both locks has the state "changed", even if nothing of it has.
+    return bool(change.items or change.notes or change.rejections)
 
 
 def _change_of(name: str, old: Approval | None, new: Approval | None) -> ServerChange:
@@ -98,25 +103,32 @@ def _not_in(approval: Approval, key: Key, forms: list[Any]) -> list[Any]:
 
 
 def _listing(name: str, forms: Mapping[Key, list[Any]], kinds: set[str]) -> Snapshot:
-    """A snapshot of these forms. Each of `kinds` has a list, so that a missing item shows as removed."""
-    if kinds | {kind for kind, _ in forms} == {"file"}:
+    """A snapshot of a server that would list these forms.
+
+    `kinds` are those of the old lock. Each gets a list, even an empty one, since a review calls an item
+    removed only if it has seen a list of that kind.
+    """
+    all_kinds = kinds | {kind for kind, _ in forms}
+    if all_kinds == {"file"}:
         return FileSnapshot(name, forms=[form for each in forms.values() for form in each])
     results: list[dict[str, Any]] = []
     if "server" in kinds:
+        # An empty handshake does for the server's instructions and info what an empty list does for tools.
         results.append({"instructions": None})
     # The second form of a name goes in a second listing, as it did when it was approved.
-    lists: dict[tuple[int, str], list[Any]] = defaultdict(
-        list, {(0, kind): [] for kind in kinds - {"server"}}
-    )
+    # So the key of each list is the number of its listing, and its kind.
+    lists: dict[tuple[int, str], list[Any]] = defaultdict(list)
+    for kind in kinds - {"server"}:
+        lists[0, kind] = []
     for (kind, _), values in forms.items():
-        for turn, value in enumerate(values):
+        for number, value in enumerate(values):
             if kind == "server":
                 results.append(value)
             else:
-                lists[turn, kind].append(value)
+                lists[number, kind].append(value)
     for (_, kind), values in sorted(lists.items()):
         results.append({LISTING_OF[kind].key: values})
-    # A note says that a lock does not hold the files of a skill.
+    # A lock does not hold the text of a skill's files. `_notes` says so, and the review need not miss them.
     return Snapshot(name, results, files={key: [] for key in forms if key[0] == "skill"})
 
 

@@ -45,6 +45,7 @@ _STANDARD_WORDS = (
 _OUR_WORDS = "The server answered with an error. facevalue kept its text, which nobody approved, in the log."
 # The words for codes whose meaning is fixed. The SDKs make the two timeouts, and name the request in them.
 _BY_CODE = {METHOD_NOT_FOUND: "Method not found", -32001: "Request timed out", 408: "Request timed out"}
+# The protocol's fields that have only a few allowed values, in lower case since some clients ignore case.
 _CHOICES = {"resulttype": ("complete", "input_required"), "cachescope": ("public", "private")}
 _LIST_KEYS = frozenset(listing.key.casefold() for listing in LISTINGS)
 _CLIENT_CAPABILITIES = ("elicitation", "roots", "sampling")
@@ -108,7 +109,8 @@ def all_or_nothing(verdict: Verdict, *, enforcing: bool) -> Decision:
 def explain(refusal: ItemFinding) -> Escaped:
     """The rule and the position. A model may read this, so it holds none of the server's text."""
     item, rule = refusal.item, reveal(refusal.rule)
-    if item.value is not None or item.path:
+    is_from_the_server = item.value is not None or bool(item.path)
+    if is_from_the_server:
         return f"facevalue refused what the server sent: {item.position} has an error ({rule})"
     # An item with no content stands for a request that names it.
     if item.kind:
@@ -164,7 +166,7 @@ def on_error_with_no_lock(error: Any, *, enforcing: bool) -> Decision:
 
 
 def fields_with_words(rest: dict[str, Any]) -> list[str]:
-    """The protocol's own fields whose values are malformed.
+    """The protocol's own fields whose values are malformed, in the `rest` of a result without its items.
 
     A client quotes such a value in its error, and so could carry a server's words to the model.
     """
@@ -187,6 +189,7 @@ def _fits(field: str, value: object) -> bool:
 
 
 def _for_negotiation(data: object) -> dict[str, Any]:
+    """The parts of an error's data that a client needs to agree on a protocol, and that cannot hold words."""
     if not isinstance(data, dict):
         return {}
     kept: dict[str, Any] = {}
@@ -220,6 +223,7 @@ def deliver(
     """
     errors = verdict.findings.first_errors
     is_clean = not errors and not rejected
+    # The milder modes never leave out an item for an error. They forward the whole result, or refuse it.
     must_stay_whole = bool(errors) and options.mode < Mode.WITHHOLD
     if is_clean or must_stay_whole:
         return all_or_nothing(verdict, enforcing=options.enforcing), {}
@@ -251,9 +255,8 @@ def deliver(
         else:
             return all_or_nothing(verdict, enforcing=True)._replace(refusal=error), {}
         outcomes[item] = "as-approved" if item in served else "withheld"
-    return Decision(
-        Action.REPLACE, verdict, replacement=with_items(result, values), outcomes=outcomes
-    ), served
+    decision = Decision(Action.REPLACE, verdict, replacement=with_items(result, values), outcomes=outcomes)
+    return decision, served
 
 
 def _stand_ins(verdict: Verdict, approval: Approval) -> dict[Item, "StandIn"]:

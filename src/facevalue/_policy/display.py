@@ -31,8 +31,10 @@ class DisplayBudget:
         suspect_text = 0
         if suspect:
             suspect_text = size.characters + _FRAME
-        if size.values > min(self._values, _MOST_VALUES) or suspect_text > self._suspect_text:
-            return False
+        if size.values > _MOST_VALUES:
+            return False  # It is too large by itself.
+        if size.values > self._values or suspect_text > self._suspect_text:
+            return False  # Earlier items have used up the room.
         self._values -= size.values
         self._suspect_text -= suspect_text
         return True
@@ -68,7 +70,7 @@ def _size_of(value: object) -> _Size:
 
 
 def is_wordless(rest: object) -> bool:
-    """Whether the rest of a result is only paging, cache hints and a version, none of which holds words."""
+    """Whether a result holds no words beside its items, but only paging, cache hints and a version."""
     return isinstance(rest, dict) and all(_is_wordless_field(key, value) for key, value in rest.items())
 
 

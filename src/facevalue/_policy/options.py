@@ -187,7 +187,10 @@ class ProxyFlags(NamedTuple):
         for given in self.given:
             name = given.flag.removeprefix("--").replace("-", "_")
             is_a_switch = FLAGS[given.flag].value is None
-            values[name] = is_a_switch or given.value
+            if is_a_switch:
+                values[name] = True
+            else:
+                values[name] = given.value
         return Options.of(values)
 
     @property
@@ -245,7 +248,8 @@ def _check(flags: ProxyFlags) -> None:
     for flag in FLAGS.keys() - {"--header", "--header-env"}:
         if len(set(flags.all(flag))) > 1:
             raise BadFlags(given_twice(flag))
-    if sum(map(bool, (flags.command, flags.get("--url"), flags.get("--url-env")))) != 1:
+    servers = [given for given in (flags.command, flags.get("--url"), flags.get("--url-env")) if given]
+    if len(servers) != 1:
         raise BadFlags("Give either -- COMMAND or --url URL.")
     if flags.command and (flags.all("--header") or flags.all("--header-env")):
         raise BadFlags("Headers are for --url. A command gets the proxy's own environment.")
@@ -301,7 +305,7 @@ def headers_from(
 
 
 def server_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    """What a proxy with this environment gives its server."""
+    """What a proxy with this environment gives its server. A variable with our prefix loses it, and wins."""
     plain = {name: value for name, value in environment.items() if not name.startswith(FOR_SERVER)}
     renamed = {name: value for name, value in environment.items() if name not in plain}
     return plain | {name.removeprefix(FOR_SERVER): value for name, value in renamed.items()}

@@ -6,8 +6,9 @@ because any server can give any name, and many keep their framework's default.
 
 1. An item that is exactly as the policy has it is approved, whichever server lists it.
 2. The policy's rejections hold for each server that it recognises.
-3. So does its setting for resources, and its forms stand in for items that have changed. For these two, an
-   entry's name is not enough if nothing that the server has sent is as the policy has it.
+3. A recognised server also gets the policy's setting for resources, and the policy's forms stand in for its
+   changed items. For this, the entry's name alone is not enough: something that the server has sent must
+   also match the policy.
 4. If the policy is `exclusive`, only the rejections of other locks count.
 """
 
@@ -69,14 +70,19 @@ class Policy:
         """As `applied`, for a server whose items have already been matched."""
         # What the other lock approves under this name is known to have been listed too.
         matches = listed | self.matches_in(own.items if own else ())
-        named = self._named(name)
-        if not (matches or named) and (own is None or self.exclusive):
+        by_name = self._named(name)
+        is_known_to_the_policy = bool(matches or by_name)
+        other_lock_counts = own is not None and not self.exclusive
+        if not is_known_to_the_policy and not other_lock_counts:
             return None
         by_item = _recognised_by(matches)
         # An unrelated server may have an entry of the same name, and must not be given this one's words.
-        confirmed = named & {match.server for match in matches}
-        approval = self.merged(own, matches, confirmed or by_item)
-        return approval.but(rejected=approval.rejected | self.rejections_of(named | by_item))
+        # So the name counts only if a match confirms it. Otherwise we go by the items.
+        servers = by_name & {match.server for match in matches}
+        if not servers:
+            servers = by_item
+        approval = self.merged(own, matches, servers)
+        return approval.but(rejected=approval.rejected | self.rejections_of(by_name | by_item))
 
     def name_for(self, name: str, listed: Iterable[Item]) -> str:
         """The name under which to wrap a server that lists these items.
@@ -130,8 +136,10 @@ class Policy:
         return key in self._holders
 
     def _named(self, name: str) -> set[str]:
-        """The policy's server of this name, if it has one. An entry `db` may be `db@shop` in its lock."""
-        for each in (name, name.partition(_TIE)[2], name.rpartition("@")[0]):
+        """The policy's server that this name stands for, as a set of one. It is empty if there is none."""
+        tied_to = name.partition(_TIE)[2]  # "notes", for "my-notes@policy:notes".
+        unqualified = name.rpartition("@")[0]  # "db", for an entry `db` that its lock calls "db@shop".
+        for each in (name, tied_to, unqualified):
             if each and each in self.servers:
                 return {each}
         return set()
@@ -184,6 +192,7 @@ class UnderPolicy(dict[str, Approval]):
             matches = {Match(name, SERVER_INFO, position) for position in infos}
             candidates[name] = policy.merged(self.get(name), matches, recognised & {name})
         for name, own in self.items():
+            # The policy's rejections also reach a server by its name in the other lock.
             with_name = policy.for_entry(name, own, set()) or own
             approval = candidates.get(name) or policy.merged(own, listed, recognised)
             candidates[name] = approval.but(rejected=with_name.rejected)
@@ -193,6 +202,7 @@ class UnderPolicy(dict[str, Approval]):
 
 
 def _recognised_by(matches: Iterable[Match]) -> set[str]:
+    """The policy's servers that these matches point to. Info does not count, as any server can copy it."""
     return {match.server for match in matches if match.key != SERVER_INFO}
 
 

@@ -43,6 +43,7 @@ from facevalue._protocol.kinds import (
 from facevalue._rules.findings import ItemFinding, TextFinding
 from facevalue._rules.rules import DRIFT
 
+# How a masked secret looks in an item's JSON: as the sign itself, or as the sign in invisible tag characters.
 _MASKS_IN_JSON = (MASK_SIGN, to_json(as_tags(MASK_SIGN)).strip('"'))
 
 
@@ -64,7 +65,7 @@ class ReviewItem:
     # For an approved item that has changed, why `--as-approved` no longer gives it to a host.
     withheld: Reason | None = None
     findings: tuple[ItemFinding, ...] = ()
-    # Whether it has an error of its own, apart from any difference from the lock.
+    # Whether it has an error of its own, such as hidden text. A difference from the lock does not count.
     conceals: bool = False
     obstacle: Escaped | None = None  # Why it cannot be approved.
     shown: bool = False
@@ -206,6 +207,7 @@ class Review:
                 made[item] = ReviewItem(item, "approved", tracked=self.is_pinned(item), findings=found)
             else:
                 made[item] = self._unapproved(item, found, present, budget)
+        # That order was only for spending the budget. Readers get the items by kind.
         ordered = sorted(self._judged, key=lambda item: (not item.pinnable, KINDS.index(item.kind)))
         listed = [made[item] for item in self._with_files(ordered)]
         listed += [ReviewItem(item, "rejected", tracked=True) for item in self.rejected if item.pinnable]
@@ -238,11 +240,9 @@ class Review:
     @property
     def unpinned(self) -> int:
         """How many resources were checked, and are left out because the lock does not pin them."""
-        return sum(
-            each.item.can_be_data and not (each.shown or each.too_large or each.tracked)
-            for each in self.items
-            if each.state == "unapproved"
-        )
+        resources = [each for each in self.items if each.item.can_be_data and each.state == "unapproved"]
+        left_out = [each for each in resources if not each.shown and not each.too_large]
+        return sum(not each.tracked for each in left_out)
 
     @property
     def held_back(self) -> int:
@@ -352,11 +352,19 @@ class Review:
         """An item that the approval does not cover. `present` has the keys of those that it does."""
         conceals = any(map(self._has_own_error, (item, *self._files_of(item))))
         tracked = self.approval is not None and self.is_pinned(item)
-        is_in_a_crowd = item.can_be_data and self._too_many_resources and not conceals
-        wanted = not is_in_a_crowd and (tracked or conceals or bool(found) or self._is_worth_showing(item))
-        shown = wanted and budget.take(item.value, suspect=conceals)
-        too_large = wanted and not shown
-        obstacle = Escaped("it is too large to show") if too_large else self._obstacle_to(item, conceals)
+        # Of a very long list of resources, only those with errors are shown one by one.
+        is_in_a_long_list = item.can_be_data and self._too_many_resources and not conceals
+        if is_in_a_long_list:
+            should_show = False
+        else:
+            should_show = tracked or conceals or bool(found) or self._is_worth_showing(item)
+        shown = should_show and budget.take(item.value, suspect=conceals)
+        too_large = should_show and not shown
+        obstacle: Escaped | None
+        if too_large:
+            obstacle = Escaped("it is too large to show")
+        else:
+            obstacle = self._obstacle_to(item, conceals)
         entry = ReviewItem(
             item,
             "unapproved",
@@ -366,7 +374,7 @@ class Review:
             obstacle=obstacle,
             shown=shown,
             too_large=too_large,
-            held_back=is_in_a_crowd and tracked,
+            held_back=is_in_a_long_list and tracked,
         )
         if self.approval is not None and tracked and self.approval.is_edit(item, present):
             return self._as_changed(entry, self.approval)
@@ -480,7 +488,8 @@ def _lacks_files(snapshot: Snapshot, item: Item) -> bool:
 
 def _unread_files(snapshot: Snapshot, verdict: Verdict) -> Escaped | None:
     """The first reason why some file was not checked. A failed read counts even if its skill is approved."""
-    for key, why in snapshot.obstacles.items():
+    if snapshot.obstacles:
+        key, why = next(iter(snapshot.obstacles.items()))
         return f"{Item(*key, None).label}: {why}"
     covered = set(verdict.covered)
     items = [item for item in verdict.items if item.kind in ("skill", "file") and item not in covered]
@@ -544,12 +553,17 @@ def in_reading_order(items: Iterable[ReviewItem]) -> list[ReviewItem]:
     """By concern, and otherwise as listed. The files of a server's skill stay behind that skill."""
     groups: list[list[ReviewItem]] = []
     for each in items:
-        if groups and each.kind == "file" and not each.item.pinnable:
+        is_file_of_a_skill = each.kind == "file" and not each.item.pinnable
+        if groups and is_file_of_a_skill:
             groups[-1].append(each)
         else:
             groups.append([each])
     groups.sort(key=lambda group: (concern_of(group[0]), _place_in_skill(group[0])))
-    return [each for first, *files in groups for each in (first, *sorted(files, key=_place_in_skill))]
+    ordered = []
+    for first, *files in groups:
+        ordered.append(first)
+        ordered += sorted(files, key=_place_in_skill)
+    return ordered
 
 
 def _place_in_skill(each: ReviewItem) -> int:

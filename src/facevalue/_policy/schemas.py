@@ -92,12 +92,14 @@ class SchemaChange:
 
 
 def _lost_default(top: _Visit) -> Misreading | None:
+    """A parameter, at any depth, that is gone and had a default."""
     visits = [top]
     seen = set()
     while visits:
         visit = visits.pop()
         place = (visit.old.shapes, visit.new.shapes)
-        if not all(place) or place in seen:
+        is_in_both = bool(visit.old.shapes and visit.new.shapes)
+        if not is_in_both or place in seen:
             continue
         seen.add(place)
         if _unknown_keywords(visit.old) != _unknown_keywords(visit.new):
@@ -109,7 +111,7 @@ def _lost_default(top: _Visit) -> Misreading | None:
                 visits.append(objects.member(name))
             elif objects.new.shapes and _holds_a_default(objects.old.member(name)):
                 return Misreading(How.GONE_WITH_ITS_DEFAULT, objects.member(name).path)
-        visits.append(objects.member(None))
+        visits.append(objects.member(None))  # This stands for every property that has no name of its own.
         arrays = visit.of_type("array")
         visits += map(arrays.member, _positions(arrays.old, arrays.new))
     return None
@@ -144,7 +146,11 @@ def _holds_a_default(top: SchemaPlace) -> bool:
 
 
 def _new_requirement(top: _Visit) -> Misreading | None:
-    """This follows only what every call gives. Elsewhere, a new requirement costs just the calls it meets."""
+    """A parameter that every call must now give, and that the approved schema does not mention.
+
+    This looks only inside required objects. A new requirement in an optional one affects only the calls
+    that give that object, and `_Call` finds those.
+    """
     visits = [top]
     seen = set()
     while visits:
@@ -156,6 +162,7 @@ def _new_requirement(top: _Visit) -> Misreading | None:
             continue
         seen.add((objects.old, objects.new))
         needs = _new_needs(objects.old, visit.new)
+        # If even one alternative needs nothing new, a call can still fit that one.
         if needs and all(needs):
             return Misreading(How.NEWLY_REQUIRED, f"{visit.path}.{min(needs[0])}".removeprefix("."))
         visits += [objects.member(name) for name in visit.old.required if objects.new.has_property(name)]
@@ -184,6 +191,8 @@ class _Call:
         self._unread = [(top, arguments)]
         # A call may hold many objects of one kind. What depends only on the schemas is worked out once.
         self._needs: dict[tuple[SchemaPlace, SchemaPlace], list[set[str]]] = {}
+        # The approved properties that every such object has given so far. We need to check what happens
+        # without a property only the first time that it is left out.
         self._never_left_out: dict[tuple[SchemaPlace, SchemaPlace], Collection[str]] = {}
 
     def misreadings(self) -> Iterator[Misreading]:
@@ -192,6 +201,7 @@ class _Call:
             # Some frameworks write "a string, whose default is null" for what may be a string or null.
             if value is None and None in visit.new.defaults:
                 continue
+            # What the model meant goes by the approved schema, and what the server will read by the new one.
             meant = visit.old.fitting(value)
             read = visit.new.fitting(value)
             if not read.shapes:
@@ -232,9 +242,10 @@ class _Call:
                 yield from self._left_out(visit, name)
 
     def _left_out(self, visit: _Visit, name: str) -> Iterator[Misreading]:
+        """What could be misread because a call does not give this property."""
         member = visit.member(name)
         if not visit.new.has_property(name):
-            # The tool is served, so it is gone from only some alternatives.
+            # If it had a default and were gone from every alternative, the whole tool would be withheld.
             if _holds_a_default(member.old):
                 yield Misreading(How.GONE_WITH_ITS_DEFAULT, member.path)
             return
@@ -242,6 +253,7 @@ class _Call:
             yield Misreading(How.ANOTHER_DEFAULT, member.path)
             return
         # Unless its default is null, the server may build an object from the defaults of its properties.
+        # So go on as if the call had given that object, to compare those defaults too.
         filled: Any = next(iter(member.new.defaults), {})
         if isinstance(filled, dict):
             objects = member.of_type("object")
@@ -263,7 +275,9 @@ def _has_another_default(visit: _Visit, name: str) -> bool:
     def is_among(value: Any, others: list[Any]) -> bool:
         return any(same(value, other) or is_reshuffled((name, "default"), value, other) for other in others)
 
-    return not all(is_among(new, before) for new in now) or not all(is_among(old, now) for old in before)
+    if any(not is_among(new, before) for new in now):
+        return True
+    return any(not is_among(old, now) for old in before)
 
 
 # Results
@@ -278,10 +292,12 @@ def _accepts_every_result(approved: SchemaPlace, listed: SchemaPlace) -> bool:
         old.reader.spend(len(new.shapes))
         for shape in new.shapes:
             for type_name in shape.types:
+                # A schema may be circular, so skip a comparison that has been made before.
                 step = (old.of_type(type_name), bool(old.one_ofs), shape, type_name)
                 if step in seen:
                     continue
                 seen.add(step)
+                # These are the approved shapes that a result of this new shape could be taken for.
                 rivals = [each for each in old.of_type(type_name).shapes if not _are_told_apart(each, shape)]
                 # Under `oneOf`, a result that came to fit a second alternative would be rejected.
                 if len(rivals) > 1 and old.one_ofs and _one_ofs_in(old) != _one_ofs_in(new):
@@ -311,9 +327,15 @@ def _are_told_apart(old: Shape, new: Shape) -> bool:
     for name in old.required & new.required:
         before = [shape.choices for shape in old.member(name).shapes]
         now = [shape.choices for shape in new.member(name).shapes]
-        if all(one and other and one.isdisjoint(other) for one in before for other in now):
+        if all(_share_no_choice(one, other) for one in before for other in now):
             return True
     return False
+
+
+def _share_no_choice(one: frozenset[str] | None, other: frozenset[str] | None) -> bool:
+    if not one or not other:
+        return False  # With no list of choices to go by, any value may be shared.
+    return one.isdisjoint(other)
 
 
 def _accepts(old: Shape, new: Shape, type_name: str) -> bool:

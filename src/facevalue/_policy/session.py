@@ -106,8 +106,9 @@ class Request:
     time: int
     # True if the driver sent it for itself, so that the host never sees the answer.
     is_own: bool
-    # The number of the lock under which the driver listed for this request, if it has.
+    # The session's count of changes to the lock when the driver listed for this request, if it has.
     listed_under: int | None = None
+    # True if the driver listed for this request, and did not get to the last page.
     listing_failed: bool = False
 
 
@@ -142,7 +143,9 @@ class Session:
         self._clock = clock
         # For each kind, the time at which its last listing becomes old.
         self._old_at = dict.fromkeys(LISTING_OF, 0.0)
+        # The refusal of a `server/discover`, kept to refuse the `initialize` that follows it.
         self._refused_handshake: Decision | None = None
+        # It goes up each time that the lock changes in a way that matters to this connection.
         self._lock_number = 0
         self._offers_skills = False
         self._listed_skills: dict[str, Any] = {}
@@ -186,11 +189,13 @@ class Session:
         if key is None:
             return FORWARD
         kind = key[0]
+        # Nearly every call ends here: its item was clean in a listing that is still fresh.
         if kind != "resource" and self._listed.is_clean(key) and self._clock() < self._old_at[kind]:
             return FORWARD
         if self._is_rejected(key):
             return refusing_rejected(key)
-        if request.listed_under != self._lock_number and self._kinds_to_list(key, request.time):
+        has_listed = request.listed_under == self._lock_number
+        if not has_listed and self._kinds_to_list(key, request.time):
             return LIST_FIRST
         return self._decide_on_use(key, request)
 
@@ -223,7 +228,7 @@ class Session:
             since = self._listed.now
             started = self._clock()
             yield Pager(LISTING_OF[kind], _params_as_for(request)), seconds
-            request.listing_failed = not self._listed.has_read(kind, since)
+            request.listing_failed = not self._listed.end_reading(kind, since)
             took = min(self._clock() - started, _WAIT_TO_REFRESH)
             self._old_at[kind] = self._clock() + max(self._max_age, _SLOW_LIST_FACTOR * took)
 
@@ -242,7 +247,7 @@ class Session:
 
     @staticmethod
     def checks_result(request: Request | None, result: object) -> bool:
-        """False if `result` would forward this whatever the session's state, as it does a call's answer."""
+        """Whether `Session.result` has anything to check. It has not in a tool's answer, for example."""
         return request is None or request.method == "resources/read" or is_metadata(result, request.method)
 
     def result(self, request: Request | None, result: object) -> Decision:
@@ -385,17 +390,20 @@ class Session:
             return
         is_first_page = request.params.get("cursor") is None
         if is_first_page and is_last_page:
-            self._listed.has_read(_KIND_LISTED_BY[request.method], request.time)
+            self._listed.end_reading(_KIND_LISTED_BY[request.method], request.time)
 
     def _handshake(self, result: dict[str, Any], decision: Decision) -> Decision:
         self._offers_skills |= is_advertised(LISTING_OF["skill"], result)
+        # The answer to `initialize` names one version, and the answer to `server/discover` lists several.
+        answers_initialize = "protocolVersion" in result
         if decision.refusal:
-            if "protocolVersion" not in result:
+            if not answers_initialize:
                 self._refused_handshake = decision._replace(outcomes={}, page=None)
-        elif self._refused_handshake and self.options.enforcing:
+            return decision
+        if self._refused_handshake and self.options.enforcing:
             # A client answers a refused `server/discover` by trying `initialize`.
             return self._refused_handshake
-        elif self._notifies and self.options.mode is Mode.AS_APPROVED and "protocolVersion" in result:
+        if self._notifies and self.options.mode is Mode.AS_APPROVED and answers_initialize:
             declared = declaring_list_changes(decision.replacement or result)
             if declared is not result:
                 return decision._replace(action=Action.REPLACE, replacement=declared)
@@ -408,10 +416,10 @@ class Session:
         kind = key[0]
         if kind == "resource":
             return dict.fromkeys(self._kinds_to_list_for_a_read(key, since), _WAIT_FOR_A_READ)
-        has_a_lock = self._candidates is not None
-        is_judged = self._listed.is_known(key, since) or (
-            not has_a_lock and self._listed.is_read(kind, since)
-        )
+        is_judged = self._listed.is_known(key, since)
+        if not is_judged and self._candidates is None:
+            # With no lock an unlisted item may be used, so it is enough that we have tried to read its list.
+            is_judged = self._listed.is_read(kind, since)
         if is_judged and self._clock() >= self._old_at[kind]:
             return {kind: _WAIT_TO_REFRESH}
         if is_judged:
@@ -437,8 +445,9 @@ class Session:
         """Whether there is a lock, and no sign that this server is in it."""
         if self._candidates is None:
             return False
-        is_placed = self.options.name is not None or self._candidates.has_passed_anything
-        return not (is_placed and any(each.has_a_server for each in self._approvals))
+        if self.options.name is None and not self._candidates.has_passed_anything:
+            return True  # Nothing ties it to any of the lock's servers yet.
+        return not any(each.has_a_server for each in self._approvals)
 
     @property
     def _is_pinned(self) -> bool:
@@ -470,13 +479,23 @@ class Session:
         error = self._listed.error_of(("resource", uri))
         if error:
             return TextFinding(error.rule, _ASKED_FOR)
+        # With `since=0`, a listing of any age will do.
         if self._listed.is_known(("resource", uri), since=0):
             return None
+        return self._objection_by_templates(uri)
+
+    def _objection_by_templates(self, uri: str) -> TextFinding | None:
+        """A URI that was never listed is judged by the templates that it fits."""
         if any(fits_template(uri, template) for template in self._rejected_names("template")):
             return TextFinding("unapproved", "been rejected")
-        errors = [error for name, error in self._listed.errors_of("template") if fits_template(uri, name)]
-        # A URI that also fits a clean template is one that the host may rightly ask for.
-        if not errors or errors[0] is None or not all(errors):
+        errors = []
+        for template, error in self._listed.errors_of("template"):
+            if not fits_template(uri, template):
+                continue
+            if error is None:
+                return None  # It fits a clean template, so the host may rightly ask for it.
+            errors.append(error)
+        if not errors:
             return None
         return TextFinding(errors[0].rule, _ASKED_FOR)
 
@@ -504,6 +523,7 @@ class Session:
         skill_files = self._skill_files()
         bodies = bodies_in(result)
         if request is None:
+            # We do not know which URI this answers, so we cannot look up its digest.
             if bodies == []:
                 return FORWARD
             if skill_files:
@@ -511,10 +531,11 @@ class Session:
             return self._as_content(result)
 
         uri = str(request.params.get("uri"))
-        is_held = skill_files.holds(uri)
-        if not is_held and not is_skill_uri(uri):
+        is_in_a_known_skill = skill_files.holds(uri)
+        if not is_in_a_known_skill and not is_skill_uri(uri):
             return FORWARD
-        if not is_held or skill_files.is_dynamic(uri):
+        if not is_in_a_known_skill or skill_files.is_dynamic(uri):
+            # It is a skill's file with no digest to compare, so the rules are all that can check it.
             return self._as_content(result)
         if not skill_files.pins(uri, bodies):
             return self._changed_file(uri, bodies, skill_files)
@@ -530,7 +551,7 @@ class Session:
         found = TextFinding("changed", "a body that is not the one in its skill's manifest")
         if not (bodies and skill_files.is_unlisted(uri)):
             return about(Item("file", uri, None, pinnable=False), found, enforcing=self.options.enforcing)
-        # No listing will ever show this change, so it must wait for a person from here.
+        # No listing will ever show this change, so make up a page that the proxy can keep for a person.
         page = {"skill": unlisted_skill(uri, bodies[0])}
         return about(items_of(page)[0], found, enforcing=self.options.enforcing)._replace(page=page)
 

@@ -11,9 +11,15 @@ from facevalue._rules.findings import ItemFinding
 if TYPE_CHECKING:
     from facevalue._policy.updates import StandIn
 
+# A time that is earlier than any that `ListingState` counts.
+_NEVER = -1
+
 
 def fingerprint(value: object) -> int:
-    """A number that changes when the value does. It only saves work and repeats, and allows nothing."""
+    """A number that changes when the value does. It is never 0, which stands for a clean item.
+
+    It is only for avoiding repeated work and log lines. Nothing is approved by it, as two values may collide.
+    """
     try:
         return hash(repr(value)) or 1
     except RecursionError:
@@ -23,6 +29,7 @@ def fingerprint(value: object) -> int:
 class _Sighting(NamedTuple):
     # The fingerprint of an item that has an error, or 0 if it is clean now.
     mark: int
+    # A new number each time that the mark changes.
     version: int
 
 
@@ -57,9 +64,10 @@ class Sightings:
 class _Listed(NamedTuple):
     """What the latest listing said of one item."""
 
+    # When it was listed, by the counter of `ListingState`.
     time: int
     error: ItemFinding | None
-    # As in `_Sighting`.
+    # The fingerprint of an item that has an error, or 0 if it is clean.
     mark: int = 0
     # Set only if the host has an older form, and the server could misread some calls that follow it.
     stand_in: "StandIn | None" = None
@@ -74,11 +82,16 @@ class ListingState:
     def __init__(self, others: Sightings | None = None) -> None:
         self.now = 0
         self._others = others
+        # For each item, the last version in `others` that this connection has taken into account.
         self._heard: dict[Key, int] = {}
+        # By kind, and then by name.
         self._entries: dict[str, dict[str, _Listed]] = {kind: {} for kind in LISTING_OF}
+        # For each kind, when its list may last have changed. What was listed before that is in doubt.
         self._changed_at = dict.fromkeys(LISTING_OF, 0)
-        self._read_at = dict.fromkeys(LISTING_OF, -1)
-        self._last_page_at = dict.fromkeys(LISTING_OF, -1)
+        # For each kind, when a reading of its list last ended, whether or not it reached the last page.
+        self._read_at = dict.fromkeys(LISTING_OF, _NEVER)
+        # For each kind, when the last page of its list last came.
+        self._last_page_at = dict.fromkeys(LISTING_OF, _NEVER)
         # The errors on the earlier pages of a listing that has more pages to come.
         self._unfinished: dict[str, dict[str, ItemFinding]] = {}
 
@@ -139,13 +152,13 @@ class ListingState:
         if version:
             self._heard[key] = version
 
-    def has_read(self, kind: str, since: int) -> bool:
+    def end_reading(self, kind: str, since: int) -> bool:
         """A reading that began at `since` is over. Returns whether it reached the last page."""
         self.now += 1
         self._read_at[kind] = self.now
         is_whole = self._last_page_at[kind] > since
         if is_whole:
-            # What it did not list is gone.
+            # An item that this reading did not list is gone, so doubt every entry from before it began.
             self._changed_at[kind] = max(self._changed_at[kind], since)
         return is_whole
 
@@ -174,12 +187,16 @@ class ListingState:
         return entry.time > self._changed_at[kind]
 
     def is_known(self, key: Key, since: int) -> bool:
-        """Whether the item was listed after its list last changed, or at least after the time `since`."""
+        """Whether the item was listed after its list last changed, or at least after the time `since`.
+
+        `since` is when a request came. Without it, a server that keeps announcing changes could make
+        that request wait for ever.
+        """
         entry = self._entries[key[0]].get(key[1])
         return entry is not None and entry.time > min(self._changed_at[key[0]], since)
 
     def is_read(self, kind: str, since: int) -> bool:
-        """The same, for a whole list."""
+        """As `is_known`, for a reading of the whole list. A reading that failed counts too."""
         return self._read_at[kind] > min(self._changed_at[kind], since)
 
     def error_of(self, key: Key) -> ItemFinding | None:
@@ -204,5 +221,5 @@ class ListingState:
     def _keep_only_errors(self, kind: str) -> None:
         """An error stands until a new listing clears it. The rest must be listed again before it is used."""
         entries = self._entries[kind].items()
-        self._entries[kind] = {name: entry._replace(time=-1) for name, entry in entries if entry.error}
-        self._read_at[kind] = -1
+        self._entries[kind] = {name: entry._replace(time=_NEVER) for name, entry in entries if entry.error}
+        self._read_at[kind] = _NEVER

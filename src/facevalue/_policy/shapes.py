@@ -253,7 +253,8 @@ class SchemaReader:
         return _as_json([value, targets])
 
     def _alternatives(self, schemas: list[Any]) -> Iterator[list[Part]]:
-        branches = [_Branch({}, schemas[::-1])]
+        """Each way to fit all of `schemas`, as the parts that then apply. `anyOf` and `oneOf` branch."""
+        branches = [_Branch(parts={}, unread=schemas[::-1])]
         while branches:
             parts, unread = branches.pop()
             if not unread:
@@ -270,12 +271,14 @@ class SchemaReader:
             unread += part.get("allOf", ())
             if "$ref" in part and not self._is_remote(part):
                 unread.append(self.resolve(part["$ref"]))
+            # The schema `true` allows anything, so a part with neither keyword goes on as a single branch.
             for any_of in part.get("anyOf", [True]):
                 for one_of in part.get("oneOf", [True]):
                     self.spend(len(parts) + len(unread))
                     branches.append(_Branch(dict(parts), [*unread, *_without_true(any_of, one_of)]))
 
     def _shape_of(self, parts: list[Part]) -> Shape:
+        # Leave out the parts that only lead to others. A `$ref` that we cannot follow must stay.
         own = [part for part in parts if not _NOT_OF_A_SHAPE.issuperset(part) or self._is_remote(part)]
         key = tuple(map(id, own))
         if key not in self._shapes:
@@ -361,8 +364,14 @@ def _schema_at(part: Part, key: MemberKey) -> Any:
     return part.get("additionalProperties", True)
 
 
-def _faults_of(value: dict[str, Any], shape: Shape) -> tuple[bool, bool]:
-    """Whether an object is of another kind than this shape, and whether it has too much or too little."""
+class _Faults(NamedTuple):
+    """How badly an object fits a shape. In a comparison, the first field counts for more."""
+
+    is_another_kind: bool
+    has_wrong_properties: bool  # It has one that is not allowed, or lacks one that is required.
+
+
+def _faults_of(value: dict[str, Any], shape: Shape) -> _Faults:
     is_another_kind = False
     has_too_much = False
     for name, member in value.items():
@@ -372,7 +381,8 @@ def _faults_of(value: dict[str, Any], shape: Shape) -> tuple[bool, bool]:
         elif not any(each.allows(member) for each in allowed):
             # A property with few choices, such as "kind", tells the alternatives apart.
             is_another_kind = True
-    return is_another_kind, has_too_much or not shape.required <= value.keys()
+    has_too_little = not shape.required <= value.keys()
+    return _Faults(is_another_kind, has_too_much or has_too_little)
 
 
 def _without_true(*schemas: Any) -> list[Any]:

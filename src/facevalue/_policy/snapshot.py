@@ -10,6 +10,9 @@ from facevalue._base.reveal import BLANK, Escaped
 from facevalue._policy.approval import same
 from facevalue._protocol.kinds import LISTING_OF, Item, JsonPath, Key, items_of, kinds_in, listed_items
 
+# An item is compared with only this many earlier ones of its name, so that the time stays linear.
+_MOST_COMPARED = 4
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
@@ -54,6 +57,7 @@ class Snapshot:
     @cached_property
     def relisted(self) -> set[Item]:
         """The items that a later listing gave in another form. They are no twins of the earlier form."""
+        # The keys in the lists that have ended, and in the pages so far of the list that has not.
         finished: set[Key] = set()
         unfinished: set[Key] = set()
         again: set[Item] = set()
@@ -84,11 +88,10 @@ class Snapshot:
         earlier: dict[Key, list[Item]] = defaultdict(list)
         distinct = []
         for result in self.results:
-            # Only the first few of a name are compared, so that the time stays linear.
             items = [
                 item
                 for item in items_of(result)
-                if not any(same(other.value, item.value) for other in earlier[item.key][:4])
+                if not any(same(other.value, item.value) for other in earlier[item.key][:_MOST_COMPARED])
             ]
             for item in items:
                 earlier[item.key].append(item)
@@ -138,9 +141,11 @@ def rivals_of(snapshots: Sequence[Snapshot]) -> list[dict[str, str]]:
     for name, indexes in offers.items():
         for index in indexes:
             ours = snapshots[index]
-            # One server may stand in several configs, or under several names.
-            others = (snapshots[other] for other in indexes)
-            rival = next((s for s in others if s.name != ours.name and s.results is not ours.results), None)
-            if rival:
-                rivals[index][name] = rival.name
+            for other in indexes:
+                theirs = snapshots[other]
+                # One server may stand in several configs, or under several names that share one listing.
+                is_same_server = theirs.name == ours.name or theirs.results is ours.results
+                if not is_same_server:
+                    rivals[index][name] = theirs.name
+                    break
     return rivals

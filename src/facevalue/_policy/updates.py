@@ -17,6 +17,7 @@ from facevalue._rules.findings import ItemFinding
 # The value of each hint that promises less risk. The protocol's default is always the other one.
 SAFE_VALUES = {"readOnlyHint": True, "destructiveHint": False, "idempotentHint": True, "openWorldHint": False}
 
+# The fields that only describe an item, so that a change to them cannot make a server misread a call.
 _PROSE = frozenset(["description", "title", "icons"])
 _PROSE_OF = {
     "resource": _PROSE | {"name", "annotations"},
@@ -91,7 +92,9 @@ class StandIn(NamedTuple):
                     break
         except CannotJudge:
             return Escaped("It has changed too much for this call to be judged.")
-        return Escaped(" ".join(map(_advice_for, found))) or None
+        if not found:
+            return None
+        return Escaped(" ".join(map(_advice_for, found)))
 
 
 def _advice_for(misreading: Misreading) -> Escaped:

@@ -41,8 +41,8 @@ def judge(
     others = items
     if approval is not None:
         covered = [item for item in items if approval.covers(item)]
-        chosen = set(covered)
-        others = [item for item in items if item not in chosen]
+        already_covered = set(covered)
+        others = [item for item in items if item not in already_covered]
     verdict = Verdict(items, covered, findings=Findings(), accepted=Findings())
     inspect_items(covered, verdict.accepted)
     # An item's own errors come before its changes, so its first error shows whether it has any.
@@ -60,9 +60,15 @@ def _without(items: Sequence[Item], left_out: Collection[Item]) -> Sequence[Item
 
 
 def _hold_to(approval: Approval, items: Sequence[Item], present: set[Key], findings: Findings) -> None:
+    """Report each of `items`, which the approval does not cover, as unapproved or as changed.
+
+    `present` has the keys of the listed items that it does cover.
+    """
     for item in items:
+        if not item.pinnable:
+            continue
         is_rejected = approval.rejects(item.key)
-        if not item.pinnable or not (approval.pins(item.kind) or is_rejected):
+        if not is_rejected and not approval.pins(item.kind):
             continue
         if is_rejected or not approval.is_edit(item, present):
             findings.add(TextFinding("unapproved", "no approval in the lock"), item)
@@ -82,7 +88,8 @@ def _what_became_of(change: Difference) -> Escaped:
 
 def judge_content(value: object) -> Verdict:
     """For what a server sends that is not metadata."""
-    verdict = Verdict([Item("", "", with_blobs_as_text(value), pinnable=False)], [], Findings(), Findings())
+    item = Item("", "", with_blobs_as_text(value), pinnable=False)
+    verdict = Verdict([item], covered=[], findings=Findings(), accepted=Findings())
     inspect_items(verdict.items, verdict.findings, content=True)
     return verdict
 
@@ -94,7 +101,8 @@ def judge_value(value: object) -> Verdict:
 
 def _items_in(value: Any) -> list[Item]:
     if looks_like_tool(value):
-        return [listed_items(LISTING_OF["tool"], [value], ())[0].but(path=())]
+        tool = listed_items(LISTING_OF["tool"], [value], ())[0]
+        return [tool.but(path=())]  # It is the whole value, and has no position in a list.
     if is_metadata(value):
         return items_of(value)
     if isinstance(value, dict) and is_metadata(value.get("result")):
