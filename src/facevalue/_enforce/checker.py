@@ -86,6 +86,7 @@ class Repeats:
                 new.append(each)
         if not new:
             return report
+        # The verdict itself keeps only so many findings, and counts the rest.
         not_kept = decision.verdict.findings.total - len(findings)
         return report._replace(new=new[:_MOST_LOGGED], left_out=not_kept + len(new[_MOST_LOGGED:]))
 
@@ -96,7 +97,10 @@ class Repeats:
 
 
 class Checker:
-    """Not for two threads at once. `is_plain` says that the driver knows a part to hide nothing."""
+    """Puts each part of a message to a session, and calls `tell` with what it finds. Not for two threads.
+
+    A driver passes `is_plain=True` if the gate has passed the whole line. Its content then skips the rules.
+    """
 
     def __init__(
         self, session: Session, lock: Lock | None, repeats: Repeats, tell: Callable[[Report], object]
@@ -128,11 +132,16 @@ class Checker:
 
         The driver passes each page through `result` as usual, and then sends it here, or None if none came.
         """
-        while (decision := self.decide(request)) is LIST_FIRST:
+        decision = self.decide(request)
+        # This goes round again only if the lock changes while we list.
+        while decision is LIST_FIRST:
             for pager, seconds in self.session.lists_before(request):
+                # The session notices by itself that a list was not read to its end.
                 with contextlib.suppress(Unreadable):
                     while not pager.is_done:
-                        pager.take((yield PageRequest(pager.listing, pager.params, seconds)))
+                        page = yield PageRequest(pager.listing, pager.params, seconds)
+                        pager.take(page)
+            decision = self.decide(request)
         return decision
 
     def result(self, request: Request | None, result: object, *, is_plain: bool = False) -> Decision:

@@ -105,6 +105,7 @@ class _Held(NamedTuple):
     line: bytes
     value: Any
     asked: list[_Asked]
+    # It yields each page that the line needs, and ends when every request in the line is decided.
     pages: Generator[PageRequest, object, None]
     outage: _Outage | None = None
 
@@ -128,6 +129,7 @@ class Exchange:
         self._checker = Checker(self._session, lock, Repeats(clock), lambda told: self._steps.append(told))
         self._parser = Parser()
         self._clock = clock
+        # The requests that have no answer yet, by the `loose` form of their ids.
         self._open: dict[Id | None, _Asked] = {}
         self._held: deque[_Held] = deque()
         # Our own request for a page that the first held line waits for, and when to give up on it.
@@ -135,9 +137,12 @@ class Exchange:
         self._deadline = 0.0
         self._own_ids = own_ids
         self._own_count = 0
+        # The name that the host gives itself.
         self._host = ""
+        # The kinds that the host has asked for. It is told of changes to these alone.
         self._listed_by_host: set[str] = set()
-        self._has_handshake = self._has_dropped = False
+        self._host_sent_initialize = False
+        self._has_told_of_log_lines = False
 
     @property
     def is_holding(self) -> bool:
@@ -148,14 +153,15 @@ class Exchange:
         """Whether a request of the host's is still due an answer."""
         return any(each.request and not each.request.is_own for each in self._due())
 
-    def _taken(self) -> list[Step]:
+    def _take_steps(self) -> list[Step]:
         steps = self._steps
         self._steps = []
         return steps
 
     def _parse(self, line: bytes) -> Any:
+        # A line may end in "\r\n". Java's and Node's line readers also split at an earlier carriage return,
+        # and would find another message inside this one.
         if _RETURN in line and line.find(_RETURN) < len(line) - 2:
-            # Java's and Node's line readers split there, and would find another message inside this one.
             raise Unreadable("it has a carriage return in it")
         return self._parser.line(line)
 
@@ -171,14 +177,15 @@ class Exchange:
             if self._enforcing and line.strip():
                 return self._unreadable_from_host(line, line, error)
             return [ToServer(line, value)]
-        asked = [self._note(message) for message in _messages_in(value)]
+        asked = [self._admit(message) for message in _messages_in(value)]
         if any(each.decision is LIST_FIRST for each in asked):
             self._held.append(_Held(line, value, asked, self._pages_for(asked)))
+            # If earlier lines are held, this one gets its turn when they have gone on.
             if len(self._held) == 1:
-                self._go_on()
+                self._resume_held()
         else:
             self._send_on(line, value, asked)
-        return self._taken()
+        return self._take_steps()
 
     def too_long_from_host(self, head: bytes, tail: bytes) -> list[Step]:
         """The two ends of a line that is past the limit. When only warning, the driver passes it on."""
@@ -186,7 +193,8 @@ class Exchange:
             return []
         return self._unreadable_from_host(head, tail, self._too_long())
 
-    def _note(self, message: Any) -> _Asked:
+    def _admit(self, message: Any) -> _Asked:
+        """Record one message of the host's, and decide whether it goes on, is refused, or must wait."""
         if type(message) is not dict or type(message.get("method")) is not str:
             return _Asked(message, request=None)
         method = message["method"]
@@ -208,7 +216,7 @@ class Exchange:
 
     def _note_metadata_request(self, request: Request) -> None:
         self._host = self._host or _host_of(request)
-        self._has_handshake |= request.method == "initialize"
+        self._host_sent_initialize |= request.method == "initialize"
         kind = _KIND_LISTED_BY.get(request.method)
         if kind:
             # The host is about to get this list as the lock is now, so it need not be told to ask again.
@@ -217,6 +225,7 @@ class Exchange:
             self._listed_by_host.add(kind)
 
     def _send_on(self, line: bytes, value: Any, asked: list[_Asked], outage: _Outage | None = None) -> None:
+        """Send a decided line to the server. We answer its refused requests ourselves."""
         refused = [each for each in asked if each.decision.refusal]
         if not refused:
             self._steps.append(ToServer(line, value))
@@ -252,7 +261,7 @@ class Exchange:
             if each.request and each.decision is LIST_FIRST:
                 each.decision = yield from self._checker.list_first(each.request)
 
-    def _go_on(self, page: object = None) -> None:
+    def _resume_held(self, page: object = None) -> None:
         """Give the first held line the page that it waited for, and send on all that need no more."""
         self._awaited = None
         while self._held:
@@ -276,12 +285,13 @@ class Exchange:
         self._steps.append(ToServer(encode(message), message))
 
     def _cancel(self, identifier: object) -> None:
+        """Forget a request that the host has cancelled. If it is still held, the server never gets it."""
         cancelled = self._open.pop(loose(identifier), None)
         for at, held in enumerate(self._held):
             if cancelled and held.value is cancelled.message:
                 del self._held[at]
                 if at == 0:
-                    self._go_on()
+                    self._resume_held()
                 return
 
     # From the server
@@ -289,6 +299,7 @@ class Exchange:
     def from_server(self, line: bytes, value: Any = None) -> list[Step]:
         """`value` is the line as a `Parser` read it, if the transport has done that."""
         if not self._enforcing:
+            # When only warning, every line goes on as it came. We judge it just for the log.
             self._steps.append(ToHost(line))
         try:
             if value is None:
@@ -299,7 +310,8 @@ class Exchange:
         batch = _messages_in(value)
         pages: list[Page] = []
         passed = [self._judge(message, is_plain, pages) for message in batch]
-        # A refusal names a command that must find its page at once. For a clean page the host need not wait.
+        # A refusal tells the person to run a command, so save a page that has errors before the host hears of
+        # it. A clean page is saved afterwards, so that the host need not wait.
         self._steps += [page for page in pages if page.decision.outcomes]
         is_unchanged = bool(batch) and None not in passed and all(map(operator.is_, passed, batch))
         if self._enforcing and is_unchanged:
@@ -308,14 +320,17 @@ class Exchange:
             # Each on a line of its own, since most clients ignore a batch and would wait for ever.
             self._steps += [ToHost(encode(message)) for message in passed if message is not None]
         self._steps += [page for page in pages if not page.decision.outcomes]
-        return self._taken()
+        return self._take_steps()
 
     def too_long_from_server(self, head: bytes, tail: bytes) -> list[Step]:
         """As `too_long_from_host`."""
         return self._unreadable_from_server(head, tail, self._too_long(), looks_like_message(head + tail))
 
     def _judge(self, message: object, is_plain: bool, pages: list[Page]) -> dict[str, Any] | None:
-        """What the host should get in place of this message, if anything."""
+        """What the host should get: this very message, another in its place, or None for nothing.
+
+        Any metadata that was judged is added to `pages`.
+        """
         if not (isinstance(message, dict) and _is_json_rpc(message)):
             self._drop_log_line()
             return None
@@ -326,31 +341,47 @@ class Exchange:
             answered = self._open.pop(loose(identifier), None)
         if "method" in message:
             self._session.notified(message["method"])
+        # With no request to go by, the session checks the message as an answer to anything.
         request = None
         if answered and _certainly_answers(message, answered):
             request = answered.request
-        key, decision = self._decide_on(message, request, is_plain, pages)
+        part, decision = self._decide_on(message, request, is_plain, pages)
         if answered and answered.request and answered.request.is_own:
-            # One that comes after we gave up on it has still been judged, for the next call.
+            # The host never sees the answer to our own request. If it comes after we gave up on it, it has
+            # still been judged, which helps the next call.
             if answered is self._awaited:
-                self._go_on(message.get("result"))
+                self._resume_held(message.get("result"))
             return None
         if decision.action is Action.FORWARD:
             return message
-        if not answered and not (is_reply and can_echo(identifier)):
-            if decision.refusal and "id" in message and not is_reply:
-                self._answer_server(identifier, self._words_for(decision))
-            return None
+
+        # The message may not pass as it is. What happens next depends on who waits for an answer.
         if answered:
-            identifier = answered.message["id"]
+            return self._reply_in_place(answered.message["id"], part, decision)
+        if is_reply:
+            # We know of no such request, but the host may.
+            if can_echo(identifier):
+                return self._reply_in_place(identifier, part, decision)
+            return None
+        if decision.refusal and "id" in message:
+            # It is the server's own request, so the server gets the refusal.
+            self._answer_server(identifier, self._words_for(decision))
+        return None
+
+    def _reply_in_place(self, identifier: object, part: str, decision: Decision) -> dict[str, Any]:
+        """The reply that the host gets for one that was refused, or whose `part` was replaced."""
         if decision.refusal:
             return error_reply(identifier, self._words_for(decision))
-        return {"jsonrpc": "2.0", "id": identifier, key: decision.replacement}
+        return {"jsonrpc": "2.0", "id": identifier, part: decision.replacement}
 
     def _decide_on(
         self, message: dict[str, Any], request: Request | None, is_plain: bool, pages: list[Page]
     ) -> tuple[str, Decision]:
-        """The first decision that is not to forward, and the key of the part that it is about."""
+        """Check each part of a message, and stop at the first that may not be forwarded.
+
+        Returns the key under which a replacement belongs, and the decision. The key is "result" or "error",
+        or "" for the other parts, which are only ever forwarded or refused.
+        """
         results, errors = outcomes_in(message)
         for result in results:
             decision = self._checker.result(request, result, is_plain=is_plain)
@@ -385,29 +416,30 @@ class Exchange:
     def _unreadable_from_server(
         self, head: bytes, tail: bytes, error: Unreadable, is_mcp: bool
     ) -> list[Step]:
+        """Refuse a line that cannot be parsed, and give an error to whoever waits because of it."""
         if not is_mcp:
             self._drop_log_line()
-            return self._taken()
+            return self._take_steps()
         decision = self._checker.fault("unreadable", f"a message from the server, because {error}")
         if not decision.refusal:
-            return self._taken()
+            return self._take_steps()
         text = self._words_for(decision)
         identifier = id_in(head, tail)
         if has_method(head):
             if identifier is not None:
                 self._answer_server(identifier, text)
-            return self._taken()
+            return self._take_steps()
         self._session.lost_track()
         if identifier is not None and loose(identifier) in self._open:
             self._fail([self._open[loose(identifier)]], text, REFUSED)
         else:
             # With no id to go by, any request that was sent could be the one that was answered.
             self._fail(self._due(), text, REFUSED)
-        return self._taken()
+        return self._take_steps()
 
     def _drop_log_line(self) -> None:
-        if self._enforcing and not self._has_dropped:
-            self._has_dropped = True
+        if self._enforcing and not self._has_told_of_log_lines:
+            self._has_told_of_log_lines = True
             self._steps.append(
                 Notice("the server writes lines that are not MCP to its stdout; they are dropped")
             )
@@ -419,7 +451,7 @@ class Exchange:
         asked = self._open.get(loose(identifier))
         if asked:
             self._fail([asked], text, code)
-        return self._taken()
+        return self._take_steps()
 
     def session_replaced(self, reply: bytes) -> list[Step]:
         """The transport began a new session. The `reply` to its `initialize` is judged, and not sent on."""
@@ -440,24 +472,28 @@ class Exchange:
     def tick(self) -> list[Step]:
         """Call this now and then. It gives up on a late page, and tells the host of changes to the lock."""
         if self._awaited and self._clock() >= self._deadline:
-            self._go_on()
+            self._resume_held()
         if self._enforcing:
             self._checker.follow_lock()
         kinds = self._checker.changed_kinds & self._listed_by_host
         self._checker.changed_kinds.clear()
         for method in sorted({LIST_CHANGED[kind] for kind in kinds}):
             self._announce(method)
-        return self._taken()
+        return self._take_steps()
 
     def _announce(self, method: str) -> None:
         notification = {"jsonrpc": "2.0", "method": method}
-        if self._has_handshake:
+        if self._host_sent_initialize:
             self._steps.append(ToHost(encode(notification)))
         # In the era with no handshake, a host gets only the notifications that it subscribed to.
-        for message in (each.message for each in self._open.values() if each.message["method"] == _LISTEN):
-            wanted = params_of(message).get("notifications")
-            if isinstance(wanted, dict) and wanted.get(method.split("/")[1] + "ListChanged"):
-                meta = {"io.modelcontextprotocol/subscriptionId": message["id"]}
+        # The method "notifications/tools/list_changed" has the topic "toolsListChanged".
+        topic = method.split("/")[1] + "ListChanged"
+        for asked in self._open.values():
+            if asked.message["method"] != _LISTEN:
+                continue
+            wanted = params_of(asked.message).get("notifications")
+            if isinstance(wanted, dict) and wanted.get(topic):
+                meta = {"io.modelcontextprotocol/subscriptionId": asked.message["id"]}
                 self._steps.append(ToHost(encode({**notification, "params": {"_meta": meta}})))
 
     # Open requests
@@ -481,7 +517,7 @@ class Exchange:
                 # A server that has no such list was still reached.
                 outage = None if code == METHOD_NOT_FOUND else _Outage(text, code)
                 self._held[0] = self._held[0]._replace(outage=outage)
-                self._go_on()
+                self._resume_held()
             elif not (asked.request and asked.request.is_own):
                 self._steps.append(ToHost(encode(error_reply(asked.message["id"], text, code))))
 
@@ -535,6 +571,8 @@ def _is_ambiguous(message: dict[str, Any]) -> bool:
 
     The rules find one inside whatever they check. One that lies deeper in other content is the host's affair.
     """
+    # A result may ask for input: {"inputRequests": {"a name": {"method": ..., "params": ...}}}. Such
+    # parameters can offer tools to the model, so each object on the way down to them counts too.
     asks = [
         each for part in message.values() for each in under(part, "inputrequests") if isinstance(each, dict)
     ]

@@ -77,7 +77,9 @@ class Watch:
     def __init__(self, own: Settings | None = None) -> None:
         import anyio
 
+        # What `guard` asked for this client, if it was called.
         self.own = own
+        # True if a handshake has passed the checks and the SDK has not yet adopted it.
         self.has_fresh_handshake = False
         self._lock: Lock | None = None
         self._checker = self._new_checker(Options())
@@ -94,8 +96,12 @@ class Watch:
 
     @property
     def checker(self) -> Checker:
-        """In step with `install` and FACEVALUE_STRICT as they are now."""
+        """The checker, first brought up to date with `install` and FACEVALUE_STRICT, which may have changed.
+
+        Use this where a request begins. Its later steps use `_checker`, which does not read them again.
+        """
         layers = self._layers()
+        # The first layer that has a lock gives it. If none has, empty settings stand for "no lock".
         locked = next((layer for layer in layers if layer.lock), Settings(Options()))
         # A name goes with its lock. With no lock, it only labels the client's findings.
         named = locked
@@ -145,6 +151,7 @@ class Watch:
             except StopIteration as done:
                 decision: Decision = done.value
                 return decision
+            # A listing that fails or is late gives no page, and the session then decides without it.
             with own_listing() as pages, contextlib.suppress(Exception), anyio.move_on_after(wanted.seconds):
                 await list_page(wanted.listing, wanted.params.get("cursor"))
             page = pages[-1] if pages else None
@@ -156,6 +163,7 @@ class Watch:
         if request.is_own and decision.page is not None and own_pages is not None:
             own_pages.append(result)
             if decision.refusal:
+                # The caller did not ask for this listing, so it must not fail their call.
                 return _emptied(result)
         self._raise_if_refused(decision)
         self.has_fresh_handshake |= request.method in HANDSHAKES
@@ -278,5 +286,6 @@ def _rejection(decision: Decision, findings: Sequence[Finding]) -> MetadataRejec
 
 
 def _emptied(result: dict[str, Any]) -> dict[str, Any]:
+    """A result of the same shape whose lists are empty, with only the fields that the SDK needs."""
     frame = {key: result[key] for key in ("resultType", "ttlMs", "cacheScope") if key in result}
     return frame | {LISTING_OF[kind].key: [] for kind in kinds_in(result) if kind in LISTING_OF}

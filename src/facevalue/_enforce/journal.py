@@ -41,12 +41,15 @@ def say(text: str) -> None:
 
 
 class _Kept(NamedTuple):
+    """A page that has errors, with its secrets masked."""
+
     result: dict[str, Any]
+    # What became of each item that has an error, such as "withheld".
     actions: dict[Key, str]
 
 
 class Journal:
-    """For any thread."""
+    """The logs and the waiting pages of one proxy. Any thread may call it."""
 
     def __init__(self, options: Options, endpoint: Endpoint, also_secret: set[str]) -> None:
         """Tokens may be added to `also_secret` later."""
@@ -54,10 +57,12 @@ class Journal:
         self._lock = options.lock
         self._endpoint = endpoint
         self._also_secret = also_secret
-        # The tokens that were known, and the secrets with those. One value, since any thread may replace it.
+        # A cache: a copy of `also_secret`, and the secrets that were worked out from it. They are kept as one
+        # value, so that no thread sees one half replaced without the other.
         self._secrets: tuple[set[str], Secrets] | None = None
         self._one_page = threading.RLock()
-        # The pages that wait, by what they list and then by their fingerprint. None until they are read.
+        # The pages that wait, by what they list and then by their fingerprint.
+        # It is None until the first page comes, and we load what an earlier run kept.
         self._pages: dict[object, dict[int, _Kept]] | None = None
         self._host = ""
         self._is_masked = False
@@ -222,9 +227,15 @@ def append(name: str, lines: bytes) -> None:
 
 
 def _within_limit(result: dict[str, Any]) -> dict[str, Any]:
-    """No review reads the items past the limit. One of them stays, so that the list is still too long."""
-    long = {key: part for key, part in result.items() if kinds_in({key: part}) and type(part) is list}
-    cut = {key: part[: limits.ITEMS + 1] for key, part in long.items() if len(part) > limits.ITEMS}
+    """The result with each list of items cut short, since no review reads past the limit.
+
+    One item too many stays, so that a review still reports the list as too long.
+    """
+    cut = {}
+    for key, part in result.items():
+        is_a_list_of_items = type(part) is list and bool(kinds_in({key: part}))
+        if is_a_list_of_items and len(part) > limits.ITEMS:
+            cut[key] = part[: limits.ITEMS + 1]
     return result | cut
 
 

@@ -26,8 +26,8 @@ _PATIENCE = 2.0
 _PATIENCE_IF_STUCK = 5.0
 _LONGEST_STDERR_LINE = 1 << 16
 _LEFT_OUT = b"(a line that is too long to keep)"
-_ENDING = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")
-_OTHERS = ("SIGUSR1", "SIGUSR2")
+_SIGNALS_THAT_END = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")
+_OTHER_SIGNALS = ("SIGUSR1", "SIGUSR2")
 
 
 def run(flags: ProxyFlags) -> NoReturn:
@@ -80,7 +80,7 @@ def _serve(local: Local, exchange: Exchange, journal: Journal) -> NoReturn:
     to_server = Outlet(child.stdin.fileno())
     relay = Relay(exchange, journal, lambda step: to_server.write(step.line))
 
-    def carry_up() -> None:
+    def carry_to_server() -> None:
         try:
             relay.carry_from_host(to_server.write_overlong)
         finally:
@@ -90,7 +90,7 @@ def _serve(local: Local, exchange: Exchange, journal: Journal) -> NoReturn:
             relay.wait_for_answers()
             child.stop(_PATIENCE)
 
-    def carry_down() -> None:
+    def carry_to_host() -> None:
         try:
             for line in lines(child.stdout, relay.limit):
                 if isinstance(line, Overlong):
@@ -103,7 +103,8 @@ def _serve(local: Local, exchange: Exchange, journal: Journal) -> NoReturn:
             raise
 
     def end_if_stuck() -> None:
-        # A write to a server that has stopped reading blocks, and then `carry_up` cannot see the host leave.
+        # A write to a server that has stopped reading blocks. `carry_to_server` then cannot see the host
+        # leave, so this thread watches for that.
         _wait_for_host_to_leave()
         to_server.wait_until_stuck(_PATIENCE_IF_STUCK)
         to_server.abandon()
@@ -113,12 +114,12 @@ def _serve(local: Local, exchange: Exchange, journal: Journal) -> NoReturn:
     logger = None
     if hides_stderr:
         logger = start_thread(partial(_log_stderr, child, journal))
-    down = start_thread(carry_down)
-    start_thread(carry_up)
+    carrier = start_thread(carry_to_host)
+    start_thread(carry_to_server)
     start_thread(end_if_stuck)
     status = child.wait() or 0
     child.kill()
-    _wait_for_last_lines(down, relay)
+    _wait_for_last_lines(carrier, relay)
     journal.save()
     if logger:
         logger.join(1)
@@ -165,7 +166,10 @@ def _wait_for_host_to_leave() -> None:
 
 
 def _log_stderr(child: Child, journal: Journal) -> None:
-    """Many lines at a time, so that a talkative server is not slowed, and never part of one."""
+    """Copy the server's stderr to its log, in whole lines.
+
+    We write many lines at a time, so that a talkative server is not slowed.
+    """
     assert child.stderr
     unfinished = b""
     is_overlong = False
@@ -173,6 +177,7 @@ def _log_stderr(child: Child, journal: Journal) -> None:
         whole, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
         if newline:
             if is_overlong:
+                # The first line here is the end of the one that was too long.
                 whole = _LEFT_OUT + b"\n" + whole.partition(b"\n")[2]
             journal.keep_stderr(whole.decode(errors="replace"))
             is_overlong = False
@@ -188,22 +193,23 @@ def _log_stderr(child: Child, journal: Journal) -> None:
 def _forward_signals(child: Child) -> None:
     def forward(number: int, _frame: object) -> None:
         child.signal(number)
-        if signal.Signals(number).name in _ENDING:
+        if signal.Signals(number).name in _SIGNALS_THAT_END:
             timer = threading.Timer(_PATIENCE, child.kill)
             timer.daemon = True
             timer.start()
 
-    for name in (*_ENDING, *_OTHERS):
+    for name in (*_SIGNALS_THAT_END, *_OTHER_SIGNALS):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), forward)
 
 
 def _end_as(status: int) -> NoReturn:
+    """End as the server did. A negative status is the number of the signal that ended it."""
     if status < 0 and sys.platform != "win32":
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     if status < 0:
-        status = 128 - status
+        status = 128 - status  # A shell reports a signal as 128 plus its number.
     # Do not wait for threads, since one may be blocked on stdin. Nothing is buffered.
     os._exit(status)

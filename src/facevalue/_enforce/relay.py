@@ -53,11 +53,12 @@ class Outlet:
                 time.sleep(0.2)
                 continue
             time.sleep(seconds)
+            # If no write has begun since we looked, the one in progress is still the same one.
             if self.is_busy and self._writes == writes:
                 return
 
     def abandon(self) -> None:
-        """Before the descriptor is closed, since its number could be given to another file."""
+        """Stop writing. Call this before closing the descriptor, as another file may get its number."""
         self._descriptor = None
 
     @property
@@ -81,6 +82,7 @@ class Relay:
             msvcrt.setmode(1, os.O_BINARY)
         self.to_host = Outlet(1)
         self._to_server = to_server
+        # An exchange is not safe for two threads, so each takes this lock to call it.
         self._turn = threading.Lock()
         # Only the thread that reads the host may wait for the server to read. A server may be too busy
         # writing to read, so the other threads leave their lines here, and go on reading.
@@ -101,6 +103,7 @@ class Relay:
                     continue
                 with turn:
                     steps = exchange.from_host(line)
+                # The lines that other threads have left for the server came first, so they go first.
                 if waiting.unfinished_tasks:
                     waiting.join()
                 for step in steps:
@@ -113,6 +116,11 @@ class Relay:
     def too_long(
         self, line: Overlong, tell: Callable[[bytes, bytes], list[Step]], pass_on: Callable[[Overlong], None]
     ) -> None:
+        """Deal with a line that is past the limit, without holding it in memory.
+
+        When only warning, `pass_on` sends it on unchecked. Either way we read it to its end, and give its
+        two ends to `tell`, a method of the exchange that looks for an id in them.
+        """
         if not self.exchange.options.enforcing:
             pass_on(line)
         tail = line.head[-EDGE:]

@@ -64,8 +64,10 @@ class _Bridge:
         # One thread at a time keeps the server's messages in order, and a slow host slows the server.
         self._one_thread = anyio.CapacityLimiter(1)
         self._one_call = threading.Lock()
+        # The requests that we have put through the exchange a second time, after their session was lost.
         self._sent_again: set[object] = set()
         # The host never learns of a new session, so what it set up in the old one is set up again.
+        # Each subscription is kept under its URI. The log level has no URI, and is kept under "".
         self._set_up: dict[str, Message] = {}
         self._has_reached = False
         self._has_failed = False
@@ -73,7 +75,7 @@ class _Bridge:
     async def run(self) -> int:
         # asyncio would print what an abandoned task was reading.
         self._loop.set_exception_handler(lambda *_: None)
-        threading.Thread(target=self._carry_up, daemon=True).start()
+        threading.Thread(target=self._carry_from_host, daemon=True).start()
         async with self._link.open(), anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self._dispatch)
             await self._host_left.wait()
@@ -81,10 +83,10 @@ class _Bridge:
                 await self._outgoing.join()
             self._tasks.cancel_scope.cancel()
         if self._has_failed and not self._has_reached:
-            return 3
+            return 3  # The server never answered. A command that cannot be started gives this status too.
         return 0
 
-    def _carry_up(self) -> None:
+    def _carry_from_host(self) -> None:
         try:
             self._relay.carry_from_host(self._carry_whole)
             self._relay.wait_for_answers()
@@ -137,6 +139,7 @@ class _Bridge:
             self._tasks.start_soon(self._forward, message)
 
     async def _forward(self, message: Message) -> None:
+        """Send one message. If the server has ended the session, try once more in the new one."""
         self._note_set_up(message)
         is_second_try = message.is_request and message.key in self._sent_again
         if is_second_try:
@@ -162,6 +165,7 @@ class _Bridge:
                 self._outgoing.task_done()
 
     async def _send(self, message: Message) -> None:
+        # Only the protocol in which each message states its version has the special cases below.
         if message.stated_version is None:
             await self._link.send(message)
         elif message.method == "tools/list":
@@ -255,6 +259,7 @@ class _Bridge:
         self._journal.note(f"{what}: {self._words(fault)}", fault.detail)
 
     def _words(self, fault: Fault) -> str:
+        """Describe a fault. One that asks for a login ends in a command, to which we add the arguments."""
         if not isinstance(fault, NeedsLogin):
             return str(fault)
         from facevalue._secrets.secrets import show
@@ -265,7 +270,7 @@ class _Bridge:
             return f"{fault} --name {command_line([name])}"
         # With no target, `login` reads the hosts' configs, which have what the URL alone would not give it.
         has_client = any(map(os.environ.get, OAUTH_VARIABLES.values()))
-        is_enough = show(Remote(url), self._also_secret) == url and not (has_client or self._remote.headers)
-        if is_enough:
+        url_has_no_secret = show(Remote(url), self._also_secret) == url
+        if url_has_no_secret and not has_client and not self._remote.headers:
             return f"{fault} {command_line([url])}"
         return str(fault)

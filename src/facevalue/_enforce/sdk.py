@@ -39,9 +39,16 @@ class Patch(NamedTuple):
     run: Callable[..., Any]
 
 
+class _Applied(NamedTuple):
+    """What `uninstall` needs to take a patch out."""
+
+    ours: Any
+    # The method that the class itself held before, or None if it inherited it.
+    before: Any
+
+
 _changing = threading.Lock()
-# Each patched method: ours, and what the class itself held before, if it did not inherit it.
-_patched: dict[Patch, tuple[Any, Any]] = {}
+_patched: dict[Patch, _Applied] = {}
 
 
 def install(settings: Settings) -> None:
@@ -49,7 +56,7 @@ def install(settings: Settings) -> None:
         for patch in _patches():
             if patch not in _patched:
                 ours = _wrapper(patch, getattr(patch.owner, patch.name))
-                _patched[patch] = ours, vars(patch.owner).get(patch.name)
+                _patched[patch] = _Applied(ours, before=vars(patch.owner).get(patch.name))
                 setattr(patch.owner, patch.name, ours)
         Watch.install(settings)
 
@@ -104,6 +111,8 @@ def _guard_each_session(client: Any, settings: Settings) -> None:
 
 
 def _wrapper(patch: Patch, original: Any) -> Any:
+    """A method that calls `patch.run` in place of `original`."""
+    # If it is one of our wrappers already, wrap what is inside it, so that nothing is checked twice.
     original = getattr(original, "__facevalue_original__", original)
 
     @functools.wraps(original)
@@ -262,6 +271,7 @@ _PATCHES_1X = [
 
 
 def _tap(session: Any) -> None:
+    """Put the guard around one session's requests and notifications, if that is not done yet."""
     if _TAPPED in vars(session):
         return
     dispatcher: Any = getattr(session, "_dispatcher", None)
@@ -323,6 +333,7 @@ async def _build_session(original: Any, client: Any, *args: Any, **kwargs: Any) 
 
 
 async def _cached_fetch(original: Any, client: Any, method: str, *, send: Any, **kwargs: Any) -> Any:
+    """Check a listing that the client may take from its cache, and so with no request for us to see."""
     watch = _watch_of(client.session)
     if watch is None:
         return await original(client, method, send=send, **kwargs)
@@ -342,9 +353,10 @@ async def _cached_fetch(original: Any, client: Any, method: str, *, send: Any, *
         kwargs = uncached
     result = await original(client, method, send=noted_send, **kwargs)
     if was_sent:
-        return result
+        return result  # It came from the server, so `_tap` has checked it.
     cached = as_json(result)
     if options.enforcing and judge(items_of(cached)).findings.failed:
+        # Ask the server again, so that the session judges the raw listing and can leave items out of it.
         return await original(client, method, send=send, **uncached)
     watch.after(watch.request(method, {"cursor": kwargs.get("cursor")}), cached)
     return result
