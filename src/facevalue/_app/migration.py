@@ -87,13 +87,15 @@ def _is_part_of(entry: str, path: str) -> bool:
 
 def _approve(entries: Mapping[str, Approval], places: Places) -> None:
     """Record the files of these entries as this person's own approvals."""
-    from facevalue._app.files.file_answers import comments_in, place_of
+    from facevalue._app.files.file_answers import comments_in, recorded_place
 
     texts, comments = [], set[str]()
     for name, approval in entries.items():
         forms = [form for forms in approval.forms.values() for form in forms]
         version = version_pinned(name, approval)
-        texts.append(ApprovedText(place_of(places.path_of(name), places), version, values_in(name, forms)))
+        texts.append(
+            ApprovedText(recorded_place(places.path_of(name), places), version, values_in(name, forms))
+        )
         comments.update(comments_in(forms))
     approved_files.record(texts, comments, is_new_answer=False)
 
@@ -129,6 +131,7 @@ def _move_notes() -> None:
         return
     with editing_answers(is_new_answer=False) as answers:
         for project, name, forms in _entries_of_notes(accepted):
+            # `_store/personal.py` describes these lines.
             server = f"lock {project} {state.digest(name)}"
             for form in _strings_in(forms):
                 # A note does not say whether a form is a server's or a file's.
@@ -211,6 +214,7 @@ def _move_refused_listings() -> None:
             with contextlib.suppress(FacevalueError, LookupError, OSError, TypeError, ValueError):
                 [snapshot] = saved.load(Parser().whole(decode(read_file(path, limits.LISTING_BYTES))))
                 command = shlex.split(decode(read_file(path.with_suffix(".txt"))))
+                # The command ended in "--lock PATH" if the proxy had a lock.
                 lock = os.path.realpath(command[-1]) if command[-2] == "--lock" else None
                 actions = {item.key: "refused" for item in snapshot.items if item.pinnable}
                 waiting.keep(waiting.Record(lock, snapshot, actions), waiting.NO_HOST)

@@ -124,6 +124,7 @@ def _tell_files_apart(targets: list[Target]) -> None:
         files = {file for _, file in group}
         if len(files) == 1:
             continue
+        # Compare whole names and not characters, to get the folders that all these paths begin with.
         top = os.path.commonprefix([file.parent.parts for file in files])  # noqa: RUF071
         has_one_suffix = len({file.suffix for file in files}) == 1
         for target, file in group:
@@ -141,9 +142,8 @@ def is_named(wanted: str | None, name: str) -> bool:
 def _named(targets: list[Target], name: str) -> list[Target]:
     picked = [target for target in targets if target.is_failure or is_named(name, target.snapshot.name)]
     if not picked:
-        known = Escaped(
-            ", ".join(brief(known, 40) for known in sorted({t.snapshot.name for t in targets})[:20])
-        )
+        names = sorted({target.snapshot.name for target in targets})
+        known = Escaped(", ".join(brief(each, 40) for each in names[:20]))
         raise FacevalueError(f'No server is named "{brief(name)}". Those found: {known or "none"}.')
     return picked
 
@@ -177,6 +177,7 @@ def targets_in(path: Path, limit: int = limits.MESSAGE_BYTES, env: Pairs = ()) -
         if isinstance(error, TooLarge):
             advice = Escaped("; allow more with --max-size")
         elif str(path) == path.stem and not piped and not path.exists():
+            # A bare word, with no folder or suffix, may have been meant as a server's name.
             advice = Escaped(", or pick a server from your configs with --name")
         return [_failure(path, f"{error}{advice}")]
     return _targets_in_text(path, text, env)
@@ -205,8 +206,8 @@ def _targets_in_text(path: Path, text: str, env: Pairs) -> list[Target]:
         if targets and not any(map(has_items, snapshots)):
             return targets  # An empty listing with no sign of a server.
         # Neither reader could follow it, so give the words of the one that it was meant for.
-        is_listing = is_markdown or ('"tools"' in text and '"command"' not in text)
-        if problem and is_listing:
+        is_meant_as_listing = is_markdown or ('"tools"' in text and '"command"' not in text)
+        if problem and is_meant_as_listing:
             return [*targets, _failure(path, problem)]
         return [*targets, _failure(path, str(error))]
     if entries:

@@ -33,7 +33,10 @@ _PLAIN_NAME = re.compile(r"(?:[\w./~@*+:=,()-]| (?! ))*")
 
 
 def digest_of(name: str, within: str, value: FileValue) -> str:
-    """The digest of one file of the skill or lone file `name`. It is the same once secrets are masked."""
+    """The digest of one file of the skill or lone file `name`. It is the same once secrets are masked.
+
+    `within` is the file's path within the skill, or "" for a lone file.
+    """
     if "secretsMasked" in value:
         what: object = value["sha256"]
     elif isinstance(value.get("text"), str):
@@ -98,7 +101,12 @@ class ApprovedVersions:
     def nearest_place(self, version: Version) -> str | None:
         """Where a version was approved that has more than half of these files."""
         candidates = {candidate for file in version for candidate in self._holding.get(file, [])}
-        for place, approved in sorted(candidates, key=lambda each: (-len(version & each[1]), each[0])):
+
+        def most_in_common_first(candidate: tuple[str, Version]) -> tuple[int, str]:
+            place, approved = candidate
+            return -len(version & approved), place
+
+        for place, approved in sorted(candidates, key=most_in_common_first):
             if 2 * len(version & approved) > len(version):
                 return place
         return None
@@ -130,8 +138,10 @@ def take_back(answers: Answers, places: Collection[str], present: Collection[Ver
     The result is how many went.
     """
     gone = {version for place in places for version in answers.approved.get(place, [])}
+    # An empty version is a subset of every other, and must not take them all back.
+    with_files = [each for each in present if each]
     for versions in answers.approved.values():
-        gone.update(version for version in versions if any(each and each <= version for each in present))
+        gone.update(version for version in versions if any(each <= version for each in with_files))
     for place, versions in list(answers.approved.items()):
         answers.approved[place] = [version for version in versions if version not in gone]
         if not answers.approved[place]:

@@ -1,5 +1,8 @@
 """Answers that are kept for as long as nothing that they were worked out from has changed.
 
+An answer here is the result of some work, and not a person's answer. A *look* is one use of a path by that
+work, and a *stamp* is a value that changes when the same look would see something else.
+
 While an answer is worked out, each path and variable that Python looks at is noted. So no list of inputs
 has to be kept in step with the code that reads them. That code must not remember what it read earlier in
 the process, and no other thread may be at work: this is for the hook and the commands, not for a library.
@@ -46,18 +49,26 @@ def usual_state_folder() -> str:
 
 def remembered(subject: object, work: Callable[[], Any]) -> Any:
     """What `work` returns, as JSON. It may depend only on the disk and the variables."""
-    given = digest(_installation())
+    installation = digest(_installation())
+    # A note that is missing, or has another shape, raises one of these and is worked out again.
     with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
         kept = read_note(subject)
-        is_same = kept["given"] == given and kept["values"] == _values_of(kept["variables"])
-        if is_same and all(_stamp(path, how) == stamp for path, (how, stamp) in kept["paths"].items()):
+        if _is_up_to_date(kept, installation):
             return kept["answer"]
     with _Inputs().noted() as inputs:
         answer = json.loads(json.dumps(work()))
     variables = sorted(inputs.variables)
-    note = {"given": given, "variables": variables, "values": _values_of(variables)}
+    note = {"installation": installation, "variables": variables, "values": _values_of(variables)}
     write_note(subject, note | {"paths": inputs.paths, "answer": answer})
     return answer
+
+
+def _is_up_to_date(note: Any, installation: str) -> bool:
+    if note["installation"] != installation:
+        return False
+    if note["values"] != _values_of(note["variables"]):
+        return False
+    return all(_stamp(path, how) == stamp for path, (how, stamp) in note["paths"].items())
 
 
 class Pieces:
@@ -72,7 +83,7 @@ class Pieces:
             note = read_note(self._subject) or {"looks": [], "pieces": {}}
         # Each look is a path, how it was looked at, and its stamp. Pieces share most of theirs.
         self._looks: list[Any] = note["looks"]
-        # By key: the answer, and the numbers of its looks.
+        # By key: the answer, and the positions of its looks in that list.
         self._pieces: dict[str, Any] = note["pieces"]
         self._still_holds: dict[int, bool] = {}
         self._used: set[str] = set()
@@ -81,8 +92,10 @@ class Pieces:
     def get(self, key: str, work: Callable[[], Any]) -> Any:
         """What `work` returns, which must be JSON. `key` names all that it depends on besides the disk."""
         self._used.add(key)
-        if key in self._pieces and all(map(self._holds, self._pieces[key][1])):
-            return self._pieces[key][0]
+        if key in self._pieces:
+            answer, numbers = self._pieces[key]
+            if all(map(self._holds, numbers)):
+                return answer
         with _Inputs().noted() as inputs:
             answer = work()
         first = len(self._looks)
@@ -92,6 +105,7 @@ class Pieces:
         return answer
 
     def _holds(self, number: int) -> bool:
+        """Whether a look would still see the same. If so, it is an input of any work that is under way."""
         if number not in self._still_holds:
             path, how, stamp = self._looks[number]
             with _Inputs.ignored():
@@ -105,6 +119,7 @@ class Pieces:
             return
         # Another host may want those that this run did not use, but their number must not grow for ever.
         unused = [key for key in self._pieces if key not in self._used][-_MOST_UNUSED_PIECES:]
+        # The list of looks is made anew, without repeats or those that no piece needs, so each is renumbered.
         looks: list[Any] = []
         number_of: dict[str, int] = {}
         renumbered: dict[int, int] = {}
@@ -114,9 +129,11 @@ class Pieces:
             for number in numbers:
                 if number not in renumbered:
                     look = self._looks[number]
-                    renumbered[number] = number_of.setdefault(repr(look), len(looks))
-                    if renumbered[number] == len(looks):
+                    text = repr(look)
+                    if text not in number_of:
+                        number_of[text] = len(looks)
                         looks.append(look)
+                    renumbered[number] = number_of[text]
             pieces[key] = answer, [renumbered[number] for number in numbers]
         with _Inputs.ignored():
             write_note(self._subject, {"looks": looks, "pieces": pieces})
@@ -144,7 +161,8 @@ class Facts:
 
     def about(self, content: object, work: Callable[[], Any]) -> Any:
         """What `work` returns for this content. Both must be JSON."""
-        if (key := digest(content)) not in self._known:
+        key = digest(content)
+        if key not in self._known:
             fact = self._known[key] = work()
             with _Inputs.ignored(), contextlib.suppress(OSError):
                 os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
@@ -161,7 +179,8 @@ def _installation() -> object:
 def read_note(subject: object) -> Any:
     """What `write_note` kept, or `None` if that is missing or damaged in any way."""
     with contextlib.suppress(OSError, ValueError):
-        if os.path.isfile(path := _file_for(subject)):
+        path = _file_for(subject)
+        if os.path.isfile(path):
             with open(path, "rb") as file:
                 checksum, _, data = file.read().partition(b"\n")
             if hashlib.sha256(data).hexdigest().encode() == checksum:
@@ -194,6 +213,7 @@ def _file_for(subject: object) -> str:
 
 
 def digest(value: object) -> str:
+    """Of any JSON value. A person's approvals are stored as these, so the result must never change."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
@@ -219,8 +239,9 @@ def _stamp(path: str, how: str) -> Any:
         elif how == _BY_CONTENT and stat.S_ISREG(status.st_mode) and status.st_size:
             with open(path, "rb") as file:
                 stamp.append(hashlib.file_digest(file, "sha256").hexdigest())
-        # The times of a folder that was only passed through, such as the home, change all day.
-        elif how != _PROBED or not stat.S_ISDIR(status.st_mode):
+        elif how == _PROBED and stat.S_ISDIR(status.st_mode):
+            pass  # The times of a folder that was only passed through, such as the home, change all day.
+        else:
             stamp += status.st_size, status.st_mtime_ns, status.st_ctime_ns
     except (OSError, ValueError) as error:
         stamp.append(type(error).__name__)
@@ -292,7 +313,10 @@ class _Inputs:
 
     def _has(self, path: str, how: str) -> bool:
         """Whether a look at least as close as this one is noted."""
-        return path in self.paths and (how == _PROBED or self.paths[path][0] != _PROBED)
+        if path not in self.paths:
+            return False
+        noted_how, _ = self.paths[path]
+        return how == _PROBED or noted_how != _PROBED
 
 
 @contextlib.contextmanager
@@ -345,5 +369,7 @@ def _has_reliable_times(path: str) -> bool:
         changed = os.stat(path).st_ctime_ns
     except (OSError, ValueError):
         return True
-    tick = _TICK_NS if changed % 10_000_000 else _COARSE_TICK_NS
+    # A time in whole hundredths of a second suggests a file system that keeps time coarsely.
+    is_round = changed % 10_000_000 == 0
+    tick = _COARSE_TICK_NS if is_round else _TICK_NS
     return sys.platform != "win32" and time.time_ns() - changed > tick

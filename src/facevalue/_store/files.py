@@ -83,14 +83,19 @@ def write_atomically(
 ) -> None:
     """Leave the old file or the new one, whatever happens. A link, the owner and the mode are kept.
 
-    With `expected`, raise `FileChanged` unless the file holds just that (`None`: unless it is missing).
+    A `private` file can be read only by its owner, whatever mode it had before.
+
+    If `expected` is given, raise `FileChanged` unless the file holds just that. `None` expects no file.
     """
     if path.exists() and not path.is_file():
         path.write_bytes(data)  # A device or a pipe, such as /dev/stdout, must not be replaced.
         return
     path = Path(os.path.realpath(path))
     remove_leftovers(path)
-    old = None if private or not path.exists() else path.stat()
+    # The status of the file whose owner and mode the new one takes over. A private file takes over nothing.
+    old = None
+    if not private and path.exists():
+        old = path.stat()
     # The person's own lock holds their private files, so nobody else may read it.
     is_personal = path.is_relative_to(os.path.realpath(personal_folder()))
     if old and old.st_size == len(data) and _content(path) == data:
@@ -100,6 +105,9 @@ def write_atomically(
         raise PermissionError(errno.EACCES, "it is read-only")
     scratch = path.with_name(f".{path.name[-200:]}.{os.urandom(4).hex()}.tmp")
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+    # A file that replaces another stays closed to other users until it is given that file's mode.
+    first_mode = 0o600 if private or old or is_personal else 0o666
+    allowed_mode = 0o700 if is_personal else 0o7777
     in_use = None
 
     def replace() -> None:
@@ -108,12 +116,12 @@ def write_atomically(
         os.replace(scratch, path)
 
     try:
-        with open(os.open(scratch, flags, 0o600 if private or old or is_personal else 0o666), "wb") as file:
+        with open(os.open(scratch, flags, first_mode), "wb") as file:
             in_use = _mark_in_use(file.fileno())
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-            _take_over(file.fileno(), old, path.parent, 0o700 if is_personal else 0o7777)
+            _set_owner_and_mode(file.fileno(), old, path.parent, allowed_mode)
         patiently(replace)
     finally:
         with contextlib.suppress(OSError):
@@ -202,16 +210,19 @@ def _is_in_use(scratch: Path) -> bool:
     return False
 
 
-def _take_over(descriptor: int, old: os.stat_result | None, folder: Path, allowed: int) -> None:
+def _set_owner_and_mode(descriptor: int, old: os.stat_result | None, folder: Path, allowed: int) -> None:
     """Give a new file the owner of the one that it replaces, and the `allowed` part of its mode."""
     if not hasattr(os, "fchown"):
         return  # On Windows a file inherits its folder's permissions.
-    # A file that root makes in a user's folder is theirs too, or they could never update it.
-    owner = old or (folder.stat() if os.geteuid() == 0 else None)
+    is_root = os.geteuid() == 0
+    owner = old
+    if owner is None and is_root:
+        # A file that root makes in a user's folder is theirs too, or they could never update it.
+        owner = folder.stat()
     if owner:
         # Only root may give a file away. Anyone else keeps at least the group, if they are in it.
         with contextlib.suppress(OSError):
-            os.fchown(descriptor, owner.st_uid if os.geteuid() == 0 else -1, owner.st_gid)
+            os.fchown(descriptor, owner.st_uid if is_root else -1, owner.st_gid)
     if old:
         os.fchmod(descriptor, old.st_mode & allowed)
 
@@ -236,7 +247,8 @@ def as_on_disk(path: Path) -> Path:
     found = Path(path.anchor)
     for name in path.parts[1:]:
         with contextlib.suppress(OSError):
-            if name not in (names := os.listdir(found)):
+            names = os.listdir(found)
+            if name not in names:
                 name = next((other for other in names if folded(other) == folded(name)), name)
         found /= name
     return found
@@ -247,14 +259,19 @@ def personal_folder() -> Path:
     from platformdirs import user_config_path
 
     folder = user_config_path("facevalue", appauthor=False)
-    if not (os.environ.get("XDG_CONFIG_HOME") or os.path.lexists(folder)):
-        with contextlib.suppress(OSError):
-            return Path(os.fsdecode(_signpost().read_bytes()))
+    if os.environ.get("XDG_CONFIG_HOME") or os.path.lexists(folder):
+        return folder
+    # The person's shell may set that variable although this process has not been given it.
+    with contextlib.suppress(OSError):
+        return Path(os.fsdecode(_signpost().read_bytes()))
     return folder
 
 
 def signpost_personal_folder() -> None:
-    """Codex passes no XDG_CONFIG_HOME to its servers, and a proxy there must still find the answers."""
+    """If a variable has moved the folder, write its path in a file whose own place no variable changes.
+
+    Codex passes no XDG_CONFIG_HOME to its servers, and a proxy there must still find the answers.
+    """
     if os.environ.get("XDG_CONFIG_HOME"):
         _signpost().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(_signpost(), os.fsencode(personal_folder()))

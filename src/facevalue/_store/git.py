@@ -37,7 +37,7 @@ def ignored(root: Path, paths: Collection[Path]) -> set[Path]:
     if not paths:
         return set()
     is_in_a_repository = _is_in_a_repository(root)
-    if not (is_in_a_repository or _has_rules(root, paths)):
+    if not (is_in_a_repository or _has_a_gitignore(root, paths)):
         return set()
     # Git refuses a path that goes through a link, and the link is what it would commit.
     is_link = functools.cache(os.path.islink)
@@ -62,7 +62,7 @@ def _is_in_a_repository(folder: Path) -> bool:
     return top is not None and (os.path.isfile(top / ".git") or os.path.exists(top / ".git/HEAD"))
 
 
-def _has_rules(root: Path, paths: Collection[Path]) -> bool:
+def _has_a_gitignore(root: Path, paths: Collection[Path]) -> bool:
     seen = set()
     for path in paths:
         folder = os.path.dirname(path)
@@ -138,6 +138,7 @@ class Identity(NamedTuple):
     made: str
 
     def matches(self, other: "Identity") -> bool:
+        """One known part in common is enough, since each can change while the repository stays the same."""
         if self == other:
             return True
         return any(ours and ours == theirs for ours, theirs in zip(self, other, strict=True))

@@ -47,13 +47,13 @@ class Place:
     lock: str
     name: str
     # Whether others can write that lock, because it comes with the project that the proxy runs in.
-    is_repositorys: bool = False
+    is_in_project: bool = False
 
     @classmethod
     def of_proxy(cls, lock: str, name: str, start: Path) -> "Place":
         """For a proxy that runs in the folder `start`."""
-        is_repositorys = lies_in_project(lock, start) and not is_user_lock(lock)
-        return cls(os.path.realpath(lock), name, is_repositorys)
+        is_in_project = lies_in_project(lock, start) and not is_user_lock(lock)
+        return cls(os.path.realpath(lock), name, is_in_project)
 
 
 @dataclass
@@ -90,7 +90,7 @@ class InForce:
         if held is None and not (is_trusted or own.rejected):
             return None
         approval = held or Approval()
-        if place.is_repositorys:
+        if place.is_in_project:
             approval = _without_hidden_text(approval, own)
         return approval.but(rejected=approval.rejected | own.rejected, trusted=is_trusted)
 
@@ -136,14 +136,14 @@ class LockWatcher:
     def current(self) -> dict[str, Approval]:
         """The same object, for as long as nothing that decides it has changed."""
         has_changed = self._lock.follow()
-        # The rest is looked at seldom, so that calls do not pay for it.
+        # The policy and the answers are looked at seldom, so that calls do not pay for it.
         if has_changed or time.monotonic() >= self._due_at:
-            has_changed |= self._follow_the_rest()
+            has_changed |= self._follow_policy_and_answers()
         if has_changed or self._current is None:
             self._current = self._worked_out()
         return self._current
 
-    def _follow_the_rest(self) -> bool:
+    def _follow_policy_and_answers(self) -> bool:
         """Read the policy and the person's answers again if need be. True if they have changed."""
         paths = policy_file.watched()
         if self._is_personal:
@@ -153,13 +153,17 @@ class LockWatcher:
         self._stamp = stamp
         self._due_at = time.monotonic() + _POLL_SECONDS
         old_problem = self._in_force.policy.problem
+        # A policy that could not be read is tried again each time, since the fault may pass by itself.
         if not (is_news or old_problem):
             return False
         self._in_force = InForce.read(personal=self._is_personal)
         problem = self._in_force.policy.problem
-        if problem and problem != old_problem:
-            self._complain(f"Nothing counts as approved: {problem}.")
-        return problem is None or problem != old_problem
+        if problem is None:
+            return True
+        if problem == old_problem:
+            return False  # The policy still cannot be read, so still nothing is approved.
+        self._complain(f"Nothing counts as approved: {problem}.")
+        return True
 
     def _worked_out(self) -> dict[str, Approval]:
         held, place = self._lock.held, self._place
@@ -183,33 +187,36 @@ class _FollowedLock:
         self._name = name
         self._complain = complain
         self._outlives_file = outlives_file
-        self._has_failed = False
+        self._must_retry = False
         self.held = self._read()
 
     def follow(self) -> bool:
         """Bring `held` up to date. True if it was replaced."""
         is_news = self._new_stamp() != self._stamp
-        if not (is_news or self._has_failed):
+        if not (is_news or self._must_retry):
             return False
         try:
             self.held = self._read()
         except UnusableLock as error:
+            exists = os.path.lexists(self._path)
             # Keep trying, because Windows refuses a read while the file is being replaced.
-            self._has_failed = os.path.lexists(self._path)
-            if not is_news or (self._outlives_file and not self._has_failed):
+            self._must_retry = exists
+            if not is_news:
+                return False  # This was a retry, and the failure has been reported.
+            if self._outlives_file and not exists:
                 return False
             self.held = {}
             self._complain(f"{error} Until then, nothing counts as approved.")
             return True
-        self._has_failed = False
+        self._must_retry = False
         return True
 
     def _read(self) -> Mapping[str, Approval]:
         """The stamp is taken first, so that a change during the read is seen later."""
         path, name = self._path, self._name
         self._is_folder = os.path.isdir(path)
-        self._sweep_at = 0.0
-        self._swept: Hashable = None
+        self._file_stamps_due_at = 0.0
+        self._file_stamps: Hashable = None
         self._own_file: str | None = None
         if self._is_folder and name is not None:
             self._own_file = own_file(path, name)
@@ -222,12 +229,16 @@ class _FollowedLock:
         return read_lock(path)
 
     def _new_stamp(self) -> Hashable:
-        """A folder's own stamp changes when a file is added, replaced or removed, but not by an edit."""
+        """A folder's own stamp changes when a file is added, replaced or removed, but not by an edit.
+
+        So its files are stamped too: only the server's own if it has one, and otherwise all of them. In a
+        large folder that is slow, and is done at most once in `_POLL_SECONDS`.
+        """
         whole = stamp_of_file(self._path)
         if self._own_file:
             return whole, stamp_of_file(self._own_file)
-        if self._is_folder and time.monotonic() >= self._sweep_at:
-            self._swept = stamps = stamp_of(self._path)
+        if self._is_folder and time.monotonic() >= self._file_stamps_due_at:
+            self._file_stamps = stamps = stamp_of(self._path)
             if len(stamps) > _FEW_FILES:
-                self._sweep_at = time.monotonic() + _POLL_SECONDS
-        return whole, self._swept
+                self._file_stamps_due_at = time.monotonic() + _POLL_SECONDS
+        return whole, self._file_stamps

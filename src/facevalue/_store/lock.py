@@ -284,8 +284,8 @@ def _without_linked(
 def _split(folder: LockPath, texts: Mapping[Path, bytes]) -> None:
     """Give each server the file of its own name. At every step, every approval is in some file."""
     files = [file for file in map(Path, _files_in(folder)) if not file.is_symlink()]
-    held = {file: list(map(_file_name, _read_file(file))) for file in files}
-    misfiled = [file for file, names in held.items() if names != [file.name]]
+    # A file is in order if it holds exactly one server, and is named for it.
+    misfiled = [file for file in files if [_file_name(server) for server in _read_file(file)] != [file.name]]
     if not misfiled:
         return
     # A misfiled file may have the very name that a server's own file needs, so it is moved out of the way.

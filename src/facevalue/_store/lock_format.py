@@ -100,17 +100,23 @@ def load(text: str) -> dict[str, Approval]:
     servers = {name: _approval(name, entry) for name, entry in _table(document["servers"], "servers").items()}
     data = text.encode(errors="surrogatepass")
     # JSON allows no raw control below U+007F, and searching only the rest is many times quicker.
-    rest = data.translate(None, bytes(range(0x7F)))
-    if rest and re.search(_RAW, rest.decode(errors="surrogatepass")):
+    beyond_ascii = data.translate(None, delete=bytes(range(0x7F)))
+    if beyond_ascii and re.search(_RAW, beyond_ascii.decode(errors="surrogatepass")):
         _refuse_hidden_text(text)
     return servers
 
 
 def _refuse_hidden_text(text: str) -> None:
-    """An error that a person accepted is written in escapes, which a diff shows. A raw one was never seen."""
-    # With its backslash gone an escape is plain text, so only the raw characters are left to find.
+    """Raise `Unreadable` if the lock hides text in characters that are not written as escapes.
+
+    Hidden text that a person accepted is written in escapes, which a diff shows. Whoever reviewed a change
+    to the lock could not see a raw character.
+    """
+    # Turn an escape such as \u200b into the plain text u200b, so that the rules find only raw characters.
+    # The escapes of quotes, backslashes and white space stay, because the text must still be JSON.
+    only_raw = _ESCAPE.sub(lambda match: match[1] or "", text)
     parts: list[Any] = []
-    for name, entry in json.loads(_ESCAPE.sub(lambda match: match[1] or "", text))["servers"].items():
+    for name, entry in json.loads(only_raw)["servers"].items():
         tables = [table for table in entry.values() if isinstance(table, dict)]
         forms = [form for table in tables for forms in table.values() for form in forms]
         parts += [name, *(_unfolded(form, name, 0) for form in forms)]

@@ -4,7 +4,12 @@
 - Which entries of hosts' configs each name in a lock was given to.
 
 Both are kept among the person's `answers.accepted`, as lines of digests. If they are lost, facevalue asks
-again. It never accepts more.
+again. It never accepts more. The lines have these shapes, where a word in capitals is a digest:
+
+    lock PROJECT SERVER answered            The person has answered for this server at least once.
+    lock PROJECT SERVER resources as data   They accept that its resources are not pinned.
+    lock PROJECT SERVER ITEM                They accept this form of this item.
+    name LOCK SERVER PLACE                  This name was given to the entry at this place.
 """
 
 import hashlib
@@ -66,7 +71,7 @@ class OwnAnswers:
             self._answers.accepted.add(self._prefix + _AS_DATA)
 
     def accept_only(self, left: Approval) -> None:
-        """Take back the rest. If a teammate approves the same again, that is only their answer."""
+        """Stop accepting whatever is not in `left`, so that it waits if a teammate approves it again."""
         lines = {line for line in self._answers.accepted if line.startswith(self._prefix)}
         kept = {self._prefix + _ANSWERED, *map(self._line_for, left.items)}
         if not left.pin_resources:

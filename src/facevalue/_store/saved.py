@@ -66,17 +66,25 @@ def load(document: dict[str, Any]) -> list[Snapshot]:
 
 
 def _snapshot(server: object) -> Snapshot:
+    damaged = Unreadable("one of its servers is damaged; save it again")
     match server:
-        case {"name": str(name), "reason": str() | None as reason, "results": [*results], **flags} if all(
-            isinstance(result, dict) for result in results
-        ) and (results or reason):
-            skipped = flags.get("skipped") is True and not results
-            whole, masked = flags.get("whole") is not False, flags.get("masked") is True
-            shown = reason and _escaped(reason)
-            snapshot = Snapshot(name, results, shown, skipped=skipped, whole=whole, masked=masked)
+        case {"name": str(name), "reason": str() | None as reason, "results": [*results], **flags}:
+            if not all(isinstance(result, dict) for result in results):
+                raise damaged
+            # A server with no results must say why, or it would pass for one that was checked.
+            if not results and not reason:
+                raise damaged
+            snapshot = Snapshot(
+                name,
+                results,
+                reason=reason and _escaped(reason),
+                skipped=flags.get("skipped") is True and not results,
+                whole=flags.get("whole") is not False,
+                masked=flags.get("masked") is True,
+            )
             with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError):
                 return _with_extras(snapshot, flags)
-    raise Unreadable("one of its servers is damaged; save it again")
+    raise damaged
 
 
 def _with_extras(snapshot: Snapshot, saved: dict[Any, Any]) -> Snapshot:
@@ -109,10 +117,12 @@ class _Repeating(dict[str, Any]):
     repeated: Sequence[str] = ()
 
     def items(self) -> Any:
-        return [
-            *((key, self.get(key)) for key in self.repeated for _ in range(2 - (key in self))),
-            *super().items(),
-        ]
+        extra = []
+        for key in self.repeated:
+            # Each such key must be written twice in all, counting the dict's own copy if it has one.
+            copies = 1 if key in self else 2
+            extra += [(key, self.get(key))] * copies
+        return [*extra, *super().items()]
 
 
 def _as_sent(value: Any, depth: int) -> Any:

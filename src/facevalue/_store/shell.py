@@ -26,18 +26,20 @@ def find_program(
         folders = [os.path.abspath(cwd or ".")]
     else:
         path = settings.get("PATH", os.defpath)
-        folders = list(
-            filter(os.path.isabs, path.replace('"', "").split(";") if windows else path.split(":"))
-        )
+        entries = path.replace('"', "").split(";") if windows else path.split(":")
+        folders = [entry for entry in entries if os.path.isabs(entry)]
     spellings = [name]
     if windows:
         endings = tuple(filter(None, (settings.get("PATHEXT") or ".COM;.EXE;.BAT;.CMD").lower().split(";")))
         # Beside npx.cmd lies a shell script named npx, which Windows cannot run.
-        spellings = [name] if name.lower().endswith(endings) else [name + ending for ending in endings]
-    places = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
-    return next(
-        (place for place in places if os.path.isfile(place) and (windows or os.access(place, os.X_OK))), None
-    )
+        if not name.lower().endswith(endings):
+            spellings = [name + ending for ending in endings]
+    for folder in folders:
+        for spelling in spellings:
+            place = os.path.join(folder, spelling)
+            if os.path.isfile(place) and (windows or os.access(place, os.X_OK)):
+                return place
+    return None
 
 
 def command_line(words: Iterable[str], *, windows: bool = sys.platform == "win32") -> Escaped:

@@ -13,12 +13,18 @@ from facevalue._store.files import private_folder, write_atomically
 
 
 def digest(text: str) -> str:
-    """A short name for a file, made from text that could not be one."""
+    """A short name for a file or a key, made from text that could not be one.
+
+    These names are stored. `cache.digest` takes any JSON value and gives another result, so do not swap them.
+    """
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def own_folder(name: str) -> Path:
-    """This process's state folder of that name, made so that `all_folders` finds it from any environment."""
+    """This process's state folder of that name. It is not the folder of answers in `own_folder.py`.
+
+    If a variable has moved it, its path is written in the usual state folder, where `all_folders` looks.
+    """
     folder = private_folder(name)
     if folder.parent != Path(usual_state_folder()):
         with contextlib.suppress(OSError):
@@ -29,10 +35,16 @@ def own_folder(name: str) -> Path:
 
 
 def all_folders(name: str) -> list[Path]:
-    """The state folders of that name that any of this user's proxies may have written to."""
-    # A proxy reads notes as it starts, and platformdirs is slow to load. Any other folder has a signpost.
-    chosen, usual = os.environ.get("XDG_STATE_HOME", "").strip(), Path(usual_state_folder())
-    roots = [*([Path(chosen, "facevalue")] if os.path.isabs(chosen) else []), usual]
+    """The state folders of that name that any of this user's proxies may have written to.
+
+    The first is the one that this process writes to.
+    """
+    # This does not ask platformdirs, which is slow to load, because a proxy calls it as it starts.
+    moved = os.environ.get("XDG_STATE_HOME", "").strip()
+    usual = Path(usual_state_folder())
+    roots = [usual]
+    if os.path.isabs(moved):
+        roots.insert(0, Path(moved, "facevalue"))
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
             # Windows keeps what a packaged host's processes create there in the package's own folder.

@@ -63,7 +63,8 @@ def lasting_path(path: Path) -> Path:
 class Trust:
     """Nothing in it is escaped."""
 
-    # Files, skills, folders and repositories, each by its lasting path at the time.
+    # Files, skills, folders and repositories, each by its lasting path at the time. The value is the
+    # repository that it was in, if any. The trust ends when another repository takes that one's place.
     paths: dict[str, Repository | None] = field(default_factory=dict)
     # Each plugin's key, which outlasts its updates, with where it was installed from.
     # A part of a plugin is the key, a slash and the path within it.
@@ -107,15 +108,15 @@ class Coverage:
             return False
         top = self._top_of(real_path)
         # A trusted folder may hold a worktree of a repository that lies elsewhere, so both paths count.
-        if self._covers_exactly(real_path, top):
+        if self._covers_as_spelled(real_path, top):
             return True
         if top is None or self._main_checkout(top) == top:
             return False
         main = self._main_checkout(top)
-        return self._covers_exactly(main + real_path.removeprefix(top), main)
+        return self._covers_as_spelled(main + real_path.removeprefix(top), main)
 
-    def _covers_exactly(self, path: str, top: str | None) -> bool:
-        """`top` is that of the repository which holds the path."""
+    def _covers_as_spelled(self, path: str, top: str | None) -> bool:
+        """Whether this path or a folder above it is trusted. `top` is that of the path's repository."""
         for place in _upwards(os.path.normcase(path)):
             if place not in self._trusted:
                 continue
@@ -172,7 +173,10 @@ def editing_trust() -> Iterator[Trust]:
 def save_trust(trust: Trust) -> None:
     paths: dict[str, object] = {}
     for path, repository in trust.paths.items():
-        paths[path] = repository and {"repository": repository.top, **repository.identity._asdict()}
+        if repository is None:
+            paths[path] = None
+        else:
+            paths[path] = {"repository": repository.top, **repository.identity._asdict()}
     content = {
         "paths": paths,
         "plugins": trust.plugins,

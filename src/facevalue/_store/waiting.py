@@ -84,7 +84,9 @@ class Record:
     def _is_unanswered(self, item: Item, approval: Approval) -> bool:
         if item.key not in self.actions or approval.covers(item) or approval.rejects(item.key):
             return False
-        return not (self.actions[item.key] == "as-approved" and approval.expects(item))
+        # A change that the server makes at every start need not wait, if the host got an approved form.
+        is_routine = self.actions[item.key] == "as-approved" and approval.expects(item)
+        return not is_routine
 
 
 def keep(record: Record, host: str, limit: int = limits.LISTING_BYTES) -> bool:
@@ -99,6 +101,7 @@ def keep(record: Record, host: str, limit: int = limits.LISTING_BYTES) -> bool:
     actions = to_json([[*key, action] for key, action in record.actions.items()])
     listing = saved.dump([record.snapshot], indent=None)
     lock = to_json(record.lock and os.path.realpath(record.lock))
+    # The listing is JSON text already. To parse it and write it again would lose its repeated keys.
     data = f'{{"lock": {lock}, "actions": {actions}, "listing": {listing}}}'.encode()
     if len(data) > limit:
         return False
@@ -113,6 +116,7 @@ def cannot_be_kept() -> Problem | None:
     """Why a proxy could not keep what waits, if it could not."""
     for folder in all_folders("waiting"):
         nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+        # Another environment's folder counts only while its state folder is still there.
         is_in_use = folder == all_folders("waiting")[0] or nearest in (folder, folder.parent)
         # Root passes every check of access, and the host may run as another user, so the mode is read too.
         is_writable = (

@@ -61,7 +61,9 @@ def reject(server: str, items: Sequence[str], lock: str | None, reason: str, per
     places = _each_once([*places, *to_be_wrapped])
 
     known = {key for place in places for key in (*_answered_keys(place), *_waiting_keys(place))}
-    keys = [key for item in items for key in _keys_named(item, known) or [_guessed_key(item, known)]]
+    keys: list[Key] = []
+    for item in items:
+        keys += _keys_named(item, known) or [_guessed_key(item, known)]
     if any(kind == "file" for kind, _ in (*keys, *known)):
         raise FacevalueError("A host reads a file from the disk, so it cannot be rejected. Delete it.")
     unknown = [key for key in keys if key not in known]
@@ -149,7 +151,11 @@ def _revoke_in(place: Place, items: Sequence[str]) -> list[Escaped]:
 
 
 def _no_such_server(server: str, lock: str | None) -> FacevalueError:
-    locks = [lock] if lock else list(filter(os.path.lexists, _locks_in_use())) or [DEFAULT_LOCK]
+    if lock:
+        locks = [lock]
+    else:
+        # If there is no lock at all, reading the default one raises an error that says so.
+        locks = list(filter(os.path.lexists, _locks_in_use())) or [DEFAULT_LOCK]
     names = sorted({name for each in locks for name in read_lock(each)})
     known = Escaped(", ".join(brief(name, 40) for name in names[:20]) or "none")
     return FacevalueError(f'The lock has no server "{brief(server)}". Its servers: {known}.')

@@ -296,15 +296,20 @@ def _subjects_named(word: str, found: Sequence[Found], *, must_exist: bool = Tru
     plugins = {each.plugin.key: each.plugin for each in found if each.plugin and each.plugin.is_copy}
     if os.path.lexists(path):
         path = as_on_disk(path)
-    elif keys := _plugins_named(word, plugins):
-        return Subjects(plugins={key: plugins[key].source for key in keys})
-    elif must_exist:
-        raise FacevalueError(f'"{brief(word)}" is no file, folder or plugin here. Check the path.')
+    else:
+        keys = _plugins_named(word, plugins)
+        if keys:
+            return Subjects(plugins={key: plugins[key].source for key in keys})
+        if must_exist:
+            raise FacevalueError(f'"{brief(word)}" is no file, folder or plugin here. Check the path.')
 
     # A skill is one thing, whichever of its files is named.
     if path.name == "SKILL.md":
         path = path.parent
-    path = next((each.path for each in found if path.is_relative_to(each.path)), path)
+    for each in found:
+        if path.is_relative_to(each.path):
+            path = each.path
+            break
     parts = {
         Path(key, path.relative_to(plugin.root)).as_posix(): plugin.source
         for key, plugin in plugins.items()

@@ -178,13 +178,18 @@ class Queue:
         return list(files.values())
 
     def _is_to_be_asked(self, file: File) -> bool:
-        if file.state != "waiting" or file.version in self._left_files or self.name not in (None, file.name):
+        if file.state != "waiting" or file.version in self._left_files:
             return False
-        return not self.only_new or (file.answer is Answer.UNAPPROVED and not file.has_changed)
+        if self.name is not None and self.name != file.name:
+            return False
+        if self.only_new:
+            return file.answer is Answer.UNAPPROVED and not file.has_changed
+        return True
 
     def _ask(self, questions: list[Question]) -> list[Outcome]:
         policy = read_policy()
         if policy.exclusive:
+            # The person cannot answer anything here. A question with no lock is about a file that waits.
             unsettled = [each for each in questions if each.lock is None or not is_settled(each.review)]
             if unsettled:
                 names = names_of(each.review.name for each in unsettled)

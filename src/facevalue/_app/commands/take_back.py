@@ -7,7 +7,7 @@ from pathlib import Path
 from facevalue._app import migration
 from facevalue._app.commands import answer_by_name
 from facevalue._app.commands.check_targets import DEFAULT_LOCK
-from facevalue._app.files.file_answers import place_of
+from facevalue._app.files.file_answers import recorded_place
 from facevalue._app.files.read import read_found
 from facevalue._app.questions.sources import shown
 from facevalue._base.errors import FacevalueError
@@ -45,7 +45,7 @@ def _revoke_own(word: str) -> list[Escaped]:
     loaded = read_found(map(places.at, paths), places)
     contents = [each.content for each in loaded if each.content.path == each.origin.path]
     present = [approved_files.version_of(each.name(places.name_of), each.by_name()) for each in contents]
-    named = [place_of(each, places) for each in (path, *paths)]
+    named = [recorded_place(each, places) for each in (path, *paths)]
 
     known = read_answers().approved
     at_path = [place for place in known if any(Path(place).is_relative_to(each) for each in named)]

@@ -26,6 +26,7 @@ from facevalue._store.lock import read_lock
 from facevalue._store.shell import command_line
 from facevalue._store.state import all_folders
 
+# Picks the entries to change. `None` picks them all.
 Only = Callable[[Entry], bool] | None
 
 NONE_FOUND = Escaped("No host's config was found for this user or project. Give the path of one.")
@@ -117,8 +118,11 @@ def unwrap(
     show(plans)
     if plans.is_empty:
         _say_none_found(plans, name, person)
-    elif _change(plans, person) != []:
-        return 3
+    else:
+        failed = _change(plans, person)
+        was_declined = failed is None
+        if was_declined or failed:
+            return 3
 
     if not everywhere:
         _say_what_remains(elsewhere, person)
@@ -347,6 +351,7 @@ def _absolute(path: str | None) -> str | None:
 
 
 def _plan(paths: Iterable[Path], how: Wrapping | None, only: Only) -> Plans:
+    """Plan to wrap as `how` says, or with `None`, to unwrap. With no `paths`, the configs are looked for."""
     result, machine, named = Plans(), Machine.current(), each_once(paths)
     picks = only or (lambda entry: True)
     for path in named or discover(machine):

@@ -88,15 +88,16 @@ class File:
         return snapshot_of(content, content.files, self.places.name_of)
 
 
-def place_of(path: Path, places: Places) -> str:
+def recorded_place(path: Path, places: Places) -> str:
     """Where an approval is recorded as given. It outlasts a link, a worktree and a plugin's update."""
     name = places.name_of(path)
+    # In the name of a plugin's file, a star stands for the folder of the installed version.
     if "/*/" in name:
         return name
     return str(lasting_path(path))
 
 
-def plugin_of(path: Path, origin: Found) -> Plugin | None:
+def plugin_of_file(path: Path, origin: Found) -> Plugin | None:
     """The plugin that a file belongs to. One that a plugin imports from outside its folder is not its own."""
     if origin.plugin and (path == origin.path or path.is_relative_to(origin.plugin.root)):
         return origin.plugin
@@ -131,7 +132,7 @@ class FileAnswers:
         for each in outline_found(found, self._places, kept):
             answer = self._answer_for(each)
             waits = answer not in (Answer.APPROVED, Answer.TRUSTED)
-            has_changed = waits and place_of(each.path, self._places) in self._answers.approved
+            has_changed = waits and recorded_place(each.path, self._places) in self._answers.approved
             files.append(File(each, answer, self._places, has_changed=has_changed))
         kept.save()
         return files
@@ -145,7 +146,9 @@ class FileAnswers:
 
         # An error or a comment in a file that was approved has been accepted, so only the others are checked.
         unapproved = {
-            within: key for within, key in outline.digests.items() if not self.approved.has_file(key)
+            within: file_digest
+            for within, file_digest in outline.digests.items()
+            if not self.approved.has_file(file_digest)
         }
         # The rules take seconds over a large pack of skills, so each text is checked once.
         has_error, comments = self._facts.about(
@@ -168,7 +171,7 @@ class FileAnswers:
 
     def is_trusted(self, path: Path, real_path: str, origin: Found) -> bool:
         """A plugin is a source of its own, even though it is installed in a folder of the person's."""
-        plugin = plugin_of(path, origin)
+        plugin = plugin_of_file(path, origin)
         if plugin is None:
             return self._coverage.covers(real_path)
         # A marketplace's file, outside the plugin's folder, may be its manifest.
@@ -178,6 +181,10 @@ class FileAnswers:
         return self._coverage.covers(os.path.realpath(plugin.root / within))
 
     def _has_a_new_sentence(self, file: Outlined, unapproved: Iterable[str], comments: Sequence[str]) -> bool:
+        """Whether the comments that the person has not accepted hold a sentence, and not only a marker.
+
+        `unapproved` has paths within the skill, and `comments` the digests of the comments in those files.
+        """
         new = [key for key in comments if key not in self._answers.accepted]
         if not new:
             return False
@@ -205,7 +212,7 @@ class FileAnswers:
         return Approval({("file", form["path"]): [form] for form in forms_of(name, values)})
 
     def _last_approved(self, name: str, version: Version) -> dict[str, FileValue]:
-        here = place_of(self._places.path_of(name), self._places)
+        here = recorded_place(self._places.path_of(name), self._places)
         for place in filter(None, (here, self.approved.nearest_place(version))):
             values = dict(approved_files.last_text(place))
             # A review leaves out what is the same, so a text that is no longer approved must not be used.
@@ -275,7 +282,7 @@ def record_choices(choices: Iterable[Choice]) -> None:
         for within, value in unchanged.items():
             if approved.has_file(digest_of(name, within, value)):
                 values[within] = value
-        place = place_of(places.path_of(name), places)
+        place = recorded_place(places.path_of(name), places)
         if name.endswith("/"):
             # Beside a lock, a skill may come in two reviews: the files that Git would commit, and the rest.
             values = skills[place] = skills.get(place, {}) | values
@@ -289,7 +296,7 @@ def record_as_they_are(files: Sequence[File]) -> None:
     texts = []
     for file in files:
         values = values_in(file.name, (item.value for item in file.snapshot.items))
-        texts.append(_text(place_of(file.path, file.places), file.name, values))
+        texts.append(_text(recorded_place(file.path, file.places), file.name, values))
     if texts:
         approved_files.record(texts, comments=())
 

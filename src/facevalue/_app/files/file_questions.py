@@ -7,7 +7,7 @@ from pathlib import Path
 
 from facevalue._app import migration
 from facevalue._app.commands.give_trust import Subjects, offer_for_files
-from facevalue._app.files.file_answers import Answer, File, FileAnswers, plugin_of
+from facevalue._app.files.file_answers import Answer, File, FileAnswers, plugin_of_file
 from facevalue._app.files.snapshots import is_private_name
 from facevalue._app.questions.question import Question
 from facevalue._app.questions.sources import Source, plugin_source, repository_source, shown
@@ -106,7 +106,7 @@ def with_own_answers(pinned: Mapping[str, Approval], snapshots: Sequence[Snapsho
 
 def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subjects]:
     """Who a file comes from, and what is trusted with it."""
-    plugin = plugin_of(path, origin)
+    plugin = plugin_of_file(path, origin)
     if plugin and plugin.is_copy:
         return plugin_source(plugin.key, plugin.source), Subjects(plugins={plugin.key: plugin.source})
     if plugin:

@@ -115,8 +115,11 @@ class _Reader:
         return self._outline
 
     def read(self) -> Content:
-        if self._content is None and self._read_outline() != self._outline:
-            raise FacevalueError("A file changed while it was being read. Run the command again.")
+        if self._content is None:
+            # The outline came from the cache, so the text is read now and must still match it.
+            fresh = self._read_outline()
+            if fresh != self._outline:
+                raise FacevalueError("A file changed while it was being read. Run the command again.")
         assert self._content is not None
         return self._content
 
@@ -131,11 +134,13 @@ def _read_in_part(found: Found, places: Places) -> Iterator[Loaded]:
     except Unreadable as error:
         if not _is_reported_as_a_config(found, places):
             problem = Escaped(f"it cannot be checked: {error}")
-            yield Loaded(Content(found.path, False, {}, [], problem), found, needs_approval=False)
+            content = Content(found.path, is_folder=False, files={}, imports=[], problem=problem)
+            yield Loaded(content, found, needs_approval=False)
         return
     if to_approve or hidden:
         files = {found.path: {"text": "\n".join([*to_approve, *hidden])}}
-        yield Loaded(Content(found.path, False, files, [], None), found, needs_approval=bool(to_approve))
+        content = Content(found.path, is_folder=False, files=files, imports=[], problem=None)
+        yield Loaded(content, found, needs_approval=bool(to_approve))
 
 
 def _passages_of(found: Found, places: Places) -> tuple[list[str], list[str]]:

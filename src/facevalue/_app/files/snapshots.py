@@ -120,7 +120,8 @@ def _private_name(path: Path, places: Places) -> str:
 
 
 def is_private_name(name: str) -> bool:
-    return name.startswith(("~/", "/")) or name[1:3] == ":/"
+    has_a_drive_letter = name[1:3] == ":/"
+    return name.startswith(("~/", "/")) or has_a_drive_letter
 
 
 def _public_and_private(
@@ -129,7 +130,9 @@ def _public_and_private(
     """Its files, and how they are named. A committed skill may also have files that stay private."""
     private_name = partial(_private_name, places=places)
     if not content.files:
-        yield [], private_name if content.path in private else places.name_of
+        # It is reported all the same, since it may say why nothing of it could be read.
+        name_of = private_name if content.path in private else places.name_of
+        yield [], name_of
     public_files = [path for path in content.files if path not in private]
     if public_files:
         yield public_files, places.name_of

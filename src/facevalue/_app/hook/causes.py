@@ -2,6 +2,13 @@
 
 Each thing is given as a digest, under the name of its cause. So the hook can count what it finds in several
 folders without counting anything twice, and no name of a server or an item reaches a model.
+
+`about_servers` and `about_files` each give a dict with some of these keys:
+
+- "holding": for each cause, the digests of what holds a prompt.
+- "news": the same, for what a proxy already keeps from the model. The person is only told of it.
+- "left_unwrapped": the digests of the servers that the person runs without the proxy on purpose.
+- "waiting": for the digest of each file that holds a prompt, what `lacks_an_answer` needs to know later.
 """
 
 import os
@@ -28,7 +35,7 @@ _CAUSE_OF = {
 
 
 def about_servers(host_id: str | None, configs: Sequence[Path] = ()) -> dict[str, Any]:
-    """`holding` has what holds a prompt, and `news` what a proxy already keeps from the model."""
+    """What waits of the servers that this host runs here, or of those in `configs`."""
     from facevalue._app.servers.server_answers import take_servers
 
     if not configs:
@@ -50,17 +57,18 @@ def about_servers(host_id: str | None, configs: Sequence[Path] = ()) -> dict[str
 
     for server_key, change in found.changes.items():
         news["withheld"] += [digest([server_key, label]) for label in change.withheld]
-        others = change.actions.total() - len(change.withheld)
-        # A later change to the same server is news again.
+        other_items = change.actions.total() - len(change.withheld)
+        # The hook counts digests, so each of these items gets one. It is made from all that waits of the
+        # server, so that a later change to the same server is news again.
         state = digest([server_key, sorted(change.record.actions.items())])
-        news["change"] += [f"{state}-{number}" for number in range(others)]
+        news["change"] += [f"{state}-{number}" for number in range(other_items)]
     if found.blind_spot:
         news["blind spot"] = ["blind spot"]
     return {"holding": holding, "news": news, "left_unwrapped": left_unwrapped}
 
 
 def about_files(host_id: str | None) -> dict[str, Any]:
-    """`waiting` has what `lacks_an_answer` needs of each file that holds a prompt."""
+    """What waits of the files that this host loads here."""
     migration.upgrade()
     holding, waiting = defaultdict(list), {}
     for file in FileAnswers(Trust.read(), read_policy()).loaded_by(_host(host_id)):

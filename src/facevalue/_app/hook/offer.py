@@ -39,15 +39,18 @@ def hooks_here(with_servers: Collection[str]) -> list[HostHook]:
     ]
 
 
-def _offer_of(state: HookState) -> str:
-    """What a no is recorded as. Putting up with one cause is no answer to any other."""
+def _decline_key(state: HookState) -> str:
+    """What a no is recorded as in `answers.declined`.
+
+    If the hook is switched off, the key includes why, so that the person is asked again about another cause.
+    """
     if state.can_add:
         return f"hook:{state.host.id}"
     return f"hook:{state.host.id}:{digest(str(state.problem))}"
 
 
 def _is_declined(state: HookState, declined: Collection[str]) -> bool:
-    return state.state == "off" and _offer_of(state) in declined
+    return state.state == "off" and _decline_key(state) in declined
 
 
 def install(person: Person, *, also_declined: bool) -> None:
@@ -88,7 +91,7 @@ def _offer(states: Sequence[HookState], person: Person) -> list[int]:
     if person.agrees("Add the hook?", default=True):
         codes = _add(states, person)
         with editing_answers() as answers:
-            answers.declined -= set(map(_offer_of, states))
+            answers.declined -= set(map(_decline_key, states))
         person.say(
             "The hook works once its host has been restarted. To undo it all, run `facevalue unwrap`.\n"
         )
@@ -117,4 +120,4 @@ def _add(states: Sequence[HookState], person: Person) -> list[int]:
 
 def _decline(states: Sequence[HookState]) -> None:
     with editing_answers() as answers:
-        answers.declined.update(map(_offer_of, states))
+        answers.declined.update(map(_decline_key, states))

@@ -29,6 +29,7 @@ _PATIENCE_SECONDS = 20
 _PATIENCE_WITH_NO_HOST = 3
 
 # What is said of one thing, and of several, for each cause in `causes`. The worst comes first.
+# A cause that can occur only once has no words for several.
 _WORDS = {
     "hidden text": ("1 instruction file hides text", "{} instruction files hide text"),
     "unchecked file": ("1 instruction file cannot be checked", "{} instruction files cannot be checked"),
@@ -120,15 +121,20 @@ def _run_with_no_host(configs: Sequence[Path]) -> str:
     def look() -> None:
         found = Causes()
         if configs:
-            found.add(_slow_half().about_servers(None, configs))
+            found.add(_import_causes().about_servers(None, configs))
         else:
             _look_here(None, found)
         causes = _in_words(found.holding | found.news)
         command = "status" if configs else "approve"
-        messages.append(causes and f"{causes}. Run: facevalue {command}")
+        if causes:
+            messages.append(f"{causes}. Run: facevalue {command}")
+        else:
+            messages.append("")
 
     _within(_PATIENCE_WITH_NO_HOST, look)
-    return messages[-1] and json.dumps({"systemMessage": f"facevalue: {messages[-1]}"})
+    if not messages[-1]:
+        return ""
+    return json.dumps({"systemMessage": f"facevalue: {messages[-1]}"})
 
 
 def _within(seconds: float, work: Any) -> None:
@@ -172,11 +178,12 @@ def before_prompt(prompt: Prompt) -> tuple[str, bool]:
 
 def _look_here(host_id: str | None, found: Causes) -> None:
     here = [host_id, os.getcwd()]
-    found.add(remembered(["files", *here], lambda: _slow_half().about_files(host_id)))
-    found.add(remembered(["servers", *here], lambda: _slow_half().about_servers(host_id)))
+    found.add(remembered(["files", *here], lambda: _import_causes().about_files(host_id)))
+    found.add(remembered(["servers", *here], lambda: _import_causes().about_servers(host_id)))
 
 
-def _slow_half() -> ModuleType:
+def _import_causes() -> ModuleType:
+    """That module imports most of facevalue, so it is loaded only when the cache has no answer."""
     from facevalue._app.hook import causes
 
     return causes
@@ -186,7 +193,7 @@ def _hold(prompt: Prompt, found: Causes) -> str:
     """Write down what is held, for `approve` and for this conversation's next prompt. Gives the message."""
     from facevalue._store import held
 
-    variables = _slow_half().variables_in_force()
+    variables = _import_causes().variables_in_force()
     were_kept = [held.keep(held.Hold(prompt.host_id, folder, variables)) for folder in found.folders_held]
     open_servers = found.holding.get("open server", set())
     if prompt.conversation:
@@ -207,14 +214,17 @@ def _reason_to_restart(prompt: Prompt, found: Causes) -> str:
     This holds a prompt only once, because a conversation keeps its id when it is resumed after the restart.
     """
     earlier = read_note(_conversation(prompt)) if prompt.conversation else None
-    if not earlier or not write_note(_conversation(prompt), None):
+    if not earlier:
         return ""
+    was_cleared = write_note(_conversation(prompt), None)
+    if not was_cleared:
+        return ""  # A note that stays would hold every later prompt, and nothing could release them.
     if set(earlier["servers"]) - found.left_unwrapped:
         return _RESTART_FOR_A_SERVER
     for file in earlier["files"].values():
         with contextlib.suppress(OSError):
             os.chdir(file["folder"])
-        if _slow_half().lacks_an_answer(prompt.host_id, file):
+        if _import_causes().lacks_an_answer(prompt.host_id, file):
             return _RESTART_FOR_A_FILE
     return ""
 

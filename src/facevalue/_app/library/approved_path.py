@@ -49,6 +49,7 @@ def require_approved(path: str | os.PathLike[str], lock: str | os.PathLike[str])
         if not any(findings):
             return
         attempts.append([errors for errors in findings if errors])
+    # No prefix fits, so report the one under which the fewest skills and files differ.
     raise _rejection(min(attempts, key=len))
 
 
@@ -88,6 +89,7 @@ def _likeliest_prefixes(names: Collection[str], approvals: Mapping[str, Approval
     counts: Counter[str] = Counter()
     for approval in approvals.values():
         for pinned in _files_in(approval):
+            # Cut the lock's name before each of its parts. If the tail is a name here, the head is a prefix.
             starts = [0, *(at + 1 for at, character in enumerate(pinned) if character == "/")]
             counts.update(pinned[:start] for start in starts if pinned[start:] in names)
     most = max(counts.values(), default=0)

@@ -35,7 +35,7 @@ from facevalue._reports.summary import loss_warning
 from facevalue._reports.view import Unit, View
 
 # The answer that is ticked, by the name of its box.
-Answers = Mapping[str, str]
+Ticks = Mapping[str, str]
 
 IDLE_SECONDS = 30 * 60.0
 _NOT_OURS = Escaped(
@@ -115,7 +115,7 @@ class _Form:
         if per_source.may_reject(question) and first.can_be_rejected:
             yield Offer(name, "reject", "Reject", warning=loss_warning([first]))
 
-    def merged(self, answers: Answers, body: bytes) -> Answers:
+    def merged(self, answers: Ticks, body: bytes) -> Ticks:
         """The answers, with the changes in a request. Raises ValueError for anything that was not offered."""
         changes = json.loads(body)
         if not isinstance(changes, dict):
@@ -130,7 +130,7 @@ class _Form:
                 raise ValueError("not offered")
         return merged
 
-    def record(self, answers: Answers, record: Recorder) -> list[Outcome]:
+    def record(self, answers: Ticks, record: Recorder) -> list[Outcome]:
         """Record the answers, and give the outcome of every question."""
         choices = []
         trusted = []
@@ -146,10 +146,10 @@ class _Form:
         questions = [question for source in self._sources for question in source.questions]
         return [settled.get(question) or Outcome(question, None) for question in questions]
 
-    def _ticked(self, subject: Subject, answers: Answers) -> set[str]:
+    def _ticked(self, subject: Subject, answers: Ticks) -> set[str]:
         return {offer.answer for offer in self.offers[subject] if answers.get(offer.name) == offer.answer}
 
-    def _choice(self, view: View, answers: Answers) -> Choice | None:
+    def _choice(self, view: View, answers: Ticks) -> Choice | None:
         for_server = self._ticked(view, answers)
         if "reject" in for_server:
             return Choice(view.review, rejects_server=True)
@@ -216,7 +216,7 @@ class _Server(ThreadingTCPServer):
         self.origin = f"http://{self.host}"
         self.invitation, self.session = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         self.form, self.html, self.record = form, html, record
-        self.answers: Answers = {}
+        self.answers: Ticks = {}
         self.outcomes: list[Outcome] = []  # Empty until the answers are recorded.
         self.last_heard = time.monotonic()
         self.first_visit = threading.Lock()  # Taken once, and never released.

@@ -6,6 +6,7 @@ The terminal and the page both ask from this, so that they offer the same answer
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from facevalue._app.questions.question import Outcome, Question
 from facevalue._app.questions.sources import Source
@@ -28,14 +29,21 @@ AS_DATA = Escaped(
 )
 REJECT_SERVER = Escaped("Reject this server. The model gets nothing of it, and you are not asked again.")
 
-# What a heading calls each kind of source, and what a question does.
+
+class _Title(NamedTuple):
+    """What one kind of source is called."""
+
+    in_heading: Escaped
+    in_question: Escaped
+
+
 _TITLES = {
-    "server": (Escaped("Server"), Escaped("the server")),
-    "plugin": (Escaped("Plugin"), Escaped("the plugin")),
-    "pack": (Escaped("Skill pack"), Escaped("the skill pack")),
-    "repository": (Escaped("Repository"), Escaped("the repository")),
-    "own files": (Escaped("Your own files"), Escaped("your own files")),
-    "other files": (Escaped("Files in"), Escaped("the files in")),
+    "server": _Title(Escaped("Server"), Escaped("the server")),
+    "plugin": _Title(Escaped("Plugin"), Escaped("the plugin")),
+    "pack": _Title(Escaped("Skill pack"), Escaped("the skill pack")),
+    "repository": _Title(Escaped("Repository"), Escaped("the repository")),
+    "own files": _Title(Escaped("Your own files"), Escaped("your own files")),
+    "other files": _Title(Escaped("Files in"), Escaped("the files in")),
 }
 
 
@@ -54,7 +62,7 @@ class SourceQuestion:
             source = self.questions[0].source
             if source.kind == "other files" and not source.name:
                 return Escaped("these files")
-            return f"{_TITLES[source.kind][1]} {source.name}".strip()
+            return f"{_TITLES[source.kind].in_question} {source.name}".strip()
         [view] = self.summary.views
         noun = noun_of(view.review)
         if noun == "server":
@@ -137,7 +145,7 @@ def title_of(source: Source) -> Escaped:
     """Such as "Plugin pdf-tools"."""
     if source.kind == "other files" and not source.name:
         return Escaped("Other files")
-    return f"{_TITLES[source.kind][0]} {source.name}".strip()
+    return f"{_TITLES[source.kind].in_heading} {source.name}".strip()
 
 
 def as_sentence(text: Escaped) -> Escaped:

@@ -52,31 +52,40 @@ class Outcome(NamedTuple):
         """The items that an enforcing proxy would still refuse."""
         choice = self.choice
         agreed = set(choice.items if choice else ())
-        return [
-            each
-            for each in self.review.items
-            if each.needs_approval and each.state != "removed" and each not in agreed
-            if not (choice and choice.settles(each)) and (each.conceals or not self.trusted)
+        left = []
+        for each in self.review.items:
+            if not each.needs_approval or each.state == "removed":
+                continue
+            if each in agreed or (choice and choice.settles(each)):
+                continue
+            # Trust settles everything but hidden text.
+            if self.trusted and not each.conceals:
+                continue
             # A skill's files are approved with it.
-            if each.item.pinnable or each.kind != "file"
-        ]
+            if each.kind == "file" and not each.item.pinnable:
+                continue
+            left.append(each)
+        return left
 
     @property
     def held_back(self) -> int:
         """How many resources still wait in a list that was too long to show."""
         choice = self.choice
-        return (
-            0
-            if choice and (choice.pin_resources is False or choice.rejects_server)
-            else self.review.held_back
-        )
+        if choice and (choice.pin_resources is False or choice.rejects_server):
+            return 0
+        return self.review.held_back
 
     @property
     def code(self) -> int:
         """1 if an item with an error is left, 3 if anything else is, and otherwise 0."""
         left = self.left
-        is_unfinished = left or not (self.trusted or (self.recorded and not self.held_back))
-        return 1 if any(each.conceals for each in left) else 3 if is_unfinished else 0
+        if any(each.conceals for each in left):
+            return 1
+        if left:
+            return 3
+        if self.trusted or (self.recorded and not self.held_back):
+            return 0
+        return 3
 
 
 class Recorder(Protocol):
@@ -166,8 +175,8 @@ class _Run:
             for review, choice in self.chosen.items()
             if review.name in names and self._questions[review].lock == lock
         ]
-        of_lock = [choice.review.name for choice in choices if self._questions[choice.review].of_lock]
-        record_in_lock(lock, choices, earlier=earlier, of_lock=of_lock)
+        from_lock = [choice.review.name for choice in choices if self._questions[choice.review].of_lock]
+        record_in_lock(lock, choices, earlier=earlier, names_from_lock=from_lock)
 
     def _record_files(self, choices: list[Choice]) -> None:
         """What a person approves of a file is their own answer, whether or not it goes in a lock too."""
@@ -208,4 +217,6 @@ def is_settled(review: Review) -> bool:
 
 def worst(codes: Iterable[int]) -> int:
     """The exit code of a whole run. With no server at all, nothing was approved."""
-    return min(codes, key=(2, 1, 3, 0).index, default=3)
+    # An error of the command itself, hidden text, something left unanswered, and success.
+    worst_first = (2, 1, 3, 0)
+    return min(codes, key=worst_first.index, default=3)

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 from facevalue._app.questions.question import Person
 from facevalue._app.servers.locks import personal_lock, place_of_entry, project_lock
@@ -52,7 +53,7 @@ class Job:
         present = place_of_entry(self.entry)
         if present and present.lock == self.lock:
             return present
-        return Place(self.lock, self.name, is_repositorys=self.portable)
+        return Place(self.lock, self.name, is_in_project=self.portable)
 
     @property
     def is_shared(self) -> bool:
@@ -66,6 +67,13 @@ class Job:
         if options and options.enforcing and options.lock:
             return Mode.WARN  # To `wrap`, this means "leave the mode as it is".
         return Mode.AS_APPROVED
+
+
+class _LockChoice(NamedTuple):
+    """The lock that an entry is to read, and whether the entry must be made portable."""
+
+    lock: str
+    make_portable: bool
 
 
 class Planner:
@@ -118,20 +126,20 @@ class Planner:
             self._names[lock] = Names(lock, self._state.locks.held(lock), entries)
         return self._names[lock]
 
-    def _lock_for(self, entry: Entry) -> tuple[str, bool]:
-        """The lock that the entry is to read, and whether the entry must be made portable."""
+    def _lock_for(self, entry: Entry) -> _LockChoice:
         lock = lock_of(entry)
         if lock and not os.path.exists(lock):
             lock = None
         is_portable = bool(entry.launcher and is_bare(entry.launcher.argv[0]))
         # It keeps the lock that it has, and wrapping leaves it as portable as it is.
         if lock and (is_portable or not entry.lock_is_shared):
-            return lock, False
+            return _LockChoice(lock, make_portable=False)
 
         repository = None if entry.plugin else repository_for(entry.path)
         if repository is None or not (is_portable or is_tracked(entry.path)):
-            return personal_lock(), False
+            return _LockChoice(personal_lock(), make_portable=False)
 
+        # A portable entry starts facevalue by its name alone, which works only if it is on the PATH.
         if not can_start(Local(("facevalue",))):
             if self._is_unattended:
                 raise Problem("Git tracks its config, and facevalue is not on your PATH", "add it there")
@@ -139,8 +147,8 @@ class Planner:
         elif entry.path not in self.for_the_team:
             self.for_the_team[entry.path] = is_portable or self._is_for_the_team(entry, repository)
         if self.for_the_team[entry.path]:
-            return lock or project_lock(repository), True
-        return personal_lock(), False
+            return _LockChoice(lock or project_lock(repository), make_portable=True)
+        return _LockChoice(personal_lock(), make_portable=False)
 
     def _is_for_the_team(self, entry: Entry, repository: Path) -> bool:
         """For a config that Git tracks. The person is asked only if nothing shows an earlier answer."""
@@ -156,11 +164,12 @@ class Planner:
         if entry.name in locks.held(team_lock) or not self._person.is_present:
             return True
         self._person.say(
-            f"Git tracks {shown(entry.path)}. You can protect it for your team, who then need facevalue "
-            "on their PATH, or only for yourself, in a copy that you do not commit."
+            f"Git tracks {shown_from_here(entry.path)}. You can protect it for your team, who then need "
+            "facevalue on their PATH, or only for yourself, in a copy that you do not commit."
         )
         return self._person.agrees("Protect it for your team?", default=True)
 
 
-def shown(path: Path | str) -> Escaped:
+def shown_from_here(path: Path | str) -> Escaped:
+    """A short path, which may be relative to the working folder. That of `sources.shown` never is."""
     return reveal(short_path(Path(path)))

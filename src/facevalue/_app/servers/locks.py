@@ -84,7 +84,7 @@ class Locks:
         if held is None or answers is None or self.policy.exclusive or is_user_lock(place.lock):
             return None
         own = OwnAnswers(answers, place.lock, place.name)
-        enforced = self._in_force.before_policy(replace(place, is_repositorys=True), held)
+        enforced = self._in_force.before_policy(replace(place, is_in_project=True), held)
         assert enforced is not None
         waiting = [item for item in held.items if not (own.accepts(item) or enforced.rejects(item.key))]
         lets_resources_through = not (held.pin_resources or own.accepts_resources_as_data)
@@ -130,14 +130,18 @@ def unless_there_is_no_home() -> Iterator[None]:
 
 
 def record_in_lock(
-    lock: str, choices: Sequence[Choice], *, earlier: Sequence[Choice] = (), of_lock: Collection[str] = ()
+    lock: str,
+    choices: Sequence[Choice],
+    *,
+    earlier: Sequence[Choice] = (),
+    names_from_lock: Collection[str] = (),
 ) -> None:
     """Write these choices into a lock, and note that they are this person's.
 
-    `earlier` are this run's other choices for the same names. `of_lock` has the names whose review was of
-    what the lock itself holds.
+    `earlier` are this run's other choices for the same names. `names_from_lock` are the servers whose review
+    showed what the lock itself holds, and not what they list.
     """
-    if of_lock:
+    if names_from_lock:
         refuse_under_an_agent()
     with editing_lock(lock) as approvals:
         apply([*earlier, *choices], approvals)
@@ -145,13 +149,14 @@ def record_in_lock(
     if not (of_servers and keeps_own_answers(lock)):
         return
     with contextlib.ExitStack() as stack:
-        if not of_lock:
+        # To accept what a lock holds changes only the person's answers, so then those must be saved.
+        if not names_from_lock:
             stack.enter_context(unless_there_is_no_home())
         answers = stack.enter_context(editing_answers())
         for choice in of_servers:
             name = choice.review.name
             own = OwnAnswers(answers, lock, name)
-            _note_choice(own, choice, approvals[name], is_of_lock=name in of_lock)
+            _note_choice(own, choice, approvals[name], is_of_lock=name in names_from_lock)
             if may_have_branches(lock):
                 own.reject(_rejected_by(choice), choice.reason)
 

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from facevalue._app.commands.give_trust import Subjects, excuse, offer_for, offer_for_files
 from facevalue._app.commands.wrap import after_wrapping, carry_out, plan_wrap
 from facevalue._app.questions.question import Outcome, Person, Question, questions_about
 from facevalue._app.questions.sources import Source, TrustOffer, plugin_source, repository_source
-from facevalue._app.servers.jobs import Job, Planner, Stage, shown
+from facevalue._app.servers.jobs import Job, Planner, Stage, shown_from_here
 from facevalue._app.servers.locks import Locks, make_lock, personal_lock
 from facevalue._app.servers.server_answers import ServerKey, ServerState, Update, take_servers
 from facevalue._app.targets import by_endpoint, is_named, target_of
@@ -99,13 +100,17 @@ class Protecting:
         jobs = self._jobs_of.get(question, [])
         for job in jobs:
             job.stage = Stage.ANSWERED
+        # A question with jobs was about a fresh listing. Any other was about what a proxy had kept.
+        was_just_listed = bool(jobs)
+        is_settled = outcome.code == 0
         record = self._records.get((question.lock, outcome.review.name))
-        if record and (jobs or not outcome.code):
+        if record and (was_just_listed or is_settled):
             waiting.forget(record)
-        if jobs and outcome.code:
+        if was_just_listed and not is_settled:
             self._keep_what_is_left(outcome)
         approval = outcome.review.approval
-        if not (jobs or outcome.trusted or (approval and approval.forms)):
+        had_approvals = bool(approval and approval.forms)
+        if not (was_just_listed or outcome.trusted or had_approvals):
             name = brief(outcome.review.name, 60)
             self.person.say(
                 "That was only what the host has asked for so far. To approve all of this server at once, "
@@ -137,7 +142,7 @@ class Protecting:
         if self.name is not None:
             return
         for path, error in now.unread:
-            self.person.warn(f"{shown(path)}: {error}.")
+            self.person.warn(f"{shown_from_here(path)}: {error}.")
             if path in now.unchecked and self._trusts(
                 "Go on without checking it, whenever it cannot be read?"
             ):
@@ -213,7 +218,7 @@ class Protecting:
         except OSError as error:
             raise not_written(lock, error) from None
         make_lock(lock)
-        self.person.say(f"It is now {shown(aside)}.\n")
+        self.person.say(f"It is now {shown_from_here(aside)}.\n")
         return True
 
     # Servers that are not protected
@@ -250,7 +255,8 @@ class Protecting:
         targets = {job: target_of(job.entry, name=job.name) for job in jobs}
         groups = list(by_endpoint(list(targets.values())).values())
         self.person.list_servers(list(targets.values()))
-        # Of the entries that run one server under one name, only one target is filled in.
+        # Of the entries that run one server under one name, only one target is filled in. Give each
+        # the snapshot that has results, or failing that, the one that says why there are none.
         for group in groups:
             for target in group:
                 twins = (each.snapshot for each in group if each.snapshot.name == target.snapshot.name)
@@ -351,18 +357,17 @@ class Protecting:
         # The name tells the servers of one lock apart, and two locks may each have a `db`.
         source = question.source
         if question.lock != personal_lock():
-            source = source._replace(origin=f"{source.origin}, approved in {shown(question.lock)}")
+            source = source._replace(origin=f"{source.origin}, approved in {shown_from_here(question.lock)}")
         with_plugin = _offer_for_plugin(entries)
 
         def give() -> None:
             if with_plugin:
-                with_plugin[1].give()
+                with_plugin.offer.give()
             with editing_trust() as trust:
                 trust.wrapped.add(server)
 
         if with_plugin:
-            source, offer = with_plugin
-            return replace(question, source=source, trust=offer._replace(give=give))
+            return replace(question, source=with_plugin.source, trust=with_plugin.offer._replace(give=give))
         covers = Escaped("You will not be asked when it changes. Anything that hides text is still withheld.")
         return replace(
             question, source=source, trust=TrustOffer(f'the server "{brief(name, 60)}"', give, covers)
@@ -389,12 +394,13 @@ class Protecting:
     def _about_one_in_repository(self, lock: str, name: str, rest: Approval) -> Question | None:
         """`rest` is what waits of the lock's approval. With no item in it, it is answered here and now."""
         held = self._locks.held(lock)[name]
+        # The review shows the lock as a change from the part of it that the person has accepted.
         accepted = held.with_only(item for item in held.items if not rest.covers(item))
         if not rest.pin_resources:
             accepted.pin_resources = True
         [change] = compare({name: accepted}, {name: held})
         for note in change.notes:
-            self.person.warn(f'{shown(lock)}, for "{brief(name, 60)}": {note}')
+            self.person.warn(f'{shown_from_here(lock)}, for "{brief(name, 60)}": {note}')
         if rest.forms:
             top = repository_of(Path(lock).parent) or Path(lock).parent
             offer = None if self._locks.trust.covers(Path(lock)) else offer_for(top)
@@ -437,7 +443,11 @@ class Protecting:
         for job in jobs:
             entry = job.entry
             # A plugin's entry comes back with each update, and that is expected.
-            if not job.was_wrapped or job.snapshot or entry.wrapped or entry.plugin:
+            if entry.plugin:
+                continue
+            # A job with a snapshot had no answer before this run.
+            has_lost_its_wrapping = job.was_wrapped and not entry.wrapped
+            if not has_lost_its_wrapping or job.snapshot:
                 continue
             if not (_has_come_back_before(entry) and self.person.is_present):
                 first_time.append(entry.name)
@@ -474,6 +484,7 @@ class Protecting:
     def _wrap_alike(
         self, jobs: list[Job], options: Options, portable: bool, backups: dict[Path, Path]
     ) -> list[Plan]:
+        """Wrap entries that get the same options. Each config that is saved is added to `backups`."""
         names = {_slot_of(job.entry): job.name for job in jobs}
         plans = plan_wrap(
             [job.entry.path for job in jobs],
@@ -487,11 +498,18 @@ class Protecting:
                 self._skip(name, why)
         for path, error in plans.unread:
             self._skip(str(path), f"{error}")
-        return carry_out(plans, backups.__setitem__, lambda path, error: self._skip(str(path), f"{error}"))
+
+        def on_saved(path: Path, backup: Path) -> None:
+            backups[path] = backup
+
+        def on_failed(path: Path, error: Problem) -> None:
+            self._skip(str(path), f"{error}")
+
+        return carry_out(plans, on_saved, on_failed)
 
     def _say_what_was_wrapped(self, jobs: list[Job], backups: dict[Path, Path]) -> None:
-        configs = Escaped(", ".join(map(shown, backups)))
-        folder = shown(next(iter(backups.values())).parent)
+        configs = Escaped(", ".join(map(shown_from_here, backups)))
+        folder = shown_from_here(next(iter(backups.values())).parent)
         names = names_of(job.entry.name for job in jobs)
         self.person.say(f"\nProtected {names}, by an edit to {configs}. Backups are in {folder}.")
         for path, lock in {job.entry.path: job.lock for job in jobs}.items():
@@ -499,12 +517,13 @@ class Protecting:
                 continue
             if self._planner.for_the_team[path]:
                 self.person.warn(
-                    f"Commit {shown(path)} together with {shown(lock)}. Without that lock, and facevalue "
-                    "on the PATH, these servers do not start in another clone or worktree."
+                    f"Commit {shown_from_here(path)} together with {shown_from_here(lock)}. "
+                    "Without that lock, and facevalue on the PATH, these servers do not start in another "
+                    "clone or worktree."
                 )
             else:
                 self.person.warn(
-                    f"{shown(path)} now holds paths of this machine, so do not commit that change."
+                    f"{shown_from_here(path)} now holds paths of this machine, so do not commit that change."
                 )
 
 
@@ -513,7 +532,12 @@ def _can_be_shown(snapshot: Snapshot) -> bool:
     return bool(snapshot.results) or (snapshot.reason is not None and not snapshot.skipped)
 
 
-def _offer_for_plugin(entries: Sequence[Entry]) -> tuple[Source, TrustOffer] | None:
+class _PluginOffer(NamedTuple):
+    source: Source
+    offer: TrustOffer
+
+
+def _offer_for_plugin(entries: Sequence[Entry]) -> _PluginOffer | None:
     """The source and the offer of the plugin that all these entries come with, if there is one."""
     plugins = list(filter(None, map(plugin_of, entries)))
     # A plugin that a host runs from its own folder is trusted by its path, apart from its server.
@@ -521,7 +545,7 @@ def _offer_for_plugin(entries: Sequence[Entry]) -> tuple[Source, TrustOffer] | N
         return None
     source = plugin_source(plugins[0].key, plugins[0].source)
     subjects = Subjects(plugins={plugin.key: plugin.source for plugin in plugins})
-    return source, offer_for_files(source, subjects, [])
+    return _PluginOffer(source, offer_for_files(source, subjects, forms=[]))
 
 
 def _has_come_back_before(entry: Entry) -> bool:
@@ -535,7 +559,7 @@ def _has_come_back_before(entry: Entry) -> bool:
 
 
 def _in_words(entry: Entry) -> Escaped:
-    return f'"{brief(entry.name, 60)}" in {shown(entry.path)}'
+    return f'"{brief(entry.name, 60)}" in {shown_from_here(entry.path)}'
 
 
 def _slot_of(entry: Entry) -> tuple[str, str | None, str]:

@@ -114,9 +114,10 @@ class ServerState:
         places = [place_of_entry(each.entry) for each in self.servers if each.entry.lock_name == name]
         own = [place for place in places if place and place.lock == lock]
         if own:
-            return max(own, key=lambda place: place.is_repositorys)
+            # If the entries disagree, take the stricter view, in which others can write the lock.
+            return max(own, key=lambda place: place.is_in_project)
         # Its proxy ran somewhere else, so take the stricter view.
-        return Place(lock, name, is_repositorys=not is_user_lock(lock))
+        return Place(lock, name, is_in_project=not is_user_lock(lock))
 
 
 def take_servers(
@@ -166,8 +167,9 @@ def _server(entry: Entry, locks: Locks) -> Server:
     approval = locks.in_force(place) if place else None
     gap = gap_in(entry)
     if gap:
-        # A stand-in whose plugin has changed still runs the old command behind the proxy.
-        is_open = not entry.outdated or gap_in(replace(entry, outdated=False)) is not None
+        # An entry that stands in for a plugin's, which has since changed, still runs behind the proxy.
+        is_only_outdated = entry.outdated and gap_in(replace(entry, outdated=False)) is None
+        is_open = not is_only_outdated
         if is_left_unwrapped(entry, locks.trust):
             return Server(entry, "trusted", gap, is_open)
         return Server(entry, "waiting", gap, is_open)
@@ -185,7 +187,7 @@ def _server(entry: Entry, locks: Locks) -> Server:
 
 def _add_what_is_not_accepted(state: ServerState, entry: Entry) -> None:
     place = place_of_entry(entry)
-    if place is None or not (place.is_repositorys or entry.lock_is_shared):
+    if place is None or not (place.is_in_project or entry.lock_is_shared):
         return
     # An entry with this machine's path to a lock was wrapped here, and releases before 1.2 kept no note of
     # who approved what. Once the person has answered for the server, a teammate's change waits for them.
