@@ -105,7 +105,11 @@ class Machine:
                 continue
             start = self.home if name.startswith("~/") else folder
             path = Path(name.removeprefix("~/"))
-            for found in matching(start / path.anchor, path.relative_to(path.anchor).as_posix()):
+            if path.anchor:
+                # The search for an absolute path begins at its root or its drive.
+                start = start / path.anchor
+                path = path.relative_to(path.anchor)
+            for found in matching(start, path.as_posix()):
                 yield Path(os.path.normpath(found))
 
 
@@ -113,6 +117,7 @@ def on_system(system: str | None, places: Iterable[str]) -> Iterator[tuple[str, 
     """The first folder and the rest of each place that this system has. `None` stands for any system."""
     for place in places:
         path = place
+        # A first folder begins with "~", "<" or "$", so a letter begins a prefix such as "linux,macos:".
         if place[0].isalpha():
             systems, _, path = place.partition(":")
             if system and system not in systems.split(","):
@@ -140,13 +145,15 @@ def matching(
 ) -> Iterator[Path]:
     """What exists at a pattern below a folder. `glob` would follow a loop of links without end.
 
-    With `listing`, which gives the names in a folder, they match in any case.
+    A name with a wildcard matches in upper or lower case, and a plain name is left to the file system.
+    With `listing`, a function that gives the names in a folder, plain names match in either case too.
     """
     return map(Path, _matching(str(folder), pattern, listing))
 
 
 def _matching(folder: str, pattern: str, listing: Callable[[Path], list[str]] | None) -> Iterator[str]:
-    if not pattern or not (listing or _is_a_pattern(pattern)):
+    names_one_path = not pattern or (listing is None and not _is_a_pattern(pattern))
+    if names_one_path:
         path = os.path.join(folder, pattern) if pattern else folder
         if os.path.lexists(path):
             yield path
@@ -217,7 +224,8 @@ def short_path(path: Path) -> str:
     machine = Machine.current()
     if path.is_absolute():
         for folder, prefix in ((machine.cwd, ""), (machine.home, "~")):
-            if path.is_relative_to(folder) and folder != folder.parent:
+            is_root = folder == folder.parent
+            if path.is_relative_to(folder) and not is_root:
                 return str(prefix / path.relative_to(folder))
     return str(path)
 

@@ -70,8 +70,9 @@ class Document(ABC):
             return Unreadable(
                 f"its {reveal(self.syntax)} is cut off at line {line:,}", "restore the rest of the file"
             )
-        # A parser may notice only on the next line.
-        text = "\n".join(part[:1000] for part in self.text.split("\n", line)[max(line - 2, 0) : line])
+        # A parser may notice a slip only on the next line, so the line before is searched too.
+        both_lines = self.text.split("\n", line)[max(line - 2, 0) : line]
+        text = "\n".join(each[:1000] for each in both_lines)
         advice = next((advice for slip, advice in _SLIPS if re.search(slip, text)), "correct that line")
         if self.syntax == "YAML" and re.search(r"(?m)^\t", text):
             advice = "indent with spaces, not tabs"
@@ -85,9 +86,16 @@ def front_matter(text: str) -> str:
 
 
 def front_matter_has_servers(text: str) -> bool:
-    """Few agents have servers, and many have front matter that only their host's loose parser accepts."""
-    # The key itself, or a line that could spell it otherwise: in braces, after "?", or with an escape.
-    spellings = r"""(?im)^[ \t]*["']?mcp[-_]?servers["']?[ \t]*:|^[{?]|^(?:<<|[!&]).*mcp|^"[^"\n]*\\"""
+    """Whether an agent's Markdown file may declare servers, and so has to be parsed.
+
+    Few do. Many have front matter that only their host's loose parser accepts, and that ours would report.
+    """
+    spellings = (
+        r"""(?im)^[ \t]*["']?mcp[-_]?servers["']?[ \t]*:"""  # The key, as it is usually written.
+        r"|^[{?]"  # A table in braces, or a key after "?".
+        r"|^(?:<<|[!&]).*mcp"  # A merge, a tag or an anchor.
+        r'|^"[^"\n]*\\'  # A quoted key with an escape in it.
+    )
     return bool(re.search(spellings, front_matter(text)))
 
 
@@ -178,6 +186,7 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 def _blank(match: re.Match[str]) -> str:
+    """Keep the first group, and put spaces in place of the second: the comments, or the trailing comma."""
     return match[1] + " " * len(match[2])
 
 
@@ -227,6 +236,8 @@ class JsonDocument(Document):
 # Nothing that is edited lies deeper.
 _MAPPED_DEPTH = 5
 
+# A TOML comment, which is outside the group, or else a token: a string in any of the four kinds of quotes,
+# a bare word, a line break or a punctuation mark.
 _TOKEN = lazily(
     r'#[^\n]*+|("""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}'
     r"|'''(?:[^']++|'(?!''))*+'{0,5}"
@@ -272,13 +283,13 @@ class TomlDocument(Document):
             if first[0] == "\n":
                 self._tokens.popleft()
             elif first[0] == "[":
-                table = self._key((), "]")
+                table = self._take_key((), "]")
                 while self._tokens[0][0] == "]":
                     self._tokens.popleft()
                 # A table under a heading runs from the heading to its last value.
                 self._spans[table] = Span(first.start(), first.start(), first.start(), self._end)
             else:
-                self._value(self._key(table, "="))
+                self._take_value(self._take_key(table, "="))
                 if table:
                     self._spans[table] = self._spans[table]._replace(end=self._end)
 
@@ -287,7 +298,8 @@ class TomlDocument(Document):
         self._end = token.end()
         return token
 
-    def _key(self, route: Route, closer: str) -> Route:
+    def _take_key(self, route: Route, closer: str) -> Route:
+        """Take a dotted key and the `closer` after it, and give `route` with the key's names added."""
         import tomllib
 
         start = self._tokens[0].start()
@@ -304,21 +316,25 @@ class TomlDocument(Document):
                     self._spans.setdefault(route, Span(start, token.end(), start, start))
         return route
 
-    def _value(self, route: Route) -> None:
+    def _take_value(self, route: Route) -> None:
+        """Take the value at `route`, and record its span and those of the values inside it."""
         if len(route) > DEPTH:
             raise too_deep()
         first = self._take()
-        key = (first.start(), first.start()) if isinstance(route[-1], int) else self._key_span
+        if isinstance(route[-1], int):  # An item of a list has an empty key.
+            key = (first.start(), first.start())
+        else:
+            key = self._key_span
         if first[0] in ("[", "{"):
             index = 0
             while (ahead := self._tokens[0][0]) not in ("]", "}"):
                 if ahead in (",", "\n"):
                     self._take()
                 elif first[0] == "[":
-                    self._value((*route, index))
+                    self._take_value((*route, index))
                     index += 1
                 else:
-                    self._value(self._key(route, "="))
+                    self._take_value(self._take_key(route, "="))
             self._take()
         else:
             # A float or a date is several tokens.
@@ -350,13 +366,18 @@ class YamlDocument(Document):
         from ruamel.yaml import YAML, events
         from ruamel.yaml.error import YAMLError
 
-        self._kinds = events
+        self._event_types = events
         self._events = YAML(typ="safe", pure=True).parse(self._yaml())
+        # Each anchor's value, and the size that an alias of it adds.
         self._anchors: dict[str, tuple[object, int]] = {}
-        self._size = self._end = self._count = 0
+        # The size of what has been read, as it would be with every alias written out.
+        self._expanded_size = 0
+        self._value_count = 0
+        # Where the last value that was read ends in the text.
+        self._end = 0
         try:
             documents = [
-                self._node(next(self._events), ())
+                self._read_node(next(self._events), ())
                 for event in self._events
                 if isinstance(event, events.DocumentStartEvent)
             ]
@@ -371,49 +392,51 @@ class YamlDocument(Document):
             raise Unreadable("it holds more than one YAML document", "put each in a file of its own")
         return documents[0] if documents else {}
 
-    def _node(self, event: Any, route: Route, key: tuple[int, int] | None = None) -> object:
+    def _read_node(self, event: Any, route: Route, key: tuple[int, int] | None = None) -> object:
         if len(route) > DEPTH:
             raise too_deep()
-        self._count += 1
-        if self._count > _MAX_YAML_VALUES:
+        self._value_count += 1
+        if self._value_count > _MAX_YAML_VALUES:
             raise too_many(_MAX_YAML_VALUES)
-        start, before = event.start_mark.index, self._size
+        start, before = event.start_mark.index, self._expanded_size
         self._end = event.end_mark.index
-        if isinstance(event, self._kinds.AliasEvent):
+        if isinstance(event, self._event_types.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._invalid(self._line_at(start), cut_off=False)
             value, size = self._anchors[event.anchor]
             self._grow(size)
             return value
-        if isinstance(event, self._kinds.ScalarEvent):
+        if isinstance(event, self._event_types.ScalarEvent):
             self._grow(len(event.value))
             value = event.value
             if not event.style and event.implicit[0]:  # It has no quotes and no tag.
                 value = _WORDS.get(event.value.lower(), event.value)
         else:
-            value = self._collection(event, route)
+            value = self._read_collection(event, route)
         self._grow(1)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._size - before
+            self._anchors[event.anchor] = value, self._expanded_size - before
         else:
             key = key or (start, start)
             self._spans[route] = Span(*key, start, self._end)
         return value
 
-    def _collection(self, opening: Any, route: Route) -> object:
+    def _read_collection(self, opening: Any, route: Route) -> object:
         items: list[object] = []
         members: dict[str, object] = {}
-        while not isinstance(event := next(self._events), self._kinds.CollectionEndEvent):
-            if isinstance(opening, self._kinds.SequenceStartEvent):
-                items.append(self._node(event, (*route, len(items))))
+        while not isinstance(event := next(self._events), self._event_types.CollectionEndEvent):
+            if isinstance(opening, self._event_types.SequenceStartEvent):
+                items.append(self._read_node(event, (*route, len(items))))
                 continue
-            if not isinstance(event, self._kinds.ScalarEvent):
+            if not isinstance(event, self._event_types.ScalarEvent):
                 raise self._invalid(self._line_at(event.start_mark.index), cut_off=False)
             self._grow(len(event.value))
             key = event.start_mark.index, event.end_mark.index
-            value = self._node(next(self._events), (*route, event.value), key)
+            value = self._read_node(next(self._events), (*route, event.value), key)
             if event.value == "<<" and not event.style:
-                for merged in value if isinstance(value, list) else [value]:
+                # A merge key brings in the members of other tables. A member that is here already wins.
+                tables = value if isinstance(value, list) else [value]
+                for merged in tables:
                     if isinstance(merged, dict):
                         members.update({name: item for name, item in merged.items() if name not in members})
             else:
@@ -421,11 +444,11 @@ class YamlDocument(Document):
         # A block ends at its last value. The parser's own mark is past the comments that follow.
         if opening.flow_style:
             self._end = event.end_mark.index
-        return items if isinstance(opening, self._kinds.SequenceStartEvent) else members
+        return items if isinstance(opening, self._event_types.SequenceStartEvent) else members
 
     def _grow(self, size: int) -> None:
-        self._size += size
-        if self._size > _MAX_EXPANDED:
+        self._expanded_size += size
+        if self._expanded_size > _MAX_EXPANDED:
             raise Unreadable("its YAML aliases expand to over 1 MiB", "write the servers out without them")
 
 
@@ -435,12 +458,15 @@ class FrontMatterDocument(YamlDocument):
     suffixes = (".md",)
 
     def _yaml(self) -> str:
-        # Hosts forgive an unquoted ": " in a description. It is blanked, so that positions still hold.
+        # Hosts forgive an unquoted value with ": " in it, as in `description: Use when: ...`, and YAML does
+        # not. Such a value is replaced by as many x's, so that it parses and positions still hold.
         loose = r"""(?m)^([\w-]+:[ \t]+)([^\s"'[{|>&*#][^\r\n]*:[ \t][^\r\n]*)"""
         return re.sub(loose, lambda line: line[1] + "x" * len(line[2]), front_matter(self.text))
 
 
+# The group is the start of the first line that is neither blank nor a comment.
 _FIRST_LINE = lazily(r"(?:\s++|#[^\n]*+)*+([^\r\n]{0,400})")
+# TOML begins with `[heading]` or `key =`. YAML begins with `---`, a directive or `key:`.
 _TOML = lazily(r"""\[\[?[\w "'./:\\@-]+\]\]?\s*(?:#|$)|[\w."' -]+=""")
 _YAML = lazily(r"""---|%YAML|[\w."' $-]+:(?:\s|$)""")
 

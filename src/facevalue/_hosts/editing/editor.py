@@ -136,11 +136,15 @@ class Editor:
             self._splices.append(Splice(whole.start + 1, whole.start + 1, self.write(items)[1:-1]))
             return
         spans = [self._span((*route, index)) for index in range(min(count + 1, len(old)))]
+        in_brackets = text[whole.start] == "["
         if count < len(old):
-            self._insert_before_last(spans, items, in_brackets=text[whole.start] == "[")
-        elif text[whole.start] != "[":
+            # Some items stay, and the first of them is the last of `spans`.
+            self._insert_before_last(spans, items, in_brackets=in_brackets)
+        elif not in_brackets:
+            # A YAML list of dashes cannot be empty, so it becomes a list in brackets after its key.
             self._splices.append(Splice(whole.key_end, whole.end, f": {self.write(items)}"))
         elif spans[0].start == whole.start + 1 and text[spans[-1].end] != ",":
+            # This undoes the filling of an empty list, and keeps what stood between its brackets.
             self._splices.append(Splice(spans[0].start, spans[-1].end, self.write(items)[1:-1]))
         else:
             self.replace(route, items)
@@ -219,6 +223,7 @@ class Editor:
         """One step of the file's indentation."""
         outer = self._line_before(self._span(route[:-1]).key_start)
         inner = self._line_before(self._span(route).key_start)
+        # Of two runs of the same blank, the longer one sorts later.
         if outer.isspace() and inner.isspace() and inner > outer:
             return inner[len(outer) :]
         return "  "
@@ -331,7 +336,8 @@ def _spans_in(document: Document, container: Route) -> list[Span]:
 def _headed_tables(document: Document, route: Route) -> Iterator[Splice]:
     """What removes the table at `route` and those below it, each with the line break before and after."""
     text, span = document.text, document.span(route)
-    if span and span.end > span.start == span.key_start:
+    # Only a table with a `[heading]` has text of its own that begins where its key does.
+    if span and span.start == span.key_start and span.end > span.start:
         start = len(text[: span.start].removesuffix("\n").removesuffix("\r"))
         is_set_apart = text.endswith("\n", 0, start) or not text[span.end :].strip()
         if not is_set_apart:

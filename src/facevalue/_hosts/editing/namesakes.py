@@ -45,12 +45,14 @@ class Names:
         self._held = held
         self._is_personal = is_user_lock(lock)
         self._given = GivenNames(read_answers(), lock)
+        # What `save` has to remember: a name, with the place or the plugin's origin that it was given to.
         self._chosen: list[tuple[str, str]] = []
-        self._users: dict[str, list[Entry]] = defaultdict(list)
+        # The entries that go by each name in this lock.
+        self._entries_by_name: dict[str, list[Entry]] = defaultdict(list)
         self._entries = list(entries)
         for entry in self._entries:
             if lock_of(entry) == self._lock:
-                self._users[entry.lock_name].append(entry)
+                self._entries_by_name[entry.lock_name].append(entry)
 
     def choose(self, entry: Entry) -> str:
         """The entry's name in this lock. No other server gets it, and after `save` none will later."""
@@ -59,7 +61,7 @@ class Names:
         name = self.given_before(entry) or self._of_a_twin(entry)
         if name is None or self._is_another_plugins(name, entry):
             name = self._free_name(entry)
-        self._users[name].append(entry)
+        self._entries_by_name[name].append(entry)
         self._chosen.append((name, place_of(entry)))
         origin = _origin_of(entry)
         if origin:
@@ -69,17 +71,19 @@ class Names:
     def given_before(self, entry: Entry) -> str | None:
         """The name that this entry had when it was last wrapped, unless another server uses that now."""
         place = place_of(entry)
-        for name in dict.fromkeys([entry.lock_name, self._qualified(entry), *self._held, *self._users]):
+        for name in dict.fromkeys(
+            [entry.lock_name, self._qualified(entry), *self._held, *self._entries_by_name]
+        ):
             if place not in self._given.places_of(name) or self._is_another_plugins(name, entry):
                 continue
-            if all(self._is_same_server(entry, other) for other in self._users.get(name, ())):
+            if all(self._is_same_server(entry, other) for other in self._entries_by_name.get(name, ())):
                 return name
         return None
 
     def save(self) -> None:
         """Remember the names that were chosen, and those of entries that an earlier release wrapped."""
         given = list(self._chosen)
-        for name, entries in self._users.items():
+        for name, entries in self._entries_by_name.items():
             if not self._given.places_of(name):
                 given += [(name, place_of(entry)) for entry in entries]
         new = [(name, place) for name, place in given if place not in self._given.places_of(name)]
@@ -102,8 +106,8 @@ class Names:
 
     def _of_a_twin(self, entry: Entry) -> str | None:
         """The name of another entry that runs the same server, as in a second host."""
-        for name, users in self._users.items():
-            if any(self._are_twins(entry, other) for other in users):
+        for name, entries in self._entries_by_name.items():
+            if any(self._are_twins(entry, other) for other in entries):
                 return name
         for other in self._entries:
             if self._are_twins(entry, other) and self.given_before(other):
@@ -120,14 +124,16 @@ class Names:
         # The person's own lock serves every project, so there it may belong to an entry that we cannot see.
         may_adopt = not self._is_personal
         for name in self._candidates(entry):
-            if self._users.get(name) or self._given.places_of(name):
+            if self._entries_by_name.get(name) or self._given.places_of(name):
                 continue
             if may_adopt or name not in self._held:
-                break
-        return name
+                return name
+        raise AssertionError("the candidates never end")
 
     def _candidates(self, entry: Entry) -> Iterator[str]:
+        """The names to try, in order: `db`, `db@shop`, `db@shop-2` and so on without end."""
         qualified = self._qualified(entry)
+        # If a team's lock holds `db@shop`, a teammate chose that for this entry, and `db` is another server.
         if qualified not in self._held or self._is_personal:
             yield entry.lock_name
         yield qualified

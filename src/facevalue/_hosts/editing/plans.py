@@ -227,6 +227,7 @@ def _copy_of(slot: Slot, entry: Entry, plugin: Plugin) -> Fields | None:
     if not entry.endpoint or not isinstance(slot.fields, dict) or entry.obstacle or entry.wrapped:
         return None
     format = plugin.host.formats[0]
+    # The folder is put into JSON text, so it is escaped as JSON, without the quotes around it.
     root = json.dumps(str(plugin.root))[1:-1]
     fields: Fields = json.loads(json.dumps(slot.fields).replace("${extensionPath}", root))
     variables = dict(shapes.pairs_of(fields, format.env))
@@ -354,6 +355,7 @@ def _options(old: Options, how: Wrapping, entry: Entry) -> Options:
     name = old.name or entry.name
     if how.name_of:
         name = how.name_of(entry)
+    # The mode changes only if one that enforces was asked for.
     options = old
     if asked.enforcing:
         options = asked

@@ -6,7 +6,8 @@ given up unless unwrapping it yields the very text that it began with.
 Wrapping replaces a remote entry's keys, and splits a command that holds arguments, so their order and
 spelling would be lost. A layout note keeps the difference in a variable of the entry, as
 `1:CHECKSUM:OFFSET,LENGTH,TEXT:...` with the text percent-encoded. Offsets count from the start of the
-entry as `unwrap` would write it. Users' configs hold this format, so it must always be read.
+entry as `unwrap` would write it with no note, which the code below calls the `usual` text. Users' configs
+hold this format, so it must always be read.
 """
 
 import contextlib
@@ -63,7 +64,9 @@ def wrap(document: Document, route: Route, format: Format, words: Sequence[str])
 def _wrap_again(
     document: Document, route: Route, format: Format, line: ProxyLine, words: Sequence[str]
 ) -> Document:
-    # An earlier release may have left a secret on the command line, or the network settings behind.
+    """Give an entry that is wrapped already the proxy's command line `words`."""
+    # A remote entry is unwrapped and wrapped afresh if it can be. An earlier release may have put its secret
+    # on the command line, or may not have passed the network settings on.
     if not line.flags.command and not line.flags.all("--header"):
         with contextlib.suppress(EntryProblem):
             return wrap(unwrap(document, route, format), route, format, words)
@@ -95,7 +98,7 @@ def unwrap(document: Document, route: Route, format: Format) -> Document:
             usual = _rewrite(document, route, format.command, new)
     except Unreadable:
         raise unusual() from None
-    text = _apply_note(note or "", usual.text, _origin(usual, route))
+    text = _apply_note(note or "", usual.text, _start_of_entry(usual, route))
     if text:
         with contextlib.suppress(EntryProblem, Unreadable):
             original = type(document)(text)
@@ -177,7 +180,8 @@ def _replace_items(
     if not words:
         # Unwrapping: the server's program moves back from the arguments, as it is spelled there.
         editor.replace(command, editor.source((*args, count - 1)))
-        # Padding tells a list that `wrap` added from one that it found empty.
+        # `wrap` puts spaces inside the brackets of a list that it adds. So a padded list is removed, and one
+        # that the entry had before is left empty.
         if not rest and editor.is_padded(args):
             editor.remove(args)
             del new[format.args]
@@ -187,6 +191,7 @@ def _replace_items(
 
     items: list[str | Source] = [*words[1:]]
     if count == 0:
+        # Wrapping: the server's program moves into the arguments, as it is spelled now.
         items.append(editor.source(command))
     editor.replace(command, program)
     if format.args in fields:
@@ -224,7 +229,7 @@ def _update(editor: Editor, route: Route, old: Fields, new: Fields) -> None:
             editor.remove((*route, key))
 
 
-def _origin(document: Document, route: Route) -> int:
+def _start_of_entry(document: Document, route: Route) -> int:
     """Where the entry begins in the text."""
     span = document.span(route)
     if not span:
@@ -260,7 +265,7 @@ def _with_layout_of(original: Document, wrapped: Document, route: Route, format:
         raise EntryProblem(
             "its layout could be kept only by copying a secret", "put its URL or command first"
         )
-    return _with_note(wrapped, route, format, _write_note(usual.text, _origin(usual, route), splices))
+    return _with_note(wrapped, route, format, _write_note(usual.text, _start_of_entry(usual, route), splices))
 
 
 def _secrets_in(fields: Fields, format: Format) -> list[str]:
@@ -280,6 +285,7 @@ def _meaning(document: Document, route: Route, format: Format) -> object:
     if isinstance(written, Remote):
         fields = remote_fields.to_proxy(fields, written, format, ["facevalue"])
     elif written:
+        # The command and its arguments become one list. The arguments' key is dropped below, as it is empty.
         fields = fields | {format.command: written.argv, format.args or "": {}}
     return with_value(document.value, route, {key: value for key, value in fields.items() if value != {}})
 
@@ -291,7 +297,11 @@ _MAX_WORDS = 2000
 
 def _shared_start(one: str, other: str) -> int:
     """How many characters the two begin with alike. They may be whole files, so it searches by halves."""
-    return bisect_left(range(min(len(one), len(other))), True, key=lambda i: one[: i + 1] != other[: i + 1])
+
+    def differ_by(index: int) -> bool:
+        return one[: index + 1] != other[: index + 1]
+
+    return bisect_left(range(min(len(one), len(other))), True, key=differ_by)
 
 
 def _layout_difference(usual: str, original: str, secrets: Sequence[str] = ()) -> list[Splice] | None:

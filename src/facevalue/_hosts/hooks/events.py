@@ -14,6 +14,7 @@ import os
 import re
 import sys
 
+# This saves importing `typing`, which is slow. Type checkers go by the name alone.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -262,6 +263,8 @@ def _command_line_of_host() -> list[str]:
             if " status --hook --host " not in " ".join(words):
                 return words
             with open(f"/proc/{process}/stat", "rb") as file:
-                process = int(file.read().rpartition(b")")[2].split()[1])
+                # The line is "PID (NAME) STATE PARENT ...", and the name may hold spaces and brackets.
+                after_name = file.read().rpartition(b")")[2]
+            process = int(after_name.split()[1])
     except OSError:
         return []

@@ -137,7 +137,8 @@ def save(edits: list[FileEdit]) -> Path | None:
             raise FileChanged(errno.EBUSY, "another program changed it meanwhile")
         edit.path.unlink()
         # Gemini CLI complains of an extension's empty folder.
-        if "facevalue" in edit.path.parts[-3:-1]:
+        is_in_our_extension = "facevalue" in (edit.path.parent.name, edit.path.parent.parent.name)
+        if is_in_our_extension:
             with contextlib.suppress(OSError):
                 edit.path.parent.rmdir()
     return backup
@@ -148,9 +149,15 @@ def installed(site: Site, machine: Machine) -> list[Installed]:
     found = []
     for file in (*machine.files_at(site.hook.managed_places), site.file):
         for route, words in _commands_in(file, site.hook.listing).items():
-            if words[-4:] == site.hook.arguments:
+            if _runs(site.hook, words):
                 found.append(Installed(file, route, words, is_managed=file != site.file))
     return found
+
+
+def _runs(hook: Hook, words: list[str]) -> bool:
+    """Whether a command of ours ends in this hook's arguments, and so is not another host's."""
+    arguments = hook.arguments
+    return words[-len(arguments) :] == arguments
 
 
 def is_working(handler: Installed) -> bool:
@@ -164,7 +171,7 @@ def sites_in_use(machine: Machine) -> list[Site]:
 
 def sites_elsewhere(machine: Machine) -> list[Site]:
     """Where this person may have our hook in any profile, such as one that CLAUDE_CONFIG_DIR chose."""
-    # The usual profile counts too, since another may be the one in use.
+    # Another profile may be in use, so find the usual one by leaving out the variables that move a home.
     starts = {home.partition("/")[0] for hook in HOOKS.values() for home in hook.host.homes}
     usual = {name: value for name, value in machine.environ.items() if f"${name}" not in starts}
     sites = sites_in_use(replace(machine, environ=usual))
@@ -176,7 +183,7 @@ def sites_elsewhere(machine: Machine) -> list[Site]:
     for config in edited_configs():
         for hook in HOOKS.values():
             commands = _commands_in(config.parent / hook.file, hook.listing).values()
-            if any(words[-4:] == hook.arguments and not is_bare(words[0]) for words in commands):
+            if any(_runs(hook, words) and not is_bare(words[0]) for words in commands):
                 sites.append(Site(hook, config.parent))
     return sites
 
@@ -222,6 +229,7 @@ def _launcher_for(site: Site, machine: Machine) -> list[str]:
 
 
 def _changes(wanted: dict[Path, bytes | None]) -> list[FileEdit]:
+    """The edits that give each file its wanted bytes. A file for which `None` is wanted is deleted."""
     edits = [FileEdit(path, _content(path), new) for path, new in wanted.items()]
     return [edit for edit in edits if edit.old != edit.new]
 

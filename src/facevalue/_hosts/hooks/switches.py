@@ -102,7 +102,7 @@ def in_codex(installed: Installed, machine: Machine) -> Problem | None:
 
 
 def _codex_trusts(installed: Installed, machine: Machine) -> bool:
-    _, _, group, _, index = installed.route
+    _, _, group, _, index = installed.route  # It is ("hooks", EVENT, group, "hooks", index).
     position = f"{installed.file.name}:user_prompt_submit:{group}:{index}"
     digest = _trust_digest(table_in(installed.file, *installed.route), windows=machine.system == "windows")
     for key, record in table_in(installed.file.with_name("config.toml"), "hooks", "state").items():

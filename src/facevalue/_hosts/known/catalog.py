@@ -12,15 +12,16 @@ from facevalue._hosts.known.opencode import OPENCODE
 from facevalue._hosts.machine import on_system, under
 
 _CLAUDE_DESKTOP = ("<app>/Claude", "windows:$LOCALAPPDATA/Packages/Claude_*/LocalCache/Roaming/Claude")
-_DEVIN = ("linux,macos:<config>/devin", "windows:<app>/devin", "<project>/.devin")
+_DEVIN_HOMES = ("linux,macos:<config>/devin", "windows:<app>/devin")
+_DEVIN = (*_DEVIN_HOMES, "<project>/.devin")
 _GOOSE = ("linux,macos:<config>/goose", "windows:<app>/Block/goose/config", "$GOOSE_PATH_ROOT/config")
 _ZED = ("linux:<config>/zed", "macos:~/.config/zed", "windows:<app>/Zed")
 _AMAZON_Q = ("~/.aws/amazonq", "<project>/.amazonq")
 _ANTIGRAVITY = ("~/.gemini/antigravity", "~/.gemini/config")
-_BOTH = ("~", "<project>")
+_HOME_AND_PROJECT = ("~", "<project>")
 _CONTINUE_CONFIGS = (
     *under(["~/.continue"], "config.yaml", "config.json"),
-    *under(under(_BOTH, ".continue/mcpServers"), "*.yaml", "*.yml", "*.json"),
+    *under(under(_HOME_AND_PROJECT, ".continue/mcpServers"), "*.yaml", "*.yml", "*.json"),
 )
 
 _WINDSURF = Format(
@@ -51,7 +52,7 @@ HOSTS = (
         "Cursor",
         (
             Format(
-                under(_BOTH, ".cursor/mcp.json"),
+                under(_HOME_AND_PROJECT, ".cursor/mcp.json"),
                 env_file="envFile",
                 splits_command=True,
                 oauth=oauth_keys(
@@ -62,9 +63,9 @@ HOSTS = (
         ),
         instructions=(
             *under(["<project>"], ".cursorrules", "AGENTS.md", "CLAUDE.md"),
-            *under(under(_BOTH, ".cursor"), "rules", "commands", "agents", "skills"),
-            *under(_BOTH, ".agents/skills", ".claude/skills", ".codex/skills"),
-            *under(_BOTH, ".claude/agents", ".codex/agents"),
+            *under(under(_HOME_AND_PROJECT, ".cursor"), "rules", "commands", "agents", "skills"),
+            *under(_HOME_AND_PROJECT, ".agents/skills", ".claude/skills", ".codex/skills"),
+            *under(_HOME_AND_PROJECT, ".claude/agents", ".codex/agents"),
         ),
         built_in_skills=("~/.cursor/skills-cursor", "~/.codex/skills/.system"),
         settings_files=(SettingsFiles(("<project>/.cursor/hooks.json",)), CLAUDE_SETTINGS),
@@ -96,7 +97,7 @@ HOSTS = (
             *under(["<project>"], "AGENTS.md", "AGENTS.local.md", "AGENT.md", "CLAUDE.md"),
             *under(["<project>"], ".cursor/rules", ".windsurf/rules", ".claude/commands", ".claude/agents"),
             *under(_DEVIN, "rules", "skills", "agents"),
-            *under(_DEVIN[:2], "AGENTS.md"),
+            *under(_DEVIN_HOMES, "AGENTS.md"),
         ),
     ),
     GEMINI_CLI,
@@ -140,7 +141,7 @@ HOSTS = (
         instructions=(
             *under(["<project>", *_GOOSE], ".goosehints", "AGENTS.md"),
             *under(["<project>/.goose", *_GOOSE, "~/.config/agents"], "skills"),
-            *under(_BOTH, ".agents/skills", ".claude/skills"),
+            *under(_HOME_AND_PROJECT, ".agents/skills", ".claude/skills"),
         ),
     ),
     OPENCODE,
@@ -165,9 +166,9 @@ HOSTS = (
         ),
         instructions=(
             *under(["<project>"], "AGENTS.md", ".clinerules", ".clinerules/**/*.txt"),
-            *under(under(_BOTH, ".cline"), "rules", "workflows", "skills", "agents"),
+            *under(under(_HOME_AND_PROJECT, ".cline"), "rules", "workflows", "skills", "agents"),
             *under(["~/Documents/Cline"], "Rules", "Rules/**/*.txt", "Workflows"),
-            *under(_BOTH, ".agents/skills"),
+            *under(_HOME_AND_PROJECT, ".agents/skills"),
             "<project>/.claude/skills",
         ),
     ),
@@ -188,7 +189,7 @@ HOSTS = (
         ),
         instructions=(
             *under(["<project>"], "AGENTS.md", "AGENT.md", "CLAUDE.md", "CODEX.md"),
-            *under(under(_BOTH, ".continue"), "rules", "prompts", "skills", "agents", "checks"),
+            *under(under(_HOME_AND_PROJECT, ".continue"), "rules", "prompts", "skills", "agents", "checks"),
         ),
         settings_files=(SettingsFiles(_CONTINUE_CONFIGS, text_keys=(("rules",), ("systemMessage",))),),
     ),
@@ -196,14 +197,14 @@ HOSTS = (
         "Kiro",
         (
             Format(
-                under(_BOTH, ".kiro/settings/mcp.json", ".kiro/agents/*.json"),
+                under(_HOME_AND_PROJECT, ".kiro/settings/mcp.json", ".kiro/agents/*.json"),
                 off_switches=("disabled",),
                 variables=("${VAR}",),
             ),
         ),
         instructions=(
             "<project>/AGENTS.md",
-            *under(under(_BOTH, ".kiro"), "steering", "skills", "prompts", "agents"),
+            *under(under(_HOME_AND_PROJECT, ".kiro"), "steering", "skills", "prompts", "agents"),
         ),
     ),
     Host(
@@ -254,7 +255,7 @@ HOSTS = (
         ),
         instructions=(
             *under(["<project>"], "AGENTS.md", "AGENT.md", ".roorules*", ".roomodes"),
-            *under(under(_BOTH, ".roo"), "rules*/**", "commands", "skills*"),
+            *under(under(_HOME_AND_PROJECT, ".roo"), "rules*/**", "commands", "skills*"),
         ),
     ),
 )

@@ -78,8 +78,13 @@ class _ClaudeCode(Host):
     def settings(self, machine: Machine) -> dict[Path, dict[str, object]]:
         """Each file of settings that applies here, the weakest first."""
         project = under(["<project>/.claude"], "settings.local.json", "settings.json")
-        own = [self.home(machine) / "settings.json", *reversed(list(machine.files_at(project)))]
-        return {path: table_in(path) for path in (*own, *machine.files_at(MANAGED_SETTINGS))}
+        strongest_first = list(machine.files_at(project))
+        paths = [
+            self.home(machine) / "settings.json",
+            *reversed(strongest_first),
+            *machine.files_at(MANAGED_SETTINGS),
+        ]
+        return {path: table_in(path) for path in paths}
 
     def _state(self, key: str, machine: Machine) -> dict[str, object]:
         """A table in .claude.json, where the host keeps its own records."""
@@ -94,6 +99,7 @@ class _ClaudeCode(Host):
             return ()
         top = machine.projects()[-1]
         projects = self._state("projects", machine)
+        # The tables that only the person or an administrator can have written.
         own = [projects.get(folder.as_posix()) for folder in (machine.cwd, main_checkout(top))]
         own += map(table_in, [self.home(machine) / "settings.json", *machine.files_at(MANAGED_SETTINGS)])
         # The host writes a person's answer here. A repository that brings the file is not believed.
@@ -159,14 +165,16 @@ class _ClaudeCode(Host):
                 is_for_here = not project or machine.cwd.is_relative_to(str(project))
                 enabled = is_for_here or bool(switches.get(name))
                 recorded.append(Plugin(name, self, root, self.plugin_format, enabled=enabled))
-        if recorded or records == {}:
+        says_there_are_none = records == {}
+        if recorded or says_there_are_none:
             return recorded
         # The record is missing or damaged, so every copy counts, unless the host has marked it as replaced.
-        return [
-            Plugin(f"{root.parts[-2]}@{root.parts[-3]}", self, root, self.plugin_format)
-            for root in matching(folder, "cache/*/*/*")
-            if not os.path.exists(root / ".orphaned_at")
-        ]
+        copies = []
+        for root in matching(folder, "cache/*/*/*"):
+            marketplace, plugin, _version = root.parts[-3:]
+            if not os.path.exists(root / ".orphaned_at"):
+                copies.append(Plugin(f"{plugin}@{marketplace}", self, root, self.plugin_format))
+        return copies
 
     def more_instructions(self, machine: Machine) -> Iterator[str | Path]:
         top = machine.projects()[-1]

@@ -18,7 +18,8 @@ from facevalue._hosts.machine import Machine, strings_in, table_in, under
 from facevalue._hosts.syntax import at, table_at
 
 _HOMES = ("~/.codex", "$CODEX_HOME")
-SYSTEM = ("linux,macos:<system>/etc/codex", "windows:$ProgramData/OpenAI/Codex")
+_UNIX_SYSTEM = "linux,macos:<system>/etc/codex"
+SYSTEM = (_UNIX_SYSTEM, "windows:$ProgramData/OpenAI/Codex")
 _PROMPTS = ("instructions", "developer_instructions", "compact_prompt")
 _HINTS = (
     *("usage_hint_text", "root_agent_usage_hint_text", "subagent_usage_hint_text"),
@@ -27,8 +28,8 @@ _HINTS = (
 
 _FORMAT = Format(
     # In the order of its layers, the lowest first.
-    (*under(_HOMES, "config.toml"), *under(_HOMES, "*.config.toml"), "<project>/.codex/config.toml"),
-    (*under(SYSTEM, "config.toml"), *under(SYSTEM[:1], "managed_config.toml")),
+    places=(*under(_HOMES, "config.toml"), *under(_HOMES, "*.config.toml"), "<project>/.codex/config.toml"),
+    managed_places=(*under(SYSTEM, "config.toml"), f"{_UNIX_SYSTEM}/managed_config.toml"),
     told_by="key",
     tables=(("mcp_servers",),),
     layered=True,
@@ -92,12 +93,14 @@ class _Codex(Host):
             return copy.root.name == "local", [int(part) for part in re.findall(r"\d+", copy.root.name)]
 
         settings = table_in(self.home(machine) / "config.toml")
+        # A plugin's versions share a parent folder, so the one that is sorted last replaces the others.
         in_use = {copy.root.parent: copy for copy in sorted(self.copies(machine), key=rank)}
         for plugin in in_use.values():
+            marketplace = plugin.name.rpartition("@")[2]
             yield replace(
                 plugin,
                 enabled=at(settings, ("plugins", plugin.name, "enabled")) is not False,
-                source=source_in(at(settings, ("marketplaces", plugin.name.rpartition("@")[2]))),
+                source=source_in(at(settings, ("marketplaces", marketplace))),
             )
 
     def more_instructions(self, machine: Machine) -> Iterator[str | Path]:

@@ -40,6 +40,7 @@ class _CopilotCli(Host):
         return {path: table_in(path) for path in paths}
 
     def plugins(self, machine: Machine) -> Iterator[Plugin]:
+        # The first two are the user's config.json, where the host keeps its records, and settings.json.
         state, settings, *of_project = self.settings(machine).values()
         # A plugin with no marketplace has its source and its switch in the host's record of it.
         records = {str(at(each, ("cache_path",))): each for each in list_at(state, ("installedPlugins",))}
@@ -51,6 +52,7 @@ class _CopilotCli(Host):
             if at(record, ("enabled",)) is False:
                 switches[copy.name] = False
         switches |= table_at(settings, ("enabledPlugins",))
+        # A project can switch a plugin on. It is not believed when it switches one off.
         for each in of_project:
             switches |= {name: True for name, on in table_at(each, ("enabledPlugins",)).items() if on}
         return from_marketplaces(self, copies, switches, table_at(settings, ("extraKnownMarketplaces",)))

@@ -31,8 +31,8 @@ MANAGED_SETTINGS = (
     *under(_SYSTEM, "settings.json", "system-defaults.json"),
 )
 _FORMAT = Format(
-    under(_FOLDERS, "settings.json"),
-    MANAGED_SETTINGS,
+    places=under(_FOLDERS, "settings.json"),
+    managed_places=MANAGED_SETTINGS,
     told_by="entries",
     lone=("mcp", "serverCommand"),
     off_lists=(("mcp", "excluded"),),
@@ -46,8 +46,8 @@ _FORMAT = Format(
 
 @dataclass(frozen=True, eq=False)
 class _Gemini(Host):
-    # As in gemini-extension.json.
-    word: str = "gemini"
+    # How the host's name is spelled in its files and variables, as in gemini-extension.json and GEMINI.md.
+    short_name: str = "gemini"
 
     def settings(self, machine: Machine) -> dict[Path, dict[str, object]]:
         places = self.in_use(self.formats[0].all_places, machine)
@@ -55,8 +55,9 @@ class _Gemini(Host):
 
     def plugins(self, machine: Machine) -> Iterator[Plugin]:
         for copy in self.copies(machine):
-            record = table_in(copy.root / f".{self.word}-extension-install.json")
+            record = table_in(copy.root / f".{self.short_name}-extension-install.json")
             switches = table_in(copy.root.parent / "extension-enablement.json", copy.name)
+            # A linked extension leaves only its record here, and runs from the folder that the record names.
             is_link = record.get("type") == "link"
             yield replace(
                 copy,
@@ -65,7 +66,7 @@ class _Gemini(Host):
                 source=source_in(record),
                 is_ours=copy.name == "facevalue" and not record,
                 enabled=is_enabled_in(machine.cwd, strings_in(at(switches, ("overrides",)))),
-                manifests=(f"{self.word}-extension.json",),
+                manifests=(f"{self.short_name}-extension.json",),
                 configs=(),
             )
 
@@ -75,13 +76,13 @@ class _Gemini(Host):
             yield from under(["<project>", *self.homes], *names)
             included = at(settings, ("context", "includeDirectories"))
             for folder in machine.named_in_setting(included, machine.cwd):
-                yield from machine.named_in_setting([*names, f"{self.word.upper()}.md"], folder)
+                yield from machine.named_in_setting([*names, f"{self.short_name.upper()}.md"], folder)
         # It replaces the system prompt. A project's own .env can set the variable that asks for it.
-        yield from under([f"<project>/.{self.word}", *self.homes], "system.md")
+        yield from under([f"<project>/.{self.short_name}", *self.homes], "system.md")
         variables = Resolver(self, self.formats[0], machine.cwd, machine)
         with contextlib.suppress(EntryProblem, Unreadable):
             yield from machine.named_in_setting(
-                variables.lookup(f"{self.word.upper()}_SYSTEM_MD"), machine.cwd
+                variables.lookup(f"{self.short_name.upper()}_SYSTEM_MD"), machine.cwd
             )
 
     def known_projects(self, machine: Machine) -> Iterable[str]:
@@ -97,7 +98,7 @@ def is_enabled_in(folder: PurePath, rules: list[str]) -> bool:
     """The last rule that covers the folder decides, and "!" means off. On Windows, rules begin "/C:/"."""
     here = f"/{folder.as_posix().strip('/')}/"
     for rule in reversed(rules):
-        # Only "*" is special in a rule.
+        # Only "*" is special in a rule, so "?" and "[" are put in brackets, where they match themselves.
         pattern = re.sub(r"[?[]", r"[\g<0>]", rule.removeprefix("!"))
         if fnmatchcase(here, pattern):
             return not rule.startswith("!")
@@ -184,5 +185,5 @@ QWEN_CODE = _QwenCode(
     loading_variables=("QWEN_SYSTEM_MD",),
     plugin_folders=under(_QWEN_HOMES, "extensions/*"),
     plugin_format=_for_extensions(_QWEN_FORMAT),
-    word="qwen",
+    short_name="qwen",
 )

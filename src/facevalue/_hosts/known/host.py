@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from facevalue._base.errors import Problem
 from facevalue._hosts.machine import Machine, on_system, strings_in
-from facevalue._hosts.syntax import Route, at, dotted, table_at
+from facevalue._hosts.syntax import Route, at, dotted
 
 Keys = tuple[str, ...]
 Transport = Literal["auto", "http", "sse"]
@@ -46,11 +46,11 @@ class Format:
     file_names: tuple[str, ...] = ()
     told_by: Literal["key", "entries"] | None = None
 
-    # Where the servers are.
+    # The route to each table of servers. An empty route stands for the top level of the file.
     tables: tuple[Route, ...] = (("mcpServers",),)
     # Where one server stands by itself, in a form that cannot be wrapped.
     lone: Keys | None = None
-    # Whether entries of one name in these files are merged, key by key.
+    # Whether entries of one name in these files are merged, key by key. Each file is then called a layer.
     layered: bool = False
     # The keys over which the host refuses its whole config, if they end up in an entry that has a command.
     only_with_a_url: frozenset[str] = frozenset()
@@ -61,12 +61,13 @@ class Format:
     # Whether `enabled: false` or `disabled: true` counts. A host that ignores one still runs the server.
     off_switches: tuple[str, ...] = ()
 
+    # The keys of an entry that has a command.
     command: str = "command"
     # `None` where the command and its arguments are one list.
     args: str | None = "args"
     env: str = "env"
     env_file: str | None = None
-    # A list of the variables that the host passes on from its own environment or store.
+    # The key of a list of variables that the host passes on from its own environment or store.
     passed: str | None = None
     # Whether a server gets only part of the host's environment.
     filters_environment: bool = False
@@ -89,8 +90,9 @@ class Format:
     bearer_token: str | None = None
     bearer_variable: str | None = None
     header_variables: str | None = None
-    # The keys for the fields of `OAuth`, and for three other spellings: `scope` is the scopes as one
-    # string, `port` is the port of a redirect to localhost, and `enabled` is always true.
+    # Where an entry keeps each field of `OAuth`. Some hosts have these settings too, or in their place:
+    # `scope` is the scopes as one string, `port` is the port of a redirect to localhost, and `enabled` is a
+    # switch that we write as true beside any other setting.
     oauth: Mapping[str, Keys] = field(default_factory=lambda: USUAL_OAUTH)
 
     # The host's words for the types of entry.
@@ -106,7 +108,7 @@ class Format:
     variables: tuple[str, ...] = ()
     # Whether `${VAR:-default}` gives the default for an empty variable too, as a shell does.
     empty_is_unset: bool = True
-    # A pattern for the variables that it reads as empty in a URL or a header.
+    # A pattern for the variables that it reads as empty in a URL or a header. The default matches none.
     never_sent: str = "(?!)"
     # Whether it expands variables only in a URL and its headers, and looks in the entry's own first.
     expands_remote_only: bool = False
@@ -144,8 +146,10 @@ def _routes_matching(keys: Keys, value: object) -> Iterator[Route]:
     if not keys:
         yield ()
         return
-    names: Iterable[str | int] = table_at(value, ())
-    if isinstance(value, list):
+    names: Iterable[str | int] = ()
+    if isinstance(value, dict):
+        names = value.keys()
+    elif isinstance(value, list):
         names = range(len(value))
     for name in names:
         if keys[0] in ("*", name):
@@ -191,9 +195,12 @@ class Host:
         return self.name.lower().replace(" ", "-")
 
     def home(self, machine: Machine) -> Path:
-        """The one of its `homes` that it uses."""
-        places = on_system(machine.system, ("~", *self.homes))
-        return [folder / rest for base, rest in places for folder in machine.folders(base)][-1]
+        """The last of its `homes` whose variable is set, or the user's home if it has none."""
+        home = machine.home
+        for base, rest in on_system(machine.system, self.homes):
+            for folder in machine.folders(base):
+                home = folder / rest
+        return home
 
     def in_use(self, places: Sequence[str], machine: Machine) -> list[str]:
         """These places, without those in its usual home if a variable has moved that."""
@@ -215,9 +222,13 @@ class Host:
         """What is in its `plugin_folders`, which may include copies that it no longer uses."""
         for place in self.plugin_folders:
             for root in filter(os.path.isdir, machine.paths_at([place])):
-                # Where a place has several levels, they are the marketplace, the plugin and its version.
-                names = root.parts[-place.count("*") :][:2]
-                yield Plugin("@".join(reversed(names)), self, root, self.plugin_format)
+                # The wildcards at the end of the place stand for PLUGIN, for MARKETPLACE/PLUGIN, or for
+                # MARKETPLACE/PLUGIN/VERSION.
+                matched = root.parts[-place.count("*") :]
+                name = matched[0]
+                if len(matched) > 1:
+                    name = f"{matched[1]}@{matched[0]}"
+                yield Plugin(name, self, root, self.plugin_format)
 
     def plugin_data(self, name: str, machine: Machine) -> Path:
         """Where a plugin keeps the files that outlast its updates."""
@@ -299,7 +310,9 @@ class Plugin:
     @property
     def is_versioned(self) -> bool:
         """Whether `root` is named after its version, so that an update moves it."""
-        return self.is_copy and self.root.parts[-4:-3] == ("cache",)
+        # Such a root ends in cache/MARKETPLACE/PLUGIN/VERSION.
+        parts = self.root.parts
+        return self.is_copy and len(parts) >= 4 and parts[-4] == "cache"
 
     def with_tables(self, tables: tuple[Route, ...]) -> "Plugin":
         """The plugin, as it is read in a file that has its servers in these tables."""

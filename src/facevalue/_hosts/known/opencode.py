@@ -13,7 +13,8 @@ _HOME = "<config>/opencode"
 _FOLDERS = (_HOME, "~/.opencode", "$OPENCODE_CONFIG_DIR", "<project>/.opencode")
 _COLLECTIONS = ("skill", "skills", "agent", "agents", "command", "commands", "mode", "modes")
 _RULES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md", ".claude/skills", ".agents/skills")
-# In any setting, it puts a file's text in the place of this. That may be a secret, unless the key is text.
+# In any setting, the host replaces `{file:PATH}` with that file's text. In a setting that reaches the model,
+# the file counts as instructions. Elsewhere it may hold a secret, so it is only checked, as a script is.
 _FILE_USE = re.compile(r"\{file:([^}]+)\}")
 
 _FORMAT = Format(

@@ -25,6 +25,7 @@ from facevalue._hosts.machine import Machine, matching, read_settings, strings_i
 from facevalue._hosts.syntax import Route, at, list_at
 from facevalue._protocol.endpoint import is_url
 
+# A file that holds nothing but servers has them under "mcpServers", or at its top level.
 _WHOLE_FILE: tuple[Route, ...] = (("mcpServers",), ())
 # Hosts load each other's plugins, so each of these is looked for in every plugin.
 _FOLDERS = (
@@ -153,6 +154,7 @@ def _manifests(plugin: Plugin) -> Iterator[Manifest]:
 
 
 def _inline(route: Route) -> tuple[Route, ...]:
+    """The tables of servers that are written out in the manifest at `route`: one, or a list of them."""
     return (*route, "mcpServers"), (*route, "mcpServers", EACH_ITEM)
 
 
@@ -177,6 +179,7 @@ def from_marketplaces(
 
 
 def _as_listed(plugin: Plugin, marketplace: object, read: Callable[[Path], object]) -> Plugin:
+    """The plugin with its entry in its marketplace's file. `marketplace` is the host's record of that."""
     top = at(marketplace, ("installLocation",)) or at(marketplace, ("source", "path"))
     if not isinstance(top, str):
         return plugin

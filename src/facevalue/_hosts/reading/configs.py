@@ -58,7 +58,8 @@ def open_config(path: Path, text: str, machine: Machine) -> Config:
     if not isinstance(root, dict):
         raise _not_a_config()
     if origin and origin.plugins:
-        # Two hosts may share a plugin's file. It counts as switched on if either has it on.
+        # Two hosts may share a plugin's file. It counts as switched on if either has it on, so the plugins
+        # that are on go last, and replace the others at the same route.
         plugins = sorted(origin.plugins, key=lambda plugin: plugin.enabled)
         slots = {
             slot.route: (slot, plugin) for plugin in plugins for slot in shapes.slots(root, plugin.format)
@@ -133,8 +134,11 @@ class _Reader:
         key = at(fields, (self._format.env, PLUGIN_VARIABLE))
         if isinstance(key, str) and is_for_stand_ins(config.path, self._host, self._machine):
             # It stands in for a plugin's server, whose command may have changed since.
-            _, original = plugins_entry(self._host, key, slot.name, self._machine) or (None, None)
-            is_same = original is not None and original.endpoint == self._entry.endpoint
+            is_same = False
+            found = plugins_entry(self._host, key, slot.name, self._machine)
+            if found:
+                _, original = found
+                is_same = original.endpoint == self._entry.endpoint
             self._note(plugin=key.partition(":")[2], plugin_key=key, outdated=not is_same)
         return replace(
             self._entry, expanded=tuple(filter(None, resolver.expanded)), sends=tuple(resolver.sent)
@@ -144,7 +148,7 @@ class _Reader:
         if plugin and self._is_replaced(slot):
             return True
         # Its command still runs where a partial entry in another file switches it on again.
-        if shapes.has_address(slot.fields, self._format) and self._layers.switch_on(slot.name):
+        if shapes.has_address(slot.fields, self._format) and self._layers.switched_on_elsewhere(slot.name):
             return False
         if plugin and not plugin.enabled:
             return True
@@ -156,14 +160,19 @@ class _Reader:
         if not host.replaces_plugins_in:
             return False
         own = table_in(host.home(self._machine) / host.replaces_plugins_in, *format.tables[0], slot.name)
-        # A URL that is left over from the plugin's entry wins over the user's command.
-        left = [key for key in format.urls if host.keeps_plugins_keys and key not in own]
-        return shapes.has_address(own, format) and not any(at(slot.fields, (key,)) for key in left)
+        if not shapes.has_address(own, format):
+            return False
+        if not host.keeps_plugins_keys:
+            return True
+        # This host keeps the plugin's URL unless the user's entry has that key, and a URL beats a command.
+        keeps_a_url = any(at(slot.fields, (key,)) for key in format.urls if key not in own)
+        return not keeps_a_url
 
     def _note(self, **changes: Any) -> None:
         self._entry = replace(self._entry, **changes)
 
     def _project(self, slot: Slot) -> Path | None:
+        """The project's folder in which the entry's server starts, or `None` for the working folder."""
         if slot.project and os.path.isdir(slot.project):
             return Path(slot.project)
         project, machine = self._config.origin.project, self._machine
@@ -194,7 +203,7 @@ class _Reader:
             command = _local(written, fields, format, resolver, self._project(slot), plugin)
             started = command
             server = self._server_behind(command, written, slot, fields)
-        self._apply_rules(slot.name, started, server)
+        self._apply_allow_lists(slot.name, started, server)
         self._note(endpoint=_usable(server))
 
     def _server_behind(self, command: Local, written: Local, slot: Slot, fields: Fields) -> Endpoint:
@@ -246,7 +255,7 @@ class _Reader:
             return self._layers.clash(slot.name, slot.fields)
         return None
 
-    def _apply_rules(self, name: str, started: Endpoint, server: Endpoint) -> None:
+    def _apply_allow_lists(self, name: str, started: Endpoint, server: Endpoint) -> None:
         """`started` is what the host sees, which is the proxy's command once `server` is wrapped."""
         if problem := self._allow_lists.problem(name, started, server):
             self._note(obstacle=problem)
@@ -333,6 +342,7 @@ def _declined_in(path: Path, host: Host | None, machine: Machine) -> set[str]:
     if host:
         return set(host.declined_servers(path, machine))
     declined = {name for each in HOSTS for name in each.declined_servers(path, machine)}
+    # Another installed host that runs this file still starts a server, unless it was declined there too.
     for each in HOSTS:
         if declined and path in machine.files_at(each.also_runs) and each.is_installed(machine):
             declined.intersection_update(each.declined_servers(path, machine))
@@ -355,16 +365,25 @@ def _local(
 ) -> Local:
     """The command that the host starts."""
     resolver.spend(16 * (len(written.argv) + len(written.env)))
-    expand = str if format.expands_remote_only else resolver.expand
+
+    def expand(text: str) -> str:
+        if format.expands_remote_only:
+            return text
+        return resolver.expand(text)
+
     env = _passed(fields, format, resolver)
-    # An entry that is no plugin's gets one only if it names it, so that a command which several hosts
-    # share is still one server to list.
-    env |= {name: resolver.folder(name) for name in format.sets if plugin or name in " ".join(written.argv)}
+    # The host sets these variables for every server. Outside a plugin we add one only if the command names
+    # it, so that a command which several hosts share is still one server to list.
+    for name in format.sets:
+        if plugin or name in " ".join(written.argv):
+            env[name] = resolver.folder(name)
     if file := shapes.text_of(fields, format.env_file):
         env |= resolver.env_file(file)
     for name, value in written.env:
-        if resolver.lookup(name) is not None or not remote_fields.is_passed_on(name, value, format):
-            env[name] = expand(value)
+        # `wrap` hands network settings such as HTTPS_PROXY on to the proxy. It is no fault if one is unset.
+        if resolver.lookup(name) is None and remote_fields.is_passed_on(name, value, format):
+            continue
+        env[name] = expand(value)
 
     argv = list(map(expand, written.argv))
     if format.expands_home == "command":
@@ -396,38 +415,39 @@ def _passed(fields: Fields, format: Format, resolver: Resolver) -> dict[str, str
 
 def _remote(written: Remote, fields: Fields, format: Format, resolver: Resolver) -> Remote:
     """The URL that the host contacts."""
-    if helper := next((key for key in ("headersHelper", "http_headers_helper") if fields.get(key)), None):
-        raise EntryProblem(
-            f"its headers come from a command ({reveal(helper)})", "check its URL with --header"
-        )
+    for helper in ("headersHelper", "http_headers_helper"):
+        if fields.get(helper):
+            raise EntryProblem(
+                f"its headers come from a command ({reveal(helper)})", "check its URL with --header"
+            )
     own = dict(shapes.pairs_of(fields, format.env)) if format.expands_remote_only else None
     headers = [(name, resolver.expand(value, own, to_send=True)) for name, value in written.headers]
     if format.header_variables:
-        named = shapes.pairs_of(fields, format.header_variables)
-        headers += [
-            (name, resolver.variable(var))
-            for name, var in named
-            if resolver.lookup(var) and resolver.may_send(var)
-        ]
-    if (variable := shapes.text_of(fields, format.bearer_variable)) and resolver.may_send(variable):
-        headers.append(("Authorization", f"Bearer {resolver.variable(variable)}"))
+        for name, variable in shapes.pairs_of(fields, format.header_variables):
+            if resolver.lookup(variable) and resolver.may_send(variable):
+                headers.append((name, resolver.variable(variable)))
+    bearer = shapes.text_of(fields, format.bearer_variable)
+    if bearer and resolver.may_send(bearer):
+        headers.append(("Authorization", f"Bearer {resolver.variable(bearer)}"))
     client = OAuth(*map(resolver.expand, remote_fields.oauth_of(fields, format)))
     return Remote(resolver.expand(written.url, own, to_send=True), tuple(headers), written.transport, client)
 
 
-def _start_of(outer: Local, written: Local, machine: Machine) -> Path:
+def _start_of(started: Local, written: Local, machine: Machine) -> Path:
     """Where the proxy starts. A host that is started in a subfolder of the project starts it there."""
-    if not outer.cwd or (not written.cwd and machine.cwd.is_relative_to(outer.cwd)):
+    if not started.cwd:
         return machine.cwd
-    return Path(outer.cwd)
+    if not written.cwd and machine.cwd.is_relative_to(started.cwd):
+        return machine.cwd
+    return Path(started.cwd)
 
 
-def _options_of(line: ProxyLine, outer: Local, start: Path) -> Options:
-    """The options with which the host's command `outer` runs the proxy."""
+def _options_of(line: ProxyLine, started: Local, start: Path) -> Options:
+    """The options with which the host's command `started` runs the proxy."""
     options = line.flags.options
     try:
-        options.message_limit()
-        mode = options.mode or Mode.from_environment(dict(outer.env))
+        options.message_limit()  # This raises if the limit is not valid.
+        mode = options.mode or Mode.from_environment(dict(started.env))
     except BadFlags as error:
         raise would_not_start(error) from None
     except FacevalueError:
@@ -437,17 +457,22 @@ def _options_of(line: ProxyLine, outer: Local, start: Path) -> Options:
         from facevalue._store.lock import find_lock
 
         found = find_lock(lock, start, name=options.name)
+        # A slash at the end marks a folder, and `Path` has dropped it.
         lock = os.path.join(found, "") if lock.endswith("/") else str(found)
-    return options._replace(mode=mode, lock=lock, log=log and os.path.join(outer.cwd or "", log))
+    if log:
+        log = os.path.join(started.cwd or "", log)
+    return options._replace(mode=mode, lock=lock, log=log)
 
 
-def _behind(line: ProxyLine, outer: Local, resolver: Resolver) -> Endpoint:
-    """The server behind a proxy that the host starts as `outer`."""
+def _behind(line: ProxyLine, started: Local, resolver: Resolver) -> Endpoint:
+    """The server behind a proxy that the host starts as `started`."""
     own = {
-        name: value for name, value in outer.env if name not in (remote_fields.NOTE_VARIABLE, PLUGIN_VARIABLE)
+        name: value
+        for name, value in started.env
+        if name not in (remote_fields.NOTE_VARIABLE, PLUGIN_VARIABLE)
     }
     if line.flags.command:
-        return Local(line.flags.command, tuple(server_environment(own).items()), outer.cwd)
+        return Local(line.flags.command, tuple(server_environment(own).items()), started.cwd)
     headers = "\n".join(line.flags.all("--header") + line.flags.all("--header-env"))
     names = [*PLACEHOLDER.findall(headers), *line.flags.all("--url-env")]
     resolver.sent |= dict.fromkeys(name for name in names if name not in own)

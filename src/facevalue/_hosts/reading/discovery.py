@@ -97,7 +97,7 @@ def _origin_of_a_users_file(path: Path, machine: Machine) -> Origin | None:
         if place.base in PROJECT_FOLDERS:
             continue
         folder = machine.folder(place.base)
-        if folder and folder in _starts(path, place.rest):
+        if folder and folder in _base_folders(path, place.rest):
             return place.origin
     return None
 
@@ -120,12 +120,12 @@ def _origin_of_a_plugins_file(path: Path, machine: Machine) -> Origin | None:
 
 def _origin_by_the_end_of(path: Path) -> Origin | None:
     """For a project's file, or else a copy of a user's file from any system."""
-    places = sorted(_places(None, path.name), key=lambda place: place.base not in PROJECT_FOLDERS)
-    for place in places:
+    projects_first = sorted(_places(None, path.name), key=lambda place: place.base not in PROJECT_FOLDERS)
+    for place in projects_first:
         # A name such as config.toml says nothing when its folder comes from a variable.
         if place.base.startswith("$"):
             continue
-        for start in _starts(path, place.rest):
+        for start in _base_folders(path, place.rest):
             project = start if place.base in PROJECT_FOLDERS else None
             return Origin(place.origin.host, place.origin.format, project=project)
     return None
@@ -149,26 +149,28 @@ class _Place(NamedTuple):
 @functools.cache
 def _places(system: str | None, name: str) -> list[_Place]:
     """The places at which a file of this name could be."""
-    return [
-        _Place(Origin(host, format, managed=place in format.managed_places), base, rest)
-        for host in HOSTS
-        for format in host.formats
-        for place in format.all_places
-        for base, rest in on_system(system, [place])
-        if not rest or fnmatchcase(name, rest.rpartition("/")[2])
-    ]
+    found = []
+    for host in HOSTS:
+        for format in host.formats:
+            for place in format.all_places:
+                for base, rest in on_system(system, [place]):
+                    # A place that is only a variable may name any file.
+                    if not rest or fnmatchcase(name, rest.rpartition("/")[2]):
+                        origin = Origin(host, format, managed=place in format.managed_places)
+                        found.append(_Place(origin, base, rest))
+    return found
 
 
-def _starts(path: Path, pattern: str) -> Iterator[Path]:
-    """The folders below which `path` matches the pattern."""
+def _base_folders(path: Path, pattern: str) -> Iterator[Path]:
+    """The folders below which `path` matches the pattern. For /a/b/c.json and "b/*.json", that is /a."""
     before, _, last = pattern.rpartition("/")
     if not last:
         yield path
     elif last == "**":
         for folder in (path, *path.parents):
-            yield from _starts(folder, before)
+            yield from _base_folders(folder, before)
     elif path.name and fnmatchcase(path.name, last):
-        yield from _starts(path.parent, before)
+        yield from _base_folders(path.parent, before)
 
 
 class _Layer(NamedTuple):
@@ -208,10 +210,14 @@ class Layers:
         return {path: _Layer(table_in(path), self._is_below(path, origins[path], this)) for path in ordered}
 
     def _is_below(self, path: Path, origin: Origin, this: Origin) -> bool:
+        """Whether the layer at `path` always applies where this file does, and is overridden by it."""
+        # A project's file lies below the files of that project and of the projects inside it.
         if origin.project:
             return this.project is not None and this.project.is_relative_to(origin.project)
+        # A profile applies only when the person chooses it.
         if self._host.is_profile(path):
             return False
+        # An administrator's file lies below all others, and a user's lies below projects and profiles.
         return this.project is not None or origin.managed or self._host.is_profile(self._path)
 
     def _others(self, name: str, *, only_below: bool = False) -> dict[Path, Fields]:
@@ -225,7 +231,7 @@ class Layers:
                     others[path] = fields
         return others
 
-    def switch_on(self, name: str) -> bool:
+    def switched_on_elsewhere(self, name: str) -> bool:
         """Whether another file switches the entry of this name on."""
         return any(other.get("enabled") is True for other in self._others(name).values())
 

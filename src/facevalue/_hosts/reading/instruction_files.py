@@ -80,6 +80,8 @@ class Found(NamedTuple):
 
 
 class _Path(NamedTuple):
+    """What a search found: the path by which it was reached, and that path with its links resolved."""
+
     path: str
     real: str
     is_skill: bool = False
@@ -94,7 +96,8 @@ class Places:
         self._real_root = Path(os.path.realpath(self.root))
         self._home = Path(os.path.abspath(self.machine.home))
         self._holds_the_home = is_under(self._home, self.root)
-        self._users_prefix = os.path.normcase(os.path.join(self._home, "."))
+        # This is the text "HOME/.", with which paths such as ~/.claude and ~/.config begin.
+        self._dot_folders_prefix = os.path.normcase(os.path.join(self._home, "."))
         # Hosts share many places, so each look at the disk is made once.
         self._names_in = functools.cache(names_in)
         self._read_settings = functools.cache(read_settings)
@@ -113,7 +116,8 @@ class Places:
         return is_under(path, self.root)
 
     def _is_users(self, path: Path) -> bool:
-        return os.path.normcase(path).startswith(self._users_prefix)
+        """Whether it is in a folder of the home whose name begins with a dot."""
+        return os.path.normcase(path).startswith(self._dot_folders_prefix)
 
     def name_of(self, path: Path) -> str:
         """A name that is the same on every machine, from every subfolder, and after a plugin's update."""
@@ -140,6 +144,7 @@ class Places:
     def _versions(self) -> dict[Path, str]:
         """An update installs a plugin in a new folder, named after its version. This is the one in use."""
         installed = [plugin for host in HOSTS for plugin in self._plugins(host) if plugin.is_versioned]
+        # Of two versions of one plugin, that which is switched on goes last, and replaces the other.
         installed.sort(key=lambda plugin: plugin.enabled)
         return {plugin.root.parent: plugin.root.name for plugin in installed}
 
@@ -158,11 +163,13 @@ class Places:
 
         The project's own come first. A file that hosts share through links is given once.
         """
+        # The key is a file's real path, and the part of that file which is meant.
         found: dict[tuple[str, object], Found] = {}
         for each_host in [host] if host else HOSTS:
             hosts = frozenset([each_host])
-            for real, new in self._loaded_by(each_host, exactly=host is not None):
+            for real, new in self._loaded_by(each_host, only_here=host is not None):
                 key = real, _part_of(new)
+                # A script needs no check of its own if the same host loads the whole file anyway.
                 whole = found.get((real, "whole"))
                 if new.kind is Kind.SCRIPT and whole and each_host in whole.hosts:
                     continue
@@ -174,7 +181,7 @@ class Places:
                 kept = old
                 if new.kind is Kind.INSTRUCTIONS and old.kind in (Kind.MEMORY, Kind.DEPENDENCY):
                     kept = new
-                # It goes by its own name if that was found.
+                # Of a file and a link to it, the file's own path is the one to show.
                 path = new.path if str(new.path) == real else old.path
                 found[key] = kept._replace(path=path, hosts=old.hosts | hosts, pack=old.pack or new.pack)
         return sorted(found.values(), key=self._order_of)
@@ -183,39 +190,39 @@ class Places:
         parts = str(found.path).split(os.sep)
         return not self.is_in_project(found.path), len(parts), parts
 
-    def _loaded_by(self, host: Host, *, exactly: bool) -> Iterator[tuple[str, Found]]:
+    def _loaded_by(self, host: Host, *, only_here: bool) -> Iterator[tuple[str, Found]]:
         """Each thing with its real path. Where two places overlap, the first says what kind a file is.
 
-        With `exactly`, it is what this host would load in the working folder. Without, it is what it could
-        load anywhere in the project, on any file system and in any of its homes.
+        With `only_here`, it is what this host would load in the working folder. Without, it is what it could
+        load anywhere in the project, in any of its homes, and on a file system that ignores case.
         """
         machine = host.as_it_sees(self.machine)
         more = list(host.more_instructions(machine))
         places = [*host.instructions, *(each for each in more if isinstance(each, str))]
-        if exactly:
+        if only_here:
             places = host.in_use(places, machine)
         patterns = _project_patterns(places, machine.system)
         enabled = [plugin for plugin in self._plugins(host) if plugin.enabled]
 
         yield from self._all_under(machine.paths_at(host.built_in_skills), Kind.BUILT_IN)
         for folder in machine.projects():
-            yield from self._all_under(self._matching(folder, patterns, exactly), Kind.INSTRUCTIONS)
+            yield from self._all_under(self._matching(folder, patterns, only_here), Kind.INSTRUCTIONS)
         elsewhere = [place for place in places if not place.startswith("<project>")]
         yield from self._all_under(machine.paths_at(elsewhere), Kind.INSTRUCTIONS)
         named = [each for each in more if isinstance(each, Path) and os.path.lexists(each)]
         yield from self._all_under(named, Kind.INSTRUCTIONS)
         for plugin in enabled:
             yield from self._all_under(plugins.instruction_paths(plugin, machine), Kind.INSTRUCTIONS, plugin)
-        if not exactly:
-            yield from self._below(self.root, patterns, exactly)
+        if not only_here:
+            yield from self._below(self.root, patterns, only_here)
         elif host.reads_subfolders:
-            yield from self._below(machine.cwd, patterns, exactly)
+            yield from self._below(machine.cwd, patterns, only_here)
         for path in host.memory(machine):
             yield from self._memory_in(path)
         for script in host.scripts(machine):
             if self.is_in_project(script) and is_script(script):
                 yield os.path.realpath(script), Found(script, kind=Kind.SCRIPT)
-        for found in self._settings_of(host, machine, exactly):
+        for found in self._settings_of(host, machine, only_here):
             yield os.path.realpath(found.path), found
             for script in self._scripts_of(found):
                 yield os.path.realpath(script), Found(script, kind=Kind.SCRIPT, plugin=found.plugin)
@@ -232,24 +239,31 @@ class Places:
 
     def _packs_for(self, skills: Path) -> dict[str, str]:
         """`skills` is a folder such as .claude/skills."""
+        installed_in = skills.parent.parent
         if self.is_in_project(skills):
-            return packs.packs_of_project(skills.parent.parent)
-        if self._is_users(skills) or not is_under(self.root, skills.parent.parent):
+            return packs.packs_of_project(installed_in)
+        if self._is_users(skills):
             return packs.packs_of_user(self.machine)
-        return {}
+        # The skills of a folder above the project are in neither record.
+        if is_under(self.root, installed_in):
+            return {}
+        return packs.packs_of_user(self.machine)
 
-    def _matching(self, folder: Path, patterns: dict[str, list[str]], exactly: bool) -> Iterator[Path]:
+    def _matching(self, folder: Path, patterns: dict[str, list[str]], only_here: bool) -> Iterator[Path]:
         """What is at a project's places in one of its folders."""
         names = {name.lower() for name in self._names_in(folder)}
-        for first, with_that_name in patterns.items():
-            if first not in names and "*" not in first:
+        for first_name, with_that_name in patterns.items():
+            if first_name not in names and "*" not in first_name:
                 continue
             for pattern in with_that_name:
-                # On macOS and Windows, hosts load `Claude.md` too. For one host, this file system decides.
-                if not exactly or "*" in pattern or os.path.lexists(folder / pattern):
+                # On macOS and Windows, hosts load `Claude.md` for `CLAUDE.md`, so names match in any case.
+                # With `only_here`, such a name counts only if this file system ignores case too.
+                if not only_here or "*" in pattern or os.path.lexists(folder / pattern):
                     yield from matching(folder, pattern, self._names_in)
 
-    def _below(self, top: Path, patterns: dict[str, list[str]], exactly: bool) -> Iterator[tuple[str, Found]]:
+    def _below(
+        self, top: Path, patterns: dict[str, list[str]], only_here: bool
+    ) -> Iterator[tuple[str, Found]]:
         """What a host loads from the subfolders of a project, as its model comes to them."""
         # The home is no project, and searching all of it would take minutes.
         if self._holds_the_home:
@@ -257,13 +271,12 @@ class Places:
         in_hidden_folders = []
         # The names of all hosts are looked for, so that one search serves them all.
         for folder in self._subfolders(_names_in_projects().union(patterns), top):
-            paths = list(self._matching(Path(folder), patterns, exactly))
+            paths = list(self._matching(Path(folder), patterns, only_here))
             parts = Path(folder).relative_to(top).parts
             packages = [index for index, name in enumerate(parts) if name in PACKAGE_FOLDERS]
             if packages:
-                yield from self._unless_tracked(
-                    paths, top.joinpath(*parts[: packages[0] + 1]), Kind.DEPENDENCY
-                )
+                outermost_package_folder = top.joinpath(*parts[: packages[0] + 1])
+                yield from self._unless_tracked(paths, outermost_package_folder, Kind.DEPENDENCY)
             elif any(name.startswith(".") for name in parts):
                 # Many a skill comes with an AGENTS.md, which is approved as a part of it.
                 in_hidden_folders += [_skill_around(path, top) or path for path in paths]
@@ -271,7 +284,7 @@ class Places:
                 yield from self._all_under(paths, Kind.INSTRUCTIONS)
         # A hidden folder may be the authors', as .github is, or a tool's, as .cache and .worktrees are.
         # Git is slow, so it is not asked about those that need approval in any case.
-        at_the_top = self._matching(top, patterns, exactly)
+        at_the_top = self._matching(top, patterns, only_here)
         known = {each.real for path in at_the_top for each in self._expanded(path)}
         in_hidden_folders = [path for path in in_hidden_folders if os.path.realpath(path) not in known]
         of_tools = self._ignored_or_in_a_worktree(in_hidden_folders)
@@ -305,9 +318,9 @@ class Places:
 
     # Settings
 
-    def _settings_of(self, host: Host, machine: Machine, exactly: bool) -> Iterator[Found]:
+    def _settings_of(self, host: Host, machine: Machine, only_here: bool) -> Iterator[Found]:
         for files in (*host.settings_files, _project_configs(host)):
-            places = host.in_use(files.places, machine) if exactly else files.places
+            places = host.in_use(files.places, machine) if only_here else files.places
             for place in places:
                 for path in machine.files_at([place]):
                     if not place.startswith(PROJECT_FOLDERS):
@@ -351,7 +364,7 @@ class Places:
     def _settings_by_path(self) -> dict[Path, Found]:
         by_path: dict[Path, Found] = {}
         for host in HOSTS:
-            for found in self._settings_of(host, host.as_it_sees(self.machine), exactly=False):
+            for found in self._settings_of(host, host.as_it_sees(self.machine), only_here=False):
                 by_path.setdefault(found.path, found)
         return by_path
 
@@ -413,13 +426,15 @@ class _Search:
         # Links come last, so that a folder is reached by its own name if it can be.
         for entry in sorted(entries, key=lambda entry: (entry.is_symlink(), entry.name)):
             target = os.path.realpath(entry.path) if entry.is_symlink() else os.path.join(real, entry.name)
-            if not (entry.is_dir(follow_symlinks=False) or os.path.isdir(entry.path)):
+            # The first test needs no look at the disk. The second follows a link.
+            is_folder = entry.is_dir(follow_symlinks=False) or os.path.isdir(entry.path)
+            if not is_folder:
                 if wanted is not _Wanted.SKILLS and _holds_instructions(entry.path):
                     yield _Path(entry.path, target)
             elif entry.name not in (".git", *PACKAGE_FOLDERS) or wanted is _Wanted.DOCUMENTS:
                 yield from self.under(entry.path, target, _wanted_in(entry.path, wanted))
             elif not self._skips_packages or _IN_A_HOSTS_SKILLS.search(Path(entry.path).as_posix()):
-                # Among skills, a host takes no README of a package, but it may take a skill from there.
+                # It is .git or a folder of packages. A host may take a skill from there, but no README.
                 yield from self.under(entry.path, target, _Wanted.SKILLS)
 
 

@@ -75,13 +75,14 @@ def _is_projects_own(command: Local, project: Path | None) -> bool:
     """Whether a checkout could supply the program."""
     program, *rest = command.argv
     path = dict(command.env).get("PATH")
-    if is_bare(program) and path is not None and not all(map(os.path.isabs, path.split(os.pathsep))):
+    has_relative_folder = path is not None and not all(map(os.path.isabs, path.split(os.pathsep)))
+    if is_bare(program) and has_relative_folder:
         return True
     if _lies_in_project(command, project):
         return True
     if not rest:
         return False
-    if rest[-2:-1] == ["-m"]:
+    if rest[-2:-1] == ["-m"]:  # It is `python -m facevalue`.
         # Without one of these flags, Python looks in the working folder first.
         if {"-P", "-I"} & set(rest):
             return False
@@ -184,7 +185,11 @@ class ProxyLine:
     flags: ProxyFlags
 
     def through_options(self) -> tuple[int, list[str]]:
-        """How many words reach to the last flag that `Options` stands for, and the other flags among them."""
+        """What to replace in order to give the proxy other `Options`.
+
+        That is the start of the command, as far as the last flag that `Options` stands for. This gives its
+        length in words, and the words of the other flags in it, such as `--url`, which have to be kept.
+        """
         first = len(self.launcher) + 1
         taken: set[int] = set()
         for given in self.flags.given:
@@ -207,6 +212,7 @@ def proxy_line(argv: tuple[str, ...]) -> ProxyLine | None:
 
 def _length_of_launcher(argv: tuple[str, ...]) -> int | None:
     """How many words come before "proxy", if the last of them is our name."""
+    # Our name is the first word, unless Python, uv or pipx comes before it with some flags of its own.
     most = 1
     if _LAUNCHER.search(argv[0]):
         most = 12

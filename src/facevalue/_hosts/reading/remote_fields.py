@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from facevalue._base.reveal import brief
-from facevalue._hosts.known.host import EntryProblem, Format
+from facevalue._hosts.known.host import EntryProblem, Format, Keys
 from facevalue._hosts.reading import shapes
 from facevalue._hosts.reading.shapes import Fields
 from facevalue._hosts.reading.variables import Resolver, pattern_of, reference
@@ -81,21 +81,28 @@ def moved_values(written: Local) -> list[str]:
 
 def _without_address(fields: Fields, format: Format) -> Fields:
     """The fields that the proxy does not take over."""
-    *outer, last = shapes.header_keys(fields, format)
-    taken = (*format.urls, last, format.header_variables, format.bearer_variable, format.bearer_token)
+    outer, headers = _outer_and_key(shapes.header_keys(fields, format))
+    taken = (*format.urls, headers, format.header_variables, format.bearer_variable, format.bearer_token)
     rest = {key: value for key, value in _without_oauth(fields, format).items() if key not in taken}
-    if outer and isinstance(rest.get(outer[0]), dict):
-        rest[outer[0]] = {key: value for key, value in rest[outer[0]].items() if key != last}
-        if not rest[outer[0]]:
-            del rest[outer[0]]
+    if outer and isinstance(rest.get(outer), dict):
+        rest[outer] = {key: value for key, value in rest[outer].items() if key != headers}
+        if not rest[outer]:
+            del rest[outer]
     return rest
+
+
+def _outer_and_key(keys: Keys) -> tuple[str | None, str]:
+    """A setting stands in the entry itself, or in one table of it. This is that table, and its own key."""
+    if len(keys) == 1:
+        return None, keys[0]
+    return keys[0], keys[-1]
 
 
 def _passing_on(name: str, format: Format) -> str | None:
     """The value that hands the proxy a variable which the host would filter out."""
     if name not in _PASSED_ON or not format.filters_environment:
         return None
-    # Without a default, such a host passes the reference itself while the variable is not set.
+    # While the variable is not set, such a host would pass on the text "${NAME}". "${NAME:-}" gives "".
     if "${VAR}" in format.variables:
         return reference(f"{name}:-", format)
     return reference(name, format)
@@ -164,7 +171,8 @@ def _headers_for_the_proxy(fields: Fields, remote: Remote, format: Format) -> _H
     uses = pattern_of(format.variables)
     for name, value in remote.headers:
         if format.expands_remote_only and uses.search(value):
-            # This host would not expand the value in a variable, so the proxy does.
+            # This host would not expand the value in a variable, so the proxy does. Each use of a variable
+            # becomes the proxy's {NAME}. The name is in the only group of the pattern that has matched.
             template = uses.sub(lambda use: "{" + use[use.lastindex or 0] + "}", value)
         else:
             variable = f"{_HEADER}{len(headers.new_variables) + 1}"
@@ -216,25 +224,28 @@ def from_proxy(fields: Fields, flags: ProxyFlags, format: Format) -> Fields:
             for name, value in headers.items()
         }
     for name, template in map(_split_header, flags.all("--header-env")):
-        value = template.removeprefix("Bearer ") if name == "Authorization" else template
-        use = PLACEHOLDER.fullmatch(value)
+        is_bearer = name == "Authorization" and template.startswith("Bearer ")
+        value = template.removeprefix("Bearer ") if is_bearer else template
+        one_variable = PLACEHOLDER.fullmatch(value)
         # Codex has keys of its own for a header that is one variable of its environment.
-        if not format.bearer_variable or not use or use[1] in own:
+        if format.bearer_variable and one_variable and one_variable[1] not in own:
+            if is_bearer:
+                new[format.bearer_variable] = one_variable[1]
+            else:
+                key = format.header_variables or ""
+                new[key] = dict(shapes.pairs_of(new, key)) | {name: one_variable[1]}
+        else:
             headers[name] = PLACEHOLDER.sub(lambda use: written(use[1]), template)
-        elif value == template:
-            key = format.header_variables or ""
-            new[key] = dict(shapes.pairs_of(new, key)) | {name: use[1]}
-        else:
-            new[format.bearer_variable] = use[1]
     if headers:
-        *outer, last = format.headers
+        outer, key = _outer_and_key(format.headers)
         if outer:
-            new[outer[0]] = {last: headers}
+            new[outer] = {key: headers}
         else:
-            new[last] = headers
+            new[key] = headers
 
     new |= _oauth_fields(OAuth(*(own.get(variable, "") for variable in OAUTH_VARIABLES.values())), format)
     if format.bearer_variable:
+        # `to_proxy` added this list, so that Codex would pass the headers' variables on to the proxy.
         new.pop(format.passed or "", None)
     if taken & own.keys():
         new[format.env] = {name: value for name, value in fields[format.env].items() if name not in taken}
@@ -279,11 +290,14 @@ def oauth_of(fields: Fields, format: Format) -> OAuth:
 def _without_oauth(fields: Fields, format: Format) -> Fields:
     """The fields that are left once these settings are taken out. `"oauth": false` goes too."""
     rest = {key: value for key, value in fields.items() if (key, value) != ("oauth", False)}
-    for first, *inner in format.oauth.values():
-        if inner and isinstance(rest.get(first), dict):
-            rest[first] = {key: value for key, value in rest[first].items() if key != inner[0]}
-        if not inner or rest.get(first) == {}:
-            rest.pop(first, None)
+    for keys in format.oauth.values():
+        outer, own_key = _outer_and_key(keys)
+        if outer is None:
+            rest.pop(own_key, None)
+        elif isinstance(rest.get(outer), dict):
+            rest[outer] = {key: value for key, value in rest[outer].items() if key != own_key}
+            if not rest[outer]:
+                del rest[outer]
     return rest
 
 
@@ -297,9 +311,12 @@ def _oauth_fields(settings: OAuth, format: Format) -> Fields:
         "enabled": any(settings),
     }
     fields: Fields = {}
-    for setting, (*outer, last) in format.oauth.items():
+    for setting, keys in format.oauth.items():
         if not values[setting]:
             continue
-        table = fields.setdefault(outer[0], {}) if outer else fields
-        table[last] = values[setting]
+        outer, key = _outer_and_key(keys)
+        if outer:
+            fields.setdefault(outer, {})[key] = values[setting]
+        else:
+            fields[key] = values[setting]
     return fields

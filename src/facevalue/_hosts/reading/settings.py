@@ -63,12 +63,14 @@ def _without_remarks(value: object) -> object:
         return list(map(_without_remarks, value))
     if not isinstance(value, dict):
         return value
-    if "type" in value:  # It is a handler, whose own tables may be its input.
+    if "type" in value:
+        # It is a handler. A table inside it may be input for what it runs, so that is kept whole.
         return {key: part for key, part in value.items() if not _REMARK.fullmatch(key)}
     return {key: _without_remarks(part) for key, part in value.items() if not _REMARK.fullmatch(key)}
 
 
 def _hook_tables(settings: object) -> Iterator[tuple[str, object]]:
+    # A plugin's monitors.json is a bare list.
     if isinstance(settings, list) and settings:
         yield "monitors", settings
     for keys in _HOOK_KEYS:
@@ -125,7 +127,11 @@ def _hidden_among(texts: list[tuple[str, str]]) -> list[str]:
 
 
 def scripts_of(settings: object, file: Path, tops: list[Path]) -> Iterator[Path]:
-    """The files that the hooks in a settings file may run or print. `tops` is its plugin or its project."""
+    """The files that the hooks in a settings file may run or print.
+
+    `tops` holds its plugin's folder, or its project's folders with the outermost last. A name that leads
+    outside the last of them is ignored.
+    """
     if not any(_hook_tables(settings)):
         return
     for name in _names_in_hooks(settings):

@@ -48,15 +48,17 @@ def _is_server(fields: object, format: Format) -> bool:
 
 def _tables(root: Fields, keys: Route) -> Iterator[tuple[Route, str | None]]:
     """The route to each table that `keys` stands for, and the project that it belongs to."""
-    each = next((key for key in keys if key in (EACH_PROJECT, EACH_ITEM)), None)
-    if each is None:
+    wildcard = next((key for key in keys if key in (EACH_PROJECT, EACH_ITEM)), None)
+    if wildcard is None:
         yield keys, None
         return
-    outer = at(root, keys[: keys.index(each)])
-    if not isinstance(outer, dict if each == EACH_PROJECT else list):
+    outer = at(root, keys[: keys.index(wildcard)])
+    expected_type = dict if wildcard == EACH_PROJECT else list
+    if not isinstance(outer, expected_type):
         return
+    # A member is a project's folder, or an index in a list.
     for member, _ in _members(outer):
-        route = tuple(member if key == each else key for key in keys)
+        route = tuple(member if key == wildcard else key for key in keys)
         if at(root, route) is not None:
             project = member if isinstance(member, str) else None
             yield route, project
@@ -90,7 +92,7 @@ def slots(root: Fields, format: Format) -> list[Slot]:
         for route, project in _tables(root, keys):
             table = at(root, route)
             # Where a list of tables is allowed, a string names a file, another server, or a bundle's URL.
-            if isinstance(table, str) and (keys[-1] == EACH_ITEM or (*keys, EACH_ITEM) in format.tables):
+            if isinstance(table, str) and _allows_a_list(keys, format):
                 if is_url(table):
                     found.append(Slot("bundle", route, {"uses": table}, project=None, disabled=False))
                 continue
@@ -110,6 +112,11 @@ def slots(root: Fields, format: Format) -> list[Slot]:
     return found
 
 
+def _allows_a_list(keys: Route, format: Format) -> bool:
+    """Whether `keys` lead to an item of a list of tables, or to where such a list may stand."""
+    return keys[-1] == EACH_ITEM or (*keys, EACH_ITEM) in format.tables
+
+
 def _entries_in(table: object, keys: Route, format: Format) -> Iterator[tuple[str | int, object]]:
     """The members of a table that are servers. `keys` is the one of the format's tables that it is."""
     if not isinstance(table, dict | list | None):
@@ -118,7 +125,8 @@ def _entries_in(table: object, keys: Route, format: Format) -> Iterator[tuple[st
     if keys[:-1] in format.tables and has_address(table, format):
         return
     # The top level, or a table that holds another, has settings among its servers.
-    is_mixed = not keys or any(other != keys and other[: len(keys)] == keys for other in format.tables)
+    holds_another = any(other != keys and other[: len(keys)] == keys for other in format.tables)
+    is_mixed = not keys or holds_another
     for key, fields in _members(table):
         if not is_mixed or _is_server(fields, format) or _is_stub(fields, format):
             yield key, fields
@@ -141,6 +149,7 @@ def _lone_slot(root: Fields, keys: Keys) -> Slot:
 
 
 def _is_nested(fields: object, format: Format) -> bool:
+    """Whether its command or URL is one level down, under "transport"."""
     return not has_address(fields, format) and has_address(at(fields, ("transport",)), format)
 
 
@@ -153,8 +162,7 @@ def _is_stub(fields: object, format: Format) -> bool:
 def told_by_shape(root: Fields) -> tuple[Host, Format] | None:
     """The host and format of a file whose path says nothing."""
     known = [(host, format) for host in (*HOSTS, UNKNOWN) for format in host.formats if format.told_by]
-    # A key of its own says the most, and next a command that is written as one list.
-    known.sort(key=lambda pair: (pair[1].told_by != "key", pair[1].args is not None))
+    known.sort(key=lambda pair: _vagueness(pair[1]))
     # An empty table says little, so it counts only if nothing else does.
     by_an_empty_table = None
     for host, format in known:
@@ -173,6 +181,16 @@ def told_by_shape(root: Fields) -> tuple[Host, Format] | None:
     return by_an_empty_table
 
 
+def _vagueness(format: Format) -> tuple[bool, bool]:
+    """A sort key that puts the formats which are easiest to recognise first.
+
+    Those have a name of their own for their table. Next come those that write a command as one list.
+    """
+    has_everyday_name = format.told_by != "key"
+    has_usual_command = format.args is not None
+    return has_everyday_name, has_usual_command
+
+
 def _telling_tables(root: Fields, host: Host, format: Format) -> Iterator[object]:
     """The file's tables that have this format's names and shapes."""
     for keys in format.tables:
@@ -187,10 +205,13 @@ def _telling_tables(root: Fields, host: Host, format: Format) -> Iterator[object
 
 def _has_a_server(table: object, format: Format) -> bool:
     types = (format.stdio_type, format.http_type)
-    return any(
-        _is_server(fields, format) and (format.args or at(fields, ("type",)) in types)
-        for _, fields in _members(table)
-    )
+    for _, fields in _members(table):
+        if not _is_server(fields, format):
+            continue
+        # A format that writes a command as one list is recognised only by its own words for the types.
+        if format.args or at(fields, ("type",)) in types:
+            return True
+    return False
 
 
 def server_keys(root: Fields) -> set[str]:
@@ -206,8 +227,10 @@ def server_keys(root: Fields) -> set[str]:
             for route, _ in _tables(root, table):
                 members = at(root, route)
                 if isinstance(members, dict) or (isinstance(members, list) and format.lists_servers):
-                    found = (key for key, fields in _members(members) if _is_server(fields, format))
-                    keys.update(str((*route, key)[0]) for key in found)
+                    for key, fields in _members(members):
+                        if _is_server(fields, format):
+                            # A server at the top level is under no key but its own name.
+                            keys.add(str(route[0] if route else key))
     return keys
 
 
@@ -258,11 +281,13 @@ def pairs_of(fields: Fields, *keys: str) -> Pairs:
 
 def passed_names(fields: Fields, format: Format) -> tuple[str, ...]:
     """The variables that the entry asks its host to pass on."""
-    # Codex also takes `{name = "X", source = "local"}` for a name.
-    names = fields.get(format.passed or "")
+    if format.passed is None:
+        return ()
+    names = fields.get(format.passed)
     if isinstance(names, list) and len(names) <= _MAX_WORDS:
-        fields = {format.passed or "": [at(name, ("name",)) or name for name in names]}
-    return list_of(fields, format.passed)
+        # Codex also takes `{name = "X", source = "local"}` for a name.
+        names = [at(name, ("name",)) or name for name in names]
+    return list_of({format.passed: names}, format.passed)
 
 
 def header_keys(fields: Fields, format: Format) -> Keys:

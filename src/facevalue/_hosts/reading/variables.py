@@ -52,9 +52,11 @@ SPELLINGS = {
 }
 
 # These are no secret, and masking them would hide which file a command runs.
-_FOLDERS = ("HOME", "USERPROFILE", "PWD", "APPDATA", "LOCALAPPDATA", "PATH")
+_PATH_VARIABLES = ("HOME", "USERPROFILE", "PWD", "APPDATA", "LOCALAPPDATA", "PATH")
 
 _MAX_FILE = 64 << 10
+# The work that one file may cause, counted in characters of expanded text. A step that gives little text,
+# such as looking for a file, is charged a rough fixed price as well.
 _BUDGET = 16 << 20
 
 
@@ -89,6 +91,7 @@ class Resolver:
     def begin(self, project: Path, plugin: Plugin | None = None) -> None:
         """Start on an entry that belongs to `project`."""
         self._project, self._plugin = project, plugin
+        # The values that were filled in, which count as secrets. This and `sent` are sets that keep order.
         self.expanded: dict[str, None] = {}
         self.problem: EntryProblem | None = None
         # The variables that went into a URL or a header, and those that the host keeps out of them.
@@ -109,8 +112,10 @@ class Resolver:
             index = match.lastindex or 1
             source = SPELLINGS[self._format.variables[index - 1]].source
             name = match[index]
-            if to_send and source in ("variable", "file") and not self.may_send(name.partition(":-")[0]):
-                return ""
+            if to_send and source in ("variable", "file"):
+                without_default = name.partition(":-")[0]
+                if not self.may_send(without_default):
+                    return ""
             try:
                 value = self._value(source, name, own)
             except EntryProblem as problem:
@@ -179,7 +184,7 @@ class Resolver:
         if value is None:
             raise EntryProblem(f"the variable {brief(name, 60)} is not set", "set it and run this again")
         self.spend(len(value) + 64)
-        if name in _FOLDERS and not own:
+        if name in _PATH_VARIABLES and not own:
             return value
         return self._secret(value)
 
@@ -207,6 +212,7 @@ class Resolver:
         """The value of a variable that a host fills with a path."""
         # A plugin's own repository has the same files as the installed plugin.
         root = self._plugin.root if self._plugin else self._path.parent
+        # A manifest in a folder such as .claude-plugin describes the folder above that.
         if root.name.startswith(".") and root.name.endswith("-plugin"):
             root = root.parent
         if name.endswith("PLUGIN_ROOT") or name in ("extensionPath", "__dirname"):
