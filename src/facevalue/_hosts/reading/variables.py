@@ -70,7 +70,8 @@ def reference(name: str, format: Format) -> str | None:
     """How this host writes a use of the variable `name`."""
     for spelling in format.variables:
         if SPELLINGS[spelling].source == "variable":
-            return re.sub("VAR|NAME", name, spelling)
+            before, after = re.split("VAR|NAME", spelling)
+            return before + name + after
     return None
 
 
