@@ -29,9 +29,9 @@ def runs(request, monkeypatch):
             pytest.skip("Windows gives no time of last change")
         time.sleep(0.02)
 
-    def ask(given=None):
+    def ask():
         calls = []
-        assert cache.remembered("subject", lambda: calls.append(1) or look(), given) == look()
+        assert cache.remembered("subject", lambda: calls.append(1) or look()) == look()
         return bool(calls)
 
     return ask
@@ -72,7 +72,8 @@ def test_only_what_was_looked_at_counts(runs, monkeypatch):
     monkeypatch.setenv("UNRELATED", "1")
     assert not runs()
     monkeypatch.setenv("PLACE", "1")
-    assert runs() and runs(given="other") and not runs(given="other")
+    assert runs()
+    assert not runs()
 
 
 @posix_only("links")
