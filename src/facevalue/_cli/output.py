@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import click
 
@@ -18,6 +18,9 @@ from facevalue._reports.terminal import paragraph, styled, terminal_width
 from facevalue._store.files import write_atomically
 
 _COMMAND = re.compile(r"`[^`]+`|\bfacevalue approve\b|--lock \S+")
+_LINE = re.compile(r"^.*$", re.MULTILINE)
+# Stands for a space at which a line must not break. No escaped text has a NUL of its own.
+_KEPT_SPACE = Escaped("\0")
 
 
 def echo_lines(lines: Iterable[Escaped]) -> None:
@@ -40,14 +43,26 @@ def warn(text: Escaped) -> None:
 def _wrapped(text: Escaped) -> list[Escaped]:
     """Each line keeps its indent, and a command stays whole so that it can be copied."""
     lines: list[Escaped] = []
-    for line in cast(list[Escaped], text.split("\n")):
+    for match in _LINE.finditer(text):
+        # mypy knows that a slice of escaped text is escaped. It does not know that of `split` or `sub`.
+        line = Escaped(text[match.start() : match.end()])
         words = Escaped(line.lstrip(" "))
         indent = Escaped(" " * (len(line) - len(words)))
-        # No text that is fit to show has a NUL, so one can stand for a space at which not to break.
-        words = cast(Escaped, _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), words))
+        words = _with_commands_kept_whole(words)
         for part in paragraph(words, terminal_width(), indent, indent, break_words=False):
-            lines.append(part.replace("\0", " "))
+            lines.append(part.replace(_KEPT_SPACE, " "))
     return lines
+
+
+def _with_commands_kept_whole(line: Escaped) -> Escaped:
+    """The line, with `_KEPT_SPACE` for each space in a command."""
+    kept = BLANK
+    done = 0
+    for command in _COMMAND.finditer(line):
+        start, end = command.span()
+        kept += line[done:start] + line[start:end].replace(" ", _KEPT_SPACE)
+        done = end
+    return kept + line[done:]
 
 
 class Option(NamedTuple):
