@@ -9,22 +9,30 @@ from typing import NamedTuple
 
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, reveal
 from facevalue._policy.review import Review
+from facevalue._protocol.kinds import Item
 from facevalue._reports.terminal import COLOUR_OF, Span, painted, paragraph, styled, wrapped
 from facevalue._rules.findings import ItemFinding, short_pointer
 from facevalue._rules.rules import DRIFT, RULES, SEVERITIES
 
+# The rules whose findings a review draws as changes to an item, and so does not list.
 _SHOWN_AS_CHANGES = (*DRIFT, "removed")
+# The rules for text that markup hides, and those for characters that draw nothing.
 _MARKUP = ("hidden-markup", "hidden-text")
 _UNDRAWN = ("tag-characters", "invisible-payload", "stray-invisible")
-_MOST_GROUPS = 40
-_CONTEXT = 60
-_EXCERPT = 400
-_MOST_DRAWN = 20 * _EXCERPT
-_MOST_IN_AN_EXCERPT = 40
-_MOST_MARKERS = 24
-_NARROW = 60
-_FEW_BLANKS = 8
-_FEW_LINES = 5
+
+_MOST_GROUPS = 40  # Groups of findings that are printed for one review.
+_MOST_IN_AN_EXCERPT = 40  # Findings that one excerpt shows.
+_FEW_LINES = 5  # Line numbers that a group's heading lists.
+
+# These count characters.
+_CONTEXT = 60  # Shown on each side of the findings.
+_EXCERPT = 400  # Shown of any one piece of text.
+_MOST_DRAWN = 20 * _EXCERPT  # Given to the Markdown parser, to learn what a person sees.
+_MOST_MARKERS = 24  # Shown of a piece in which each character may become a marker.
+_FEW_BLANKS = 8  # A longer run of blanks is counted, and not shown.
+_NARROW = 60  # In a narrower terminal, an excerpt goes below its label.
+
+_GUTTER = Escaped("   | ")
 _GAP = Span("ours", "[...]")
 
 
@@ -41,7 +49,11 @@ def report(reviews: Sequence[Review], width: int | None, *, quiet: bool = False)
 
 
 def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -> Iterator[Escaped]:
-    """A review shows the whole text, and the differences from the lock, so there they are left out."""
+    """The findings of one server, skill or file.
+
+    `in_review` is for `review` and `approve`. They go on to show the whole text and its changes, so
+    excerpts and differences from the lock are left out here.
+    """
     groups = groups_of(review.findings.worst_first(), in_review)[:_MOST_GROUPS]
     for index, group in enumerate(groups):
         first = group[0]
@@ -68,7 +80,7 @@ def diagnostics(review: Review, width: int | None, *, in_review: bool = False) -
 def finding_lines(
     review: Review, group: list[ItemFinding], width: int | None, *, in_review: bool, most: int = _EXCERPT
 ) -> Iterator[Escaped]:
-    """One group of findings: what it is, where it is, and at `most` so many characters that it hides."""
+    """One group of findings: what it is, where it is, and what it hides, cut to `most` characters."""
     first = group[0]
     heading = reveal(f"{first.severity}[{first.rule}]")
     top, *more = paragraph(f"{heading}: {summary_of(group, in_review=in_review)}", width, "", "  ")
@@ -82,7 +94,7 @@ def finding_lines(
         yield from _excerpts(group, width)
     elif first.decoded:
         label = Escaped("it says" if is_comment(first) else "decoded")
-        yield from paragraph(f'{label}: "{decoded_of(group, most)}"', width, _blue("   | "), "   | ")
+        yield from paragraph(f'{label}: "{decoded_of(group, most)}"', width, _blue(_GUTTER), _GUTTER)
     if in_review and first.severity == "error":
         yield from paragraph(reveal(RULES[first.rule].summary), width, _blue("   = "), " " * 5)
 
@@ -150,9 +162,15 @@ def _places(review: Review, finding: ItemFinding) -> Iterator[Escaped]:
     place = place_in_file(review, finding)
     if place:
         file = place.file.removeprefix(os.getcwd() + os.sep)
-        yield ":".join([reveal(file), *(str(number) for number in place[1:] if number)])
-    if not place or finding.item.kind != "file" or not finding.item.pinnable:
+        numbers = [number for number in (place.line, place.column) if number]
+        yield ":".join([reveal(file), *(str(number) for number in numbers)])
+    if not place or not _is_on_disk(finding.item):
         yield f"{brief(review.name, 80)}: {place_of(finding)}"
+
+
+def _is_on_disk(item: Item) -> bool:
+    """Whether it is a file that an editor can open. The files of a skill that a server lists are not."""
+    return item.kind == "file" and not item.is_skill_file
 
 
 def _blue(text: Escaped) -> Escaped:
@@ -179,7 +197,9 @@ def _excerpt_around(group: list[ItemFinding]) -> _Excerpt:
         # In a document, the line of the first finding is context enough.
         near = [finding for finding in near if "\n" not in text[first.start : finding.start]]
         top = text.rfind("\n", 0, first.start) + 1
-        bottom = (text + "\n").index("\n", near[-1].end)
+        end_of_line = text.find("\n", near[-1].end)
+        if end_of_line >= 0:
+            bottom = end_of_line
     start = max(top, first.start - _CONTEXT)
     end = min(bottom, near[-1].end + _CONTEXT)
     return _Excerpt(near, start, end, is_cut_before=start > top, is_cut_after=end < bottom)
@@ -228,10 +248,11 @@ def _as_seen(excerpt: _Excerpt) -> Escaped:
     from facevalue._rules.dialog import as_drawn  # It loads the Markdown parser, which a clean scan can skip.
 
     first = excerpt.findings[0]
+    is_whole_text = excerpt.start == 0 and excerpt.end == len(first.text)
     if first.rule == "hidden-markup" and first.decoded is None:
         # The finding is padding, and what follows it is out of sight.
         source = first.text[excerpt.start : first.start]
-    elif excerpt.start == 0 and excerpt.end == len(first.text) <= _MOST_DRAWN:
+    elif is_whole_text and len(first.text) <= _MOST_DRAWN:
         source = first.text
     elif first.rule in _MARKUP:
         # Markup that is cut short would be drawn wrongly, so the hidden parts are left out here.
@@ -242,12 +263,14 @@ def _as_seen(excerpt: _Excerpt) -> Escaped:
 
 
 def _hidden_part(inside: str, finding: ItemFinding) -> list[Span]:
+    """The text `inside` a finding, drawn so that a person can see it."""
     # These load the Markdown parser, which a clean scan can skip.
     from facevalue._reports.marks import inline, ours
     from facevalue._rules.dialog import as_drawn
 
     decoded = finding.decoded
     if decoded is None:
+        # It spells no message, so show the characters themselves.
         if len(inside) > _FEW_BLANKS and inside.isspace():
             return [ours(counted(len(inside), "blank character"), "mark")]
         if inside.isprintable():
@@ -255,6 +278,7 @@ def _hidden_part(inside: str, finding: ItemFinding) -> list[Span]:
         return [Span("mark", brief(inside, _MOST_MARKERS))]
     if finding.rule in _MARKUP:
         return [Span("hidden", brief(inside, _EXCERPT))]
+    # The message is encoded. Show what is visible among its characters, and then what they say.
     hidden = inline(decoded[:_EXCERPT])
     if len(decoded) > _EXCERPT:
         hidden += f"... ({len(decoded) - _EXCERPT:,} more characters)"
@@ -263,7 +287,7 @@ def _hidden_part(inside: str, finding: ItemFinding) -> list[Span]:
 
 
 def _row(label: Escaped, spans: list[Span], width: int | None) -> Iterator[Escaped]:
-    gutter = _blue("   | ")
+    gutter = _blue(_GUTTER)
     indent = 16
     lead = styled(label.ljust(indent), dim=True)
     if width and width < _NARROW:
@@ -271,7 +295,7 @@ def _row(label: Escaped, spans: list[Span], width: int | None) -> Iterator[Escap
         yield gutter + styled(label, dim=True)
         indent = 2
         lead = " " * indent
-    first, *more = wrapped(spans, width - 5 - indent) if width else [spans]
+    first, *more = wrapped(spans, width - len(_GUTTER) - indent) if width else [spans]
     yield gutter + lead + painted(first)
     for line in more:
         yield gutter + " " * indent + painted(line).removeprefix(" ")
@@ -310,7 +334,7 @@ class Standing(NamedTuple):
 
 
 def standing_of(review: Review) -> Standing:
-    """A difference from the lock is not called an error."""
+    """How a review stands. Only hidden text is called "errors", and a difference from the lock is not."""
     findings = review.findings
     if findings.counts["error"] > _differences_in(review):
         return Standing("errors", "error")
@@ -363,6 +387,7 @@ def _facts_about(review: Review, in_review: bool) -> list[Escaped]:
     counts = dict(findings.counts)
     differing = 0
     if in_review:
+        # A review counts these as items that are new, changed or removed, and not as findings too.
         counts["error"] -= _differences_in(review)
         counts["note"] -= removed
         differing = sum(each.tracked and each.state in DRIFT for each in review.items)
@@ -411,7 +436,7 @@ class Place(NamedTuple):
 def place_in_file(review: Review, finding: ItemFinding) -> Place | None:
     """The place in an instruction file, a saved listing or a config. A typed URL or command has none."""
     snapshot, item = review.snapshot, finding.item
-    if item.kind != "file" or not item.pinnable:
+    if not _is_on_disk(item):
         if not snapshot.file:
             return None
         return Place(snapshot.file, review.line_of(finding))

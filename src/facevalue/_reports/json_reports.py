@@ -1,4 +1,4 @@
-"""`review --format json` and `diff --format json`. Keys may be added and never removed."""
+"""`--format json` for `review`, `diff` and `scan`. Keys may be added and never removed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -58,11 +58,12 @@ def change_record(change: Difference) -> dict[str, Any]:
 
 
 def scan_report(reviews: Sequence[Review]) -> Escaped:
-    """The whole report."""
-    return to_json({"version": 1, "servers": [_server(review) for review in reviews]}, indent=2)
+    """The whole document that `scan` prints."""
+    return to_json({"version": 1, "servers": [_scanned_server(review) for review in reviews]}, indent=2)
 
 
-def _server(review: Review) -> dict[str, object]:
+def _scanned_server(review: Review) -> dict[str, object]:
+    """One server's findings. Unlike `server_record`, it has no items."""
     findings = review.findings.worst_first()
     return {
         "name": review.snapshot.name[:500],

@@ -48,8 +48,8 @@ def as_json(changes: Sequence[ServerChange]) -> Escaped:
             "state": change.state,
             "notes": change.notes,
             "rejections": [
-                {"kind": key[0], "name": key[1], "state": state, "reason": reason}
-                for state, key, reason in change.rejections
+                {"kind": kind, "name": name, "state": state, "reason": reason}
+                for state, (kind, name), reason in change.rejections
             ],
             "items": [
                 item_record(change.review, each) | {"state": _STATES[each.state]} for each in change.items
@@ -79,8 +79,9 @@ def as_markdown(changes: Sequence[ServerChange]) -> Escaped:
 
 
 def _body(change: ServerChange, width: int) -> Iterator[Escaped]:
-    for state, key, reason in change.rejections:
-        what = Escaped(f'{_REJECTIONS[state]}: {Item(*key, None).label} of "{brief(change.review.name, 60)}"')
+    for state, (kind, name), reason in change.rejections:
+        label = Item(kind, name, value=None).label
+        what = Escaped(f'{_REJECTIONS[state]}: {label} of "{brief(change.review.name, 60)}"')
         if reason:
             what += f". Reason: {reveal(reason)}"
         for line in paragraph(what, width, "", "  "):
@@ -138,7 +139,9 @@ def _fair_share(sizes: list[int], room: int) -> int:
 
 
 def _section(heading: Escaped, lines: list[Escaped], room: int) -> Escaped:
-    shown = bisect_right(list(accumulate(_size([line]) for line in lines)), room)
+    """A block of code with as many of the lines as fit in `room` bytes."""
+    running_sizes = list(accumulate(_size([line]) for line in lines))
+    shown = bisect_right(running_sizes, room)
     text = Escaped("\n".join(lines[:shown]).rstrip("\n"))
     fence = _backticks_round(text, 3)
     section = Escaped(f"{heading}\n\n{fence}text\n{text}\n{fence}\n")

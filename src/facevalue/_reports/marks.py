@@ -1,6 +1,9 @@
 """A string as spans in which nothing is hidden.
 
-This is `reveal` for text that is read at length. With no `language`, no two strings give the same spans.
+This is `reveal` for text that is read at length.
+
+Here a text's *language* is the undrawn characters that its writing needs, such as the joiners of Persian.
+They are left unmarked so that the text can be read. With no `language`, no two strings give the same spans.
 """
 
 import copy
@@ -25,14 +28,21 @@ BREAK = Span("break", "\n")
 # Our own brackets, gutters and sign for a tab, and their near twins. In a server's text they are marked.
 _OURS = r"\u21e5\u27e6\u27e7\u301a\u301b\u2502\u2503\u2506\u2507\u250a\u250b"
 _MARKED = rf"{UNSEEN}{_OURS}\t\r"
+# Each match is a run that `_marks_for` draws in its own way.
 _SPECIAL = lazily(
-    rf"(?=[ <\n{_MARKED}])(?:"
-    rf"(?<=(?={FLAG}).)[\U000e0020-\U000e007e]+\U000e007f|"
-    r"[\U000e0020-\U000e007e]+|\n+| {40,}+| (?<!  ) *+(?=\r?\n|\Z)"
-    rf"|([{_MARKED}])\1*+|<(?=U\+[0-9A-F]{{4,6}}>))"
+    rf"(?=[ <\n{_MARKED}])(?:"  # A quick test of the first character, before any alternative is tried.
+    rf"(?<=(?={FLAG}).)[\U000e0020-\U000e007e]+\U000e007f"  # The TAG characters in the emoji of a flag.
+    r"|[\U000e0020-\U000e007e]+"  # Any other TAG characters.
+    r"|\n+"
+    r"| {40,}+"  # `_MANY_SPACES`, or more.
+    r"| (?<!  ) *+(?=\r?\n|\Z)"  # Spaces at the end of a line. It is tried only at the first of them.
+    rf"|([{_MARKED}])\1*+"  # One character that needs a mark, and its repeats.
+    r"|<(?=U\+[0-9A-F]{4,6}>)"  # The start of what would pass for one of our markers.
+    r")"
 )
 _OURS_IN_TEXT = lazily(f"[{_OURS}]")
 _MANY_SPACES = 40
+# A longer run of one character is counted, and not drawn mark by mark.
 _FEW = 4
 _FEW_TABS = 12
 # Further marks in one text get no colour. A span for each would take many seconds, and stall a browser.
@@ -40,6 +50,7 @@ _MOST_COLOURED = 20_000
 
 _RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 _LETTER = r"[^\W\d_]"
+# A right-to-left letter that has a number after it, with no letter in between.
 _BEFORE_NUMBERS = rf"{_RIGHT_TO_LEFT}(?<={_LETTER})(?=[\W_]*+\d[\W\d_]*+(?!{_RIGHT_TO_LEFT}))"
 
 
@@ -85,6 +96,7 @@ class MarkedText:
         self._start = 0
         self._end = len(text)
         self._crlf = crlf
+        # What `_SPECIAL` searches. It is as long as the text, so an offset in one is an offset in the other.
         self._searched = _with_letters_at(language, text)
         # A longer text is shown only if it has no error, and so no payload.
         decoded = {}
@@ -95,6 +107,7 @@ class MarkedText:
         self._notes = dict.fromkeys(_before_reversed_numbers(text), ours("left to right", "direction"))
         for end, said in decoded.items():
             self._notes[end - 1] = ours(f"decodes to: {inline(said)}", "hidden")
+        # The offsets at which visible text is interrupted, by a marker or by a note.
         self._stops = sorted({*self._disguised, *self._notes})
 
     @property
@@ -111,9 +124,9 @@ class MarkedText:
         """Its lines, without their ends."""
         lines, start = [], 0
         for line in self.text.split("\n"):
-            has_crlf = self._crlf and line.endswith("\r") and self._start + start + len(line) < self._end
             end = start + len(line)
-            if has_crlf:
+            has_line_feed = self._start + end < self._end
+            if self._crlf and has_line_feed and line.endswith("\r"):
                 end -= 1
             lines.append(self.part(start, end))
             start += len(line) + 1
@@ -128,6 +141,7 @@ class MarkedText:
     def spans(self) -> Iterator[Span]:
         """The text, with `BREAK` between its lines."""
         text, done = self._whole, self._start
+        # Past `_MOST_COLOURED`, text and marks are gathered here, to be given as one plain span.
         uncoloured: list[Escaped] = []
         for number, match in enumerate(_SPECIAL.finditer(self._searched, self._start, self._end)):
             run = match[0]
@@ -156,6 +170,7 @@ class MarkedText:
         return self._stops[bisect_left(self._stops, start) : bisect_left(self._stops, end)]
 
     def _visible(self, start: int, end: int) -> list[Span]:
+        """The text between two special runs, with its notes, and with markers for letters in disguise."""
         text = self._whole
         if start >= end:
             return []
@@ -203,7 +218,9 @@ class Marking(NamedTuple):
 def marking_for(texts: Sequence[str], *, is_suspect: bool = False) -> Marking:
     """The marking of one item's texts. If it `is_suspect`, nothing in them is taken for ordinary writing."""
     # Mixed line ends could be a pattern, so then each CR is marked.
-    crlf = 0 < sum(text.count("\r\n") for text in texts) == sum(text.count("\n") for text in texts)
+    line_ends = sum(text.count("\n") for text in texts)
+    crlf_ends = sum(text.count("\r\n") for text in texts)
+    crlf = line_ends > 0 and crlf_ends == line_ends
     language = {}
     for text in set(texts):
         # Asking the rules about a huge text would double the time of its review.
@@ -216,6 +233,7 @@ def marking_for(texts: Sequence[str], *, is_suspect: bool = False) -> Marking:
 
 
 def _with_letters_at(offsets: Collection[int], text: str) -> str:
+    """The text with a plain letter at each offset, so that a search finds nothing to mark there."""
     if not offsets:
         return text
     characters = list(text)
@@ -226,9 +244,11 @@ def _with_letters_at(offsets: Collection[int], text: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _marks_for(run: str) -> tuple[Span, ...]:
+    """What is drawn in place of one match of `_SPECIAL`."""
     first = run[0]
-    if "\U000e0020" <= first <= "\U000e007e":
-        if run.endswith("\U000e007f"):
+    is_tag = "\U000e0020" <= first <= "\U000e007e"
+    if is_tag:
+        if run.endswith("\U000e007f"):  # CANCEL TAG, which ends the emoji of a flag.
             return (ours(f"flag: {inline(decode_tags(run[:-1]) or '')}", "mark"),)
         return (ours(f"hidden: {inline(decode_tags(run) or '')}", "hidden"),)
     if first == "\n" and len(run) <= _FEW:

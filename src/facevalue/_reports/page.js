@@ -101,7 +101,7 @@ function describeMatches(query) {
   const found = articles.filter((article) => !article.hidden);
   const named = found.filter((article) => !article.matches(".mentions")).length;
   const isMixed = named > 0 && named < found.length;
-  let words = query && `${counted(found.length, "item")} found`;
+  let words = query ? `${counted(found.length, "item")} found` : "";
   if (isMixed) words += `: ${named} by name, ${found.length - named} only in their text`;
   one("#matches").textContent = words;
 
@@ -162,6 +162,7 @@ const reading = new IntersectionObserver(
   (changes) => {
     for (const { target, isIntersecting } of changes) entryOf(target).classList.toggle("current", isIntersecting);
   },
+  // A source is being read if it crosses a thin line, a quarter of the way down the window.
   { rootMargin: "-25% 0px -74% 0px" },
 );
 for (const source of sources) reading.observe(source);
@@ -200,13 +201,18 @@ returnToPlace();
 
 // Answering. The page's server keeps the answers: `saved` is its last word, and `unsaved` what it has yet to hear.
 
+// While a person reads, the server hears from the page about this often.
+const HEARTBEAT_MILLISECONDS = 30000;
+
 function takeAnswers() {
   const boxes = all(".answers input");
   const trouble = one("#trouble");
+  // Both map a box's name to its answer. In `unsaved`, null takes an answer back.
   const unsaved = {};
   let saved = {};
+  // Each save waits for the one before it, so that the server hears the answers in order.
   let saving = Promise.resolve();
-  let lastHeard = 0;
+  let lastPosted = 0;
   let isOver = false;
 
   function answers() {
@@ -232,12 +238,17 @@ function takeAnswers() {
       links.get(article.id).dataset.answer = article.dataset.answer;
     }
     for (const count of all(".count")) drawCount(count);
+    drawApproveButton(now);
+  }
+
+  function drawApproveButton(now) {
     // "Keep both" only changes what the other answers do.
     const given = Object.values(now).filter((answer) => answer !== "keep");
+    const areAllApprovals = given.every((answer) => answer === "approve" || answer === "accept");
     const button = one("#approve");
     button.disabled = given.length === 0;
     if (given.length === 0) button.textContent = "Approve";
-    else if (given.every((answer) => ["approve", "accept"].includes(answer))) button.textContent = `Approve ${counted(given.length, "item")}`;
+    else if (areAllApprovals) button.textContent = `Approve ${counted(given.length, "item")}`;
     else button.textContent = `Record ${counted(given.length, "answer")}`;
   }
 
@@ -249,7 +260,10 @@ function takeAnswers() {
     const trusted = all("[value=trust]:checked", scope).length;
     const rejected = all(".part [value=reject]:checked", scope).length;
     const parts = [];
-    if (offered.length) parts.push(`${(offered.length - open.length).toLocaleString("en")} of ${offered.length.toLocaleString("en")} ticked`);
+    if (offered.length) {
+      const ticked = offered.length - open.length;
+      parts.push(`${ticked.toLocaleString("en")} of ${offered.length.toLocaleString("en")} ticked`);
+    }
     if (trusted) parts.push(`${counted(trusted, "source")} trusted`);
     if (rejected) parts.push(`${counted(rejected, "server")} rejected`);
     count.textContent = parts.join(", ");
@@ -258,11 +272,12 @@ function takeAnswers() {
 
   // The server's reply. If there is none, the page says so and offers `retry`.
   async function post(action, body, retry) {
-    lastHeard = Date.now();
+    lastPosted = Date.now();
     const response = await fetch(action, { method: "POST", body: JSON.stringify(body) }).catch(() => null);
     const text = await response?.text().catch(() => "");
-    trouble.hidden = Boolean(response?.ok && text);
-    if (trouble.hidden) return JSON.parse(text);
+    const hasSucceeded = Boolean(response?.ok && text);
+    trouble.hidden = hasSucceeded;
+    if (hasSucceeded) return JSON.parse(text);
     one("span", trouble).textContent = text || "facevalue did not answer. If the command has ended, the terminal says what was recorded. If not, try again.";
     one("button", trouble).onclick = retry;
     return null;
@@ -275,6 +290,7 @@ function takeAnswers() {
       const reply = await post("answers", sent, save);
       if (!reply) return;
       saved = reply;
+      // An answer that changed while the request was under way is still unsaved.
       for (const name in sent) {
         if (unsaved[name] === sent[name]) delete unsaved[name];
       }
@@ -296,7 +312,10 @@ function takeAnswers() {
   async function finish(given) {
     one("#review").inert = true;
     await saving;
-    const recorded = await post("finish", given, () => finish(Object.keys(given).length ? answers() : {}));
+    // A retry takes the boxes as they are by then, unless the person chose to approve nothing.
+    const approvesNothing = Object.keys(given).length === 0;
+    const retry = () => finish(approvesNothing ? {} : answers());
+    const recorded = await post("finish", given, retry);
     one("#review").inert = false;
     if (!recorded) return;
     isOver = true;
@@ -314,7 +333,10 @@ function takeAnswers() {
   function ask(dialog, details, act) {
     one(".details", dialog).replaceChildren(...details);
     dialog.returnValue = "";
-    dialog.onclose = () => dialog.returnValue && act();
+    dialog.onclose = () => {
+      // Only the button that agrees has a value.
+      if (dialog.returnValue) act();
+    };
     dialog.showModal();
   }
 
@@ -345,6 +367,7 @@ function takeAnswers() {
 
   function clear(scope) {
     const ticked = all(search.value.trim() ? "article:not([hidden]) input:checked" : "input:checked", scope);
+    // Ask first if the person cannot see all that would be cleared.
     if (ticked.every(isOnScreen)) answer(ticked, false);
     else askToDiscard(ticked.length, () => answer(ticked, false));
   }
@@ -376,7 +399,7 @@ function takeAnswers() {
   for (const sign of ["pageshow", "focus"]) addEventListener(sign, save);
   for (const sign of ["scroll", "keydown", "pointerdown"]) {
     addEventListener(sign, () => {
-      if (Date.now() - lastHeard > 30000) save();
+      if (Date.now() - lastPosted > HEARTBEAT_MILLISECONDS) save();
     });
   }
   addEventListener("beforeunload", (event) => {

@@ -155,7 +155,10 @@ def _blocks(lines: Iterable[TextLine], numbered: bool) -> Iterator[str]:
 
 
 def _in_a_dialog(row: Row, card: Card | None) -> Row | None:
-    """What is left to see of a text that has a finding. None if that is all of it."""
+    """What a host's approval dialog would show of a text that has a finding.
+
+    None if it would show all of it, and for a change or a document, which are not drawn side by side.
+    """
     if card is None or row.text not in card.flagged or row.was is not None or row.numbered:
         return None
     drawn = as_drawn(row.text)

@@ -13,7 +13,7 @@ from facevalue._reports.rows import Row
 from facevalue._reports.terminal import Span
 from facevalue._rules.language import FLAG
 
-_CONTEXT = 3
+_CONTEXT = 3  # Unchanged lines that are shown on each side of an edit.
 _MOST_BLANK_LINES = 4
 # difflib's time grows with the product of the lengths, and faster on repeated words. Past these, the edits
 # are drawn as one.
@@ -26,8 +26,14 @@ _UNSPACED = r"\u3041-\u9fff"
 # Joiners and the selector for emoji stay inside a word. Other undrawn characters are words of their own.
 _IN_A_WORD = rf"[^{UNDRAWN}{_PUNCTUATION}{_UNSPACED} \t\r\n]"
 _WORD = lazily(
-    rf"{FLAG}|[{UNDRAWN}]+|[ \t]+|\r?\n|[{_PUNCTUATION}]+|[{_UNSPACED}][\u3099\u309a{SELECTORS}]*+|"
-    rf"(?:{_IN_A_WORD}++[\u200c\u200d\ufe0f]*+)++|\r"
+    rf"{FLAG}"  # The emoji of a flag.
+    rf"|[{UNDRAWN}]+"
+    r"|[ \t]+"
+    r"|\r?\n"
+    rf"|[{_PUNCTUATION}]+"
+    rf"|[{_UNSPACED}][\u3099\u309a{SELECTORS}]*+"  # One character, with its voicing marks and selectors.
+    rf"|(?:{_IN_A_WORD}++[\u200c\u200d\ufe0f]*+)++"  # An ordinary word.
+    r"|\r"
 )
 _SENTENCE = re.compile(r"[^.\n\u3002]*+.?", re.DOTALL)
 # Such as a URL or a path: printable ASCII with no blank in it.
@@ -70,43 +76,64 @@ def _numbered(lines: list[MarkedText], start: int, end: int, sign: Escaped = BLA
     """A long run of empty lines is counted, so that it cannot push the rest out of sight."""
     index = start
     while index < end:
-        following = next((at for at in range(index, end) if lines[at].text), end)
-        if following - index > _MOST_BLANK_LINES:
-            yield TextLine([ours(counted(following - index, "empty line"))], index + 1, sign)
-            index = following
+        next_with_text = next((at for at in range(index, end) if lines[at].text), end)
+        empty_lines = next_with_text - index
+        if empty_lines > _MOST_BLANK_LINES:
+            yield TextLine([ours(counted(empty_lines, "empty line"))], index + 1, sign)
+            index = next_with_text
         else:
             yield TextLine(list(lines[index].spans()), index + 1, sign)
             index += 1
 
 
+class _Edit(NamedTuple):
+    """A range of old lines, and the range of new lines that takes its place."""
+
+    old_start: int
+    old_end: int
+    new_start: int
+    new_end: int
+
+
 def _line_diff(old: list[MarkedText], new: list[MarkedText]) -> Iterator[TextLine]:
     done = 0
     edits = _edits([line.text for line in old], [line.text for line in new])
-    for count, (old_start, old_end, start, end) in enumerate(edits):
-        yield from _context(new, done, start, after_edit=count > 0)
-        # Lines that could be drawn alike are compared word by word, which marks how they differ.
-        pairs = list(zip(old[old_start:old_end], new[start:end], strict=False))
-        is_edited = len(pairs) == 1 or any(
-            _without_unseen(a.text) == _without_unseen(b.text) for a, b in pairs
-        )
-        if old_end - old_start == end - start and is_edited:
-            for number, pair in enumerate(pairs, start + 1):
-                yield TextLine(list(word_diff(*pair)), number, "~")
+    for index, edit in enumerate(edits):
+        yield from _context(new, done, edit.new_start, after_edit=index > 0)
+        gone = old[edit.old_start : edit.old_end]
+        come = new[edit.new_start : edit.new_end]
+        if _is_compared_by_word(gone, come):
+            for number, (before, after) in enumerate(zip(gone, come, strict=True), edit.new_start + 1):
+                yield TextLine(list(word_diff(before, after)), number, "~")
         else:
-            yield from _numbered(old, old_start, old_end, "-")
-            yield from _numbered(new, start, end, "+")
-        done = end
+            yield from _numbered(old, edit.old_start, edit.old_end, "-")
+            yield from _numbered(new, edit.new_start, edit.new_end, "+")
+        done = edit.new_end
     yield from _context(new, done, len(new), after_edit=True, before_edit=False)
 
 
-def _edits(old: list[str], new: list[str]) -> list[tuple[int, int, int, int]]:
-    """The ranges of lines that differ: start and end in `old`, then in `new`."""
+def _is_compared_by_word(gone: list[MarkedText], come: list[MarkedText]) -> bool:
+    """Whether each new line is drawn as an edit of the old line in its place."""
+    if len(gone) != len(come):
+        return False
+    if len(gone) == 1:
+        return True
+    # Two lines could be drawn alike, and then only a comparison by word marks how they differ.
+    pairs = zip(gone, come, strict=True)
+    return any(_without_unseen(before.text) == _without_unseen(after.text) for before, after in pairs)
+
+
+def _edits(old: list[str], new: list[str]) -> list[_Edit]:
+    """The ranges of lines that differ."""
     head, tail = _common_ends(old, new)
     gone, come = old[head : len(old) - tail], new[head : len(new) - tail]
     if len(gone) * len(come) > _MOST_LINE_PAIRS:
-        return [(head, head + len(gone), head, head + len(come))]
-    steps = SequenceMatcher(None, gone, come).get_opcodes()
-    return [(head + a, head + b, head + c, head + d) for tag, a, b, c, d in steps if tag != "equal"]
+        return [_Edit(old_start=head, old_end=head + len(gone), new_start=head, new_end=head + len(come))]
+    return [
+        _Edit(head + old_start, head + old_end, head + new_start, head + new_end)
+        for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, gone, come).get_opcodes()
+        if tag != "equal"
+    ]
 
 
 def _context(
@@ -119,6 +146,7 @@ def _context(
     last = end
     if before_edit:
         last -= _CONTEXT
+    # The count takes a line itself, so it must stand for at least two.
     if last - first < 2:
         yield from _numbered(lines, start, end)
     else:
@@ -143,13 +171,14 @@ def word_diff(old: MarkedText, new: MarkedText) -> Iterator[Span]:
         if gone == come:
             yield from after.spans()
             continue
-        # A change must never be drawn as two equal words.
-        is_unseen = _without_unseen(gone) == _without_unseen(come)
-        is_alike = not is_unseen and skeleton(gone[:500]) == skeleton(come[:500])
-        if is_unseen or is_alike:
+        # A change must never be drawn as two equal words. So if the two differ only in what cannot be seen,
+        # or in letters that look alike, those characters get marks even where they are ordinary writing.
+        differs_unseen = _without_unseen(gone) == _without_unseen(come)
+        has_lookalikes = not differs_unseen and skeleton(gone[:500]) == skeleton(come[:500])
+        if differs_unseen or has_lookalikes:
             before, after = before.without_language(), after.without_language()
-        yield from _bracketed("removed", "-", before, spelled=is_alike)
-        yield from _bracketed("added", "+", after, spelled=is_alike)
+        yield from _bracketed("removed", "-", before, spelled=has_lookalikes)
+        yield from _bracketed("added", "+", after, spelled=has_lookalikes)
 
 
 def _without_unseen(text: str) -> str:
@@ -176,14 +205,19 @@ def _bracketed(look: str, sign: Escaped, part: MarkedText, *, spelled: bool) -> 
 
 
 def _steps(old_text: str, new_text: str, unit: re.Pattern[str]) -> Iterator[_Step]:
+    """Both texts from start to end, compared by `unit`, which is `_WORD` or `_SENTENCE`.
+
+    Texts with too many words are compared by sentence, and then each changed sentence by word.
+    """
     old, new = unit.findall(old_text), unit.findall(new_text)
     head, tail = _common_ends(old, new)
     gone, come = old[head : len(old) - tail], new[head : len(new) - tail]
     yield _same(new[:head])
     if max(len(gone), len(come)) <= _MOST_PARTS:
         # Spaces are junk, or they would cut a rewritten sentence into pieces.
-        for _, a, b, c, d in SequenceMatcher(str.isspace, gone, come, autojunk=False).get_opcodes():
-            yield _Step("".join(gone[a:b]), "".join(come[c:d]))
+        matcher = SequenceMatcher(isjunk=str.isspace, a=gone, b=come, autojunk=False)
+        for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+            yield _Step("".join(gone[old_start:old_end]), "".join(come[new_start:new_end]))
     elif unit is _WORD:
         # Small edits that are far apart must not be lost in one long replacement.
         for step in _steps("".join(gone), "".join(come), _SENTENCE):
@@ -219,13 +253,15 @@ def _joined(steps: list[_Step]) -> _Step:
 
 def _rewrites_whole(steps: list[_Step]) -> list[_Step]:
     """If less than half of the stretch from the first change to the last stays, it is replaced whole."""
-    steps = [step for step in steps if any(step)]
+    steps = [step for step in steps if step.gone or step.come]
     changes = [index for index, (gone, come) in enumerate(steps) if gone != come]
     if len(changes) < 3:
         return steps
     stretch = steps[changes[0] : changes[-1] + 1]
     whole = _joined(stretch)
-    if 2 * sum(len(come) for gone, come in stretch if gone == come) >= min(map(len, whole)):
+    unchanged = sum(len(step.come) for step in stretch if step.gone == step.come)
+    shorter_side = min(len(whole.gone), len(whole.come))
+    if unchanged >= shorter_side / 2:
         return steps
     return [*steps[: changes[0]], whole, *steps[changes[-1] + 1 :]]
 
@@ -239,12 +275,23 @@ def _whole_tokens(steps: list[_Step]) -> Iterator[_Step]:
             continue
         # This unchanged text has a blank in it. Its start ends one token, and its end begins the next.
         text = step.come
-        start = _TOKEN.findall(text)[0]
-        end = _TOKEN.findall(text[::-1])[0][::-1]
+        start = _first_token(text)
+        end = _last_token(text)
         yield from _one_token([*token, _Step(start, start)])
         yield _same([text[len(start) : len(text) - len(end)]])
         token = [_Step(end, end)]
     yield from _one_token(token)
+
+
+def _first_token(text: str) -> str:
+    """The token that the text begins with, which may be empty."""
+    token: str = _TOKEN.findall(text)[0]
+    return token
+
+
+def _last_token(text: str) -> str:
+    backwards = text[::-1]
+    return _first_token(backwards)[::-1]
 
 
 def _one_token(steps: list[_Step]) -> list[_Step]:

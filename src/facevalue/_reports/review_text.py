@@ -26,10 +26,14 @@ from facevalue._reports.terminal import (
 )
 from facevalue._reports.view import Card, Unit, View, skill_pack
 
-_LINE, _MORE = Escaped("\u2502"), Escaped("\u2506")
-_LABEL = 17
+# A solid bar begins each line of a server's text, and a dashed one continues a line that we broke.
+_LINE = Escaped("\u2502")
+_MORE = Escaped("\u2506")
+_LABEL = 17  # The cells for a label in a summary.
+_ROOM_FOR_STATE = 14  # The cells that a heading leaves for its state, such as "[withheld]".
 _MOST_FINDINGS_IN_A_SUMMARY = 3
 _DECODED_IN_A_SUMMARY = 200
+# A long note on a repeat is indented by this much, so that it can stand beside the label "(shared)".
 _NOTE = len("(shared) ")
 _STATE_COLOURS = {"new": "yellow", "changed": "yellow", "withheld": "red", "removed": "cyan"}
 _SIGN_COLOURS = {"+": "green", "-": "red", "~": "yellow"}
@@ -116,7 +120,7 @@ def unit_lines(unit: Unit, width: int) -> Iterator[Escaped]:
         yield from finding_lines(review, group, width, in_review=True)
         yield BLANK
     for entry in unit.entries:
-        yield from _card(Card(review, entry, full=True), width, None, unit.view.full)
+        yield from _card(Card(review, entry, full=True), width, view=None, full=unit.view.full)
 
 
 def _review(view: View, width: int, approving: bool, without: Collection[Card] = ()) -> Iterator[Escaped]:
@@ -241,7 +245,8 @@ def _opening_of_pack(pack: Sequence[View], width: int) -> Iterator[Escaped]:
 
 def _heading(title: Escaped, state: Escaped, width: int) -> Iterator[Escaped]:
     """A long name is continued behind the gutter, like any other text of the server's."""
-    lines = [styled(painted(line), "blue", bold=True) for line in wrapped([Span("text", title)], width - 14)]
+    parts = wrapped([Span("text", title)], width - _ROOM_FOR_STATE)
+    lines = [styled(painted(part), "blue", bold=True) for part in parts]
     if state:
         lines[-1] += styled(f"  [{state}]", _STATE_COLOURS[state], bold=True)
     yield lines[0]
@@ -256,6 +261,7 @@ def _marking_of(card: Card, full: bool) -> Marking:
 
 
 def _card(card: Card, width: int, view: View | None, full: bool) -> Iterator[Escaped]:
+    """One item. `view` names the other items that repeat its parts, and is None for a card shown alone."""
     marking = _marking_of(card, full)
     yield from _heading_with_reason(card, width)
     for warning in card.warnings:
@@ -317,7 +323,9 @@ def _line(line: Line, width: int, view: View | None, marking: Marking) -> Iterat
 
     # Prose of several lines was often written for a full screen, so it is given the room.
     is_wide = row.numbered or "\n" in (row.text or "")
-    room_beside = 0  # What is left after a label that has passed the column.
+    # A label may reach past the column. A text or note that fits in what is left then goes right after it.
+    after_label = lead.cells + 2
+    room_after_label = 0
     if not label:
         column = indent
     elif is_wide:
@@ -325,17 +333,16 @@ def _line(line: Line, width: int, view: View | None, marking: Marking) -> Iterat
     else:
         column = max(width * 3 // 10, indent + 2)
         if lead.cells >= column:
-            room_beside = width - lead.cells - 2
-    beside = lead.cells + 2
+            room_after_label = width - after_label
 
     body: list[Escaped] = []
     if row.text is not None:
-        is_beside = _fits(row, room_beside - 2, marking)
-        body += _text(row, beside if is_beside else column, width, marking)
+        is_beside = _fits(row, room_after_label - len(f"{_LINE} "), marking)
+        body += _text(row, after_label if is_beside else column, width, marking)
     if line.copy_of:
         note = Escaped(f"same as {line.copy_of.name}, in {line.copy_of.first_in}")
-        is_beside = not body and note.isascii() and len(note) + 3 <= room_beside
-        body += _ours(note, beside if is_beside else column, width)
+        is_beside = not body and note.isascii() and len(f"{OPEN}{note}{CLOSE}") < room_after_label
+        body += _ours(note, after_label if is_beside else column, width)
     for repeat in line.first_of:
         if view and repeat.number:
             note = Escaped(f"{repeat.name}, {view.where_else(repeat)}")
@@ -344,6 +351,7 @@ def _line(line: Line, width: int, view: View | None, marking: Marking) -> Iterat
 
     # The label shares a line with the body if that begins far enough to the right.
     if label and body and unstyled(body[0]).startswith(" " * (lead.cells + 1)):
+        # The label takes the place of as many spaces.
         yield lead.text + body.pop(0).replace(" " * lead.cells, "", 1)
     elif label:
         yield lead.text
@@ -376,10 +384,10 @@ def _lead(label: Escaped, row: Row, indent: int, width: int) -> Iterator[_LeadLi
     margin_cells = indent
     for line in wrapped([Span("text", whole)], width - indent - 3):
         text = painted(line)
-        named = Escaped(text[:label_left])
+        label_part = Escaped(text[:label_left])
         if label_left and colour:
-            named = styled(named, colour, bold=label.endswith(":"))
-        yield _LeadLine(margin + named + text[label_left:], margin_cells + len(text))
+            label_part = styled(label_part, colour, bold=label.endswith(":"))
+        yield _LeadLine(margin + label_part + text[label_left:], margin_cells + len(text))
         label_left = max(label_left - len(text), 0)
         margin = " " * (indent + 2) + styled(_MORE, dim=True)
         margin_cells = indent + 3

@@ -22,11 +22,13 @@ from facevalue._reports.marks import inline
 from facevalue._rules.findings import pointer, short_pointer
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_$][A-Za-z0-9_$./-]{0,47}")
+# Printable ASCII, but for a space and these: " < [ \ ]
 _PLAIN_NAME = re.compile(r"[!#-;=-Z^-~]+")
 _LONGEST_NAME = 200
 # Printable ASCII that needs no escape between quotes, has no mark in it, and hides no run of spaces.
 _QUOTABLE = re.compile(r"(?!.*  )[ !#-;=-\[\]-~]{0,60}")
 _LONGEST_INLINE = 100
+# The fields that lead an item, in this order.
 _FIRST = ("name", "uri", "uriTemplate", "title", "description")
 _TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
 _PARAMETERS = ("inputSchema", "properties")
@@ -36,8 +38,13 @@ _SHORTEST_TEXT = 40
 _SHORTEST_BLOCK = 90
 _SHORT_SIGNATURE = 24
 
-# What a value is, by where it stands. A value of the wrong type for its role is drawn as data.
-DATA, DOCUMENT, SCHEMA, SCHEMAS, DEFS = "data", "document", "schema", "schemas", "definitions"
+# A value's role is what it is, by where it stands. A value of the wrong type for its role is drawn as data.
+DATA = "data"  # Any JSON.
+DOCUMENT = "document"  # A file's text, whose lines get numbers.
+SCHEMA = "schema"
+SCHEMAS = "schemas"  # A list or an object whose members are schemas.
+DEFS = "definitions"  # The same, under `$defs` or the like.
+# For each role or kind of item, the roles of its members by their keys. Any other member is data.
 _ROLES = {
     "tool": {"inputSchema": SCHEMA, "outputSchema": SCHEMA},
     "file": {"text": DOCUMENT},
@@ -211,14 +218,16 @@ def _schema(label: Escaped, schema: dict[str, Any]) -> Row:
     text = _take_description(fields)
     words = _take_type(fields)
     children = _take_properties(fields)
-    union = next((reveal(key) for key in COMBINERS if _are_schemas(fields.get(key))), None)
-    if union:
-        branches = [_schema("-", branch) for branch in fields.pop(union)]
+    combiner = next((reveal(key) for key in COMBINERS if _are_schemas(fields.get(key))), None)
+    if combiner:
+        # Simple branches go in the signature, as in `anyOf(string, null)`. Others get a row each.
+        branches = [_schema("-", branch) for branch in fields.pop(combiner)]
         short = Escaped(", ".join(branch.signature for branch in branches))
-        if len(short) <= _LONGEST_INLINE and all(b.text is None and not b.children for b in branches):
-            words.append(f"{union}({short})")
+        are_simple = all(branch.text is None and not branch.children for branch in branches)
+        if are_simple and len(short) <= _LONGEST_INLINE:
+            words.append(f"{combiner}({short})")
         else:
-            words.append(union)
+            words.append(combiner)
             children += branches
     items = None
     if isinstance(fields.get("items"), dict):
@@ -228,6 +237,7 @@ def _schema(label: Escaped, schema: dict[str, Any]) -> Row:
     words += _take_attributes(fields)
     children += _members(fields | named, SCHEMA)
     if items and items.text is None and not children:
+        # As in `array of string`. The array has no rows of its own to confuse with those of its items.
         words += ["of", items.signature]
         children += items.children
     elif items:
@@ -259,6 +269,7 @@ def _take_properties(fields: dict[str, Any]) -> list[Row]:
     if not isinstance(listed, list):
         listed = []
     needed = {name for name in listed if isinstance(name, str) and name in properties}
+    # If `required` repeats a name, or has one that is no property, the question marks cannot show that.
     if listed and len(needed) == len(listed):
         del fields["required"]
     return [_named(name, name in needed, row_of("", schema, SCHEMA)) for name, schema in properties.items()]
@@ -314,6 +325,7 @@ def _merged(item: Item, differences: Sequence[Difference]) -> Iterator[Differenc
     by_parent: dict[JsonPath, list[Difference]] = defaultdict(list)
     for difference in differences:
         by_parent[difference.path[:-1]].append(difference)
+    # The paths that also have a difference further down than their own members.
     has_deeper = {parent[:length] for parent in by_parent for length in range(len(parent))}
     for parent, siblings in by_parent.items():
         if not parent or parent in has_deeper:
@@ -328,10 +340,14 @@ def _merged(item: Item, differences: Sequence[Difference]) -> Iterator[Differenc
 
 
 def _is_one_change(old: Any, new: Any, role: str) -> bool:
+    """Whether a list or an object is better drawn whole, before and after, than member by member."""
     if isinstance(new, list):
+        # Both fit in a signature.
         return literal(old) is not None and literal(new) is not None
     if role == DEFS:
+        # Every definition is new.
         return not old
+    # A schema that gains or loses its `type` has a new shape, as when a string becomes an `anyOf`.
     return role == SCHEMA and ("type" in old) != ("type" in new)
 
 
@@ -449,13 +465,13 @@ class Repeats:
 
     def _line_for(self, row: Row, owner: Escaped, depth: int) -> Line:
         first_of: list[Repeat] = []
-        for what, part, rest in _parts(row):
-            repeat = self._seen.get((what, part))
+        for part in _parts(row):
+            repeat = self._seen.get((part.what, part.content))
             if repeat:
                 repeat.also_in.append(owner)
-                return Line(depth, rest, tuple(first_of), copy_of=repeat, folded=part)
-            repeat = Repeat(what, owner)
-            self._seen[what, part] = repeat
+                return Line(depth, part.rest, tuple(first_of), copy_of=repeat, folded=part.content)
+            repeat = Repeat(part.what, first_in=owner)
+            self._seen[part.what, part.content] = repeat
             first_of.append(repeat)
         return Line(depth, row, tuple(first_of))
 
@@ -471,9 +487,14 @@ class Repeats:
 
     def set_aside(self, rows: Iterable[Row], place: Escaped) -> list[tuple[Repeat, Row]]:
         """Take out the `$defs` that these rows share. Their copies will refer to `place`."""
-        blocks = Counter(row._replace(label=BLANK) for _, row, *_ in unfolded(rows) if row.is_definitions)
-        shared = (block for block, count in blocks.items() if count > 1 and _weight(block) >= _SHORTEST_BLOCK)
-        return [(self._seen.setdefault(("block", block), Repeat("block", place)), block) for block in shared]
+        blocks = Counter(line.row._replace(label=BLANK) for line in unfolded(rows) if line.row.is_definitions)
+        aside = []
+        for block, count in blocks.items():
+            if count > 1 and _weight(block) >= _SHORTEST_BLOCK:
+                # It counts as drawn already, so even its first occurrence is folded.
+                repeat = self._seen.setdefault(("block", block), Repeat("block", first_in=place))
+                aside.append((repeat, block))
+        return aside
 
     def number(self) -> int:
         """Number what has copies, once all rows are in. Returns how many copies were left out."""
@@ -483,17 +504,25 @@ class Repeats:
         return sum(len(repeat.also_in) for repeat in repeated)
 
 
-def _parts(row: Row) -> Iterator[tuple[Escaped, Row, Row]]:
-    """What of a row is worth saying once, largest first: what it is, that part, and the row without it."""
+class _Part(NamedTuple):
+    """A part of a row that a reference to an earlier copy can replace."""
+
+    what: Escaped  # "block" or "text".
+    content: Row
+    rest: Row  # The row without it.
+
+
+def _parts(row: Row) -> Iterator[_Part]:
+    """The parts of a row that are long enough to be worth drawing only once, largest first."""
     has_long_signature = len(row.signature) > _SHORT_SIGNATURE
     if (row.children or has_long_signature) and _weight(row) >= _SHORTEST_BLOCK:
         rest = Row(row.label)
         if not has_long_signature:
             rest = Row(row.label, row.signature)
-        yield Escaped("block"), row._replace(label=""), rest
+        yield _Part("block", content=row._replace(label=""), rest=rest)
     if row.text is not None and len(row.text) >= _SHORTEST_TEXT:
-        part = Row("", text=row.text, was=row.was, numbered=row.numbered)
-        yield Escaped("text"), part, row._replace(text=None, was=None)
+        text = Row("", text=row.text, was=row.was, numbered=row.numbered)
+        yield _Part("text", content=text, rest=row._replace(text=None, was=None))
 
 
 def _weight(row: Row) -> int:

@@ -157,13 +157,15 @@ class Summary:
     @property
     def findings(self) -> list[tuple[Review, list[ItemFinding]]]:
         """The groups of errors, and then those of warnings, each with its review."""
-        groups = [
-            (view.review, group)
-            for view in self.views
-            for group in groups_of(view.review.findings.worst_first())
-            if group[0].severity != "note"
-        ]
-        return sorted(groups, key=lambda each: each[1][0].severity != "error")
+        errors = []
+        warnings = []
+        for view in self.views:
+            for group in groups_of(view.review.findings.worst_first()):
+                if group[0].severity == "error":
+                    errors.append((view.review, group))
+                elif group[0].severity == "warning":
+                    warnings.append((view.review, group))
+        return errors + warnings
 
     @cached_property
     def quotes(self) -> list[Quote]:
@@ -244,7 +246,7 @@ class Summary:
             yield Point("Comments", text, self._mentions(commented), "warning", most_named=_FEW_NAMES)
 
     def _risky_tools(self) -> Iterator[Point]:
-        new = self._cards(lambda card: card.entry.state == "unapproved" and is_destructive(card.entry.item))
+        new = self._cards(lambda card: _is_new_and_destructive(card.entry))
         if new:
             what = counted(len(new), "new tool" if self._has_approvals else "tool")
             yield Point("Destructive", f"{what}, by the server's own hint", self._mentions(new), "warning")
@@ -286,7 +288,7 @@ class Summary:
         for label, units in by_label.items():
             if not units:
                 continue
-            # The count names a server's instructions and its info already.
+            # `count_by_noun` says "the instructions" and "the server info", so those need no mention.
             mentions = [Mention(unit.name, unit) for unit in units if unit.entries[0].kind != "server"]
             if label in ("Reworded", "Changed") and len(units) > _MOST_CHANGED_NAMES:
                 mentions = []
@@ -310,10 +312,13 @@ class Summary:
             parts.append(f"up to the whole text of {counted(len(whole), 'file')}")
         if not parts:
             return
-        # Skills are named beside their descriptions, and destructive tools have a line of their own.
-        tools = [unit for unit in described if unit.noun == "tool"]
-        tools.sort(key=lambda unit: is_destructive(unit.cards[0].entry.item))
-        mentions = [Mention(unit.name, unit) for unit in whole or tools]
+        # Name the files that may be sent whole, or failing that the tools. Skills are named beside their
+        # quoted descriptions. Destructive tools come last, since they have a line of their own.
+        to_name = whole
+        if not to_name:
+            to_name = [unit for unit in described if unit.noun == "tool"]
+            to_name.sort(key=lambda unit: is_destructive(unit.cards[0].entry.item))
+        mentions = [Mention(unit.name, unit) for unit in to_name]
         yield Point("Sent unasked", ", and ".join(parts), mentions, most_named=_FEW_NAMES)
 
     def _size(self) -> Point:
@@ -362,12 +367,15 @@ def risk_of(view: View) -> Risk:
         return Risk.NOT_CHECKED
     if any(_warnings_of(card) for card in view.cards):
         return Risk.WARNINGS
-    is_new_and_destructive = (each.state == "unapproved" and is_destructive(each.item) for each in entries)
-    if view.scripts or any(is_new_and_destructive) or any(each.is_now_destructive for each in entries):
+    if view.scripts or any(_is_new_and_destructive(entry) or entry.is_now_destructive for entry in entries):
         return Risk.POWERFUL
     if view.cards:
         return Risk.ORDINARY
     return Risk.NOTHING_TO_READ
+
+
+def _is_new_and_destructive(entry: ReviewItem) -> bool:
+    return entry.state == "unapproved" and is_destructive(entry.item)
 
 
 def loss_warning(rejected: Iterable[ReviewItem]) -> Escaped:
@@ -439,6 +447,7 @@ def _sent_unasked(card: Card) -> str:
     if item.kind != "file" or not item.pinnable:
         return ""
     description = _description_of_file(item, text_of(item))
+    # If the file changed but its description did not, the person has approved that already.
     approved = [change.old for change in card.entry.changes if isinstance(change.old, str)]
     if any(_description_of_file(item, text) == description for text in approved):
         return ""

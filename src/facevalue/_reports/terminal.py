@@ -13,15 +13,23 @@ import click
 from facevalue._base.reveal import BLANK, Escaped
 
 COLOUR_OF = {"error": "red", "warning": "yellow", "note": "cyan", "ok": "green"}
+
+
+class _Style(NamedTuple):
+    colour: str
+    bold: bool = False
+
+
 _LOOKS = {
-    "mark": ("magenta", False),
-    "hidden": ("red", True),
-    "ours": ("cyan", False),
-    "direction": ("cyan", False),
-    "name": ("blue", True),
-    "removed": ("red", False),
-    "added": ("green", True),
+    "mark": _Style("magenta"),  # Stands for a character that cannot be seen.
+    "hidden": _Style("red", bold=True),  # What hidden text says.
+    "ours": _Style("cyan"),  # A remark of our own.
+    "direction": _Style("cyan"),  # The remark that ends a right-to-left run.
+    "name": _Style("blue", bold=True),
+    "removed": _Style("red"),
+    "added": _Style("green", bold=True),
 }
+# Text is never wrapped to fewer cells than this.
 _NARROWEST = 16
 
 
@@ -53,18 +61,24 @@ def _codes(colour: str | None, bold: bool, dim: bool, colourless: bool) -> tuple
     """The codes that begin and end a style."""
     if colourless:
         return BLANK, BLANK
+    # click gives the codes only around a text, so style a placeholder and take what is on each side of it.
     sample = Escaped(click.style("|", fg=colour, bold=bold or None, dim=dim or None))
     return Escaped(sample.partition("|")[0]), Escaped(sample.partition("|")[2])
 
 
 @functools.cache
 def _palette(colourless: bool) -> dict[str, tuple[Escaped, Escaped]]:
-    return {look: _codes(colour, bold, False, colourless) for look, (colour, bold) in _LOOKS.items()}
+    """The codes that begin and end each look."""
+    return {
+        look: _codes(style.colour, style.bold, dim=False, colourless=colourless)
+        for look, style in _LOOKS.items()
+    }
 
 
 def painted(spans: Iterable[Span]) -> Escaped:
     """The spans as one string, each in the colour of its look."""
     palette = _palette(_is_colourless())
+    # Joining a look's two codes with the text puts the text between them.
     return "".join([text if look == "text" else text.join(palette[look]) for look, text in spans])
 
 
@@ -114,14 +128,18 @@ def _end_of_piece(span: Span, start: int, room: int, width: int) -> int:
         # A path or a URL that is too long for a line is easier to read if it is broken after a slash.
         slash = text.rfind("/", (start + end) // 2, end)
         return slash + 1 if slash >= 0 else end
-    # Spaces at the end of a line could not be counted, so a run of them begins the next.
-    return start + (len(text[start:space].rstrip(" ")) or space - start)
+    # A reader cannot see spaces at the end of a line, so a run of them begins the next.
+    words = text[start:space].rstrip(" ")
+    if not words:
+        return space
+    return start + len(words)
 
 
 def _fitting(text: str, room: int) -> str:
+    """The longest beginning of the text that fits in `room` cells."""
     excess = _cells(text) - room
     while excess > 0:
-        # No character is wider than two cells, so this never takes off too much.
+        # No character is wider than two cells, so at least half of the excess, rounded up, must go.
         text = text[: -((excess + 1) // 2)]
         excess = _cells(text) - room
     return text
@@ -135,7 +153,10 @@ def _cells(text: str) -> int:
 
 @functools.lru_cache(maxsize=16_384)
 def _most_cells(character: str) -> int:
-    """The most cells that any terminal gives it. Too few would let a server's text begin a line.
+    """The most cells that any terminal gives the character.
+
+    If we counted too few, the terminal would wrap the line itself. A server's text would then stand at
+    the margin, where it could pass for ours.
 
     Terminals disagree on which characters join into one picture, so none is taken to join. An old
     terminal also gives a cell to a combining mark that it does not know.
@@ -171,7 +192,9 @@ def paragraph(
     lines: list[Escaped] = []
     for spans in wrapped([Span("text", text)], width - len(rest)):
         line = painted(spans)
-        if lines and not break_words and not line.startswith(" "):
+        # A break between words leaves its space at the start of the next line.
+        continues_a_word = bool(lines) and not line.startswith(" ")
+        if continues_a_word and not break_words:
             lines[-1] += line
         else:
             lines.append(line.lstrip(" "))

@@ -28,7 +28,9 @@ _STATES = {"unapproved": "new", "changed": "changed", "removed": "removed"}
 _SERVER_PARTS = {"instructions": "instructions", "serverInfo": "server info"}
 _HANDSHAKE_BY_KEY = {"supportedVersions": "server/discover", "protocolVersion": "initialize"}
 # A skill's front matter. A host that finds none takes the first paragraph for its description.
-_OPENING = re.compile(r"\ufeff?---\r?\n.*?\n---[ \t\r]*(?:\n|\Z)|.*?\S.*?(?:\n(?=\r?\n)|\Z)", re.DOTALL)
+_FRONT_MATTER = r"\ufeff?---\r?\n.*?\n---[ \t\r]*(?:\n|\Z)"
+_FIRST_PARAGRAPH = r".*?\S.*?(?:\n(?=\r?\n)|\Z)"
+_OPENING = re.compile(f"{_FRONT_MATTER}|{_FIRST_PARAGRAPH}", re.DOTALL)
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\s\u3040-\u9fff]+")
 _MOST_NAMES = 30
@@ -47,11 +49,13 @@ class Card:
         self.concern = concern_of(entry)
         self.title, self.name = _title_and_name(review, entry)
         self.state = _state_of(entry)
+        # Rows for how it differs from its approval, and rows for all of it. Either may be empty.
         self.changes = _changes(entry, full)
         self.whole = _whole(entry, full)
         # The texts that have an error or a warning.
         self.flagged = {finding.text for finding in entry.findings if finding.severity != "note"}
         self.shared: dict[Repeat, tuple[Row, ...]] = {}  # Its changes that an earlier card shows.
+        # The same rows as lines to draw. `View` replaces them with lines that leave out what repeats.
         self.change_lines = list(unfolded(self.changes))
         self.whole_lines = list(unfolded(self.whole))
         # A pattern can run through several of an item's strings, and only one of them has its finding.
@@ -141,7 +145,7 @@ class Card:
 
     @property
     def is_risky(self) -> bool:
-        """Whether it is among those that a review leads with."""
+        """Whether something worse than being new is true of it. A review leads with such items."""
         return self.concern < Concern.NEW
 
     @property
@@ -239,6 +243,7 @@ class View:
             return [Unit(self, self.cards)]
         groups: list[list[Card]] = []
         for card in self.cards:
+            # The files of a skill that a server lists come right after that skill.
             if groups and card.entry.item.is_skill_file:
                 groups[-1].append(card)
             else:
@@ -303,27 +308,20 @@ class View:
 
     def _fold(self, cards: list[Card]) -> None:
         """Draw once what these cards repeat. Later copies refer to the first by a number."""
-        groups_of = _shared_changes(cards)
+        shared_changes = _shared_changes(cards)
         repeats = Repeats()
-        aside = repeats.set_aside(
-            (row for card in cards for row in (*card.changes, *card.whole)), "the shared schemas"
-        )
+        all_rows = (row for card in cards for row in (*card.changes, *card.whole))
+        schemas = repeats.set_aside(all_rows, place="the shared schemas")
         for card in cards:
-            shared = {row for group in groups_of[card] for row in group}
-            own = [row for row in card.changes if row not in shared]
-            card.change_lines = list(repeats.folded(own, card.name))
-            for group in groups_of[card]:
-                drawn = repeats.folded_together(group, card.name)
-                if isinstance(drawn, Repeat):
-                    card.shared[drawn] = group
-                else:
-                    card.change_lines += drawn
-            card.whole_lines = list(repeats.folded(card.whole, card.name))
-        below = [
-            (repeat, list(repeats.folded(block.children, repeat.first_in, 1))) for repeat, block in aside
+            _fold_card(card, shared_changes[card], repeats)
+        # The schemas are read after the cards, so they are folded after them.
+        folded_schemas = [
+            (repeat, list(repeats.folded(schema.children, owner=repeat.first_in, depth=1)))
+            for repeat, schema in schemas
         ]
         self.copies_left_out = repeats.number()
-        for repeat, lines in below:
+        for repeat, lines in folded_schemas:
+            # A schema has no number if no card came to refer to it.
             if repeat.number:
                 self.shared_schemas += [Line(0, Row(f"({repeat.name})")), *lines]
 
@@ -341,6 +339,20 @@ class View:
         if len(others) > _MOST_NAMES:
             return f"{named} and {len(others) - _MOST_NAMES:,} more"
         return named
+
+
+def _fold_card(card: Card, shared_changes: list[tuple[Row, ...]], repeats: Repeats) -> None:
+    """Give a card its lines: its own changes, the groups that it is first to share, and then all of it."""
+    shared_rows = {row for group in shared_changes for row in group}
+    own = [row for row in card.changes if row not in shared_rows]
+    card.change_lines = list(repeats.folded(own, card.name))
+    for group in shared_changes:
+        drawn = repeats.folded_together(group, card.name)
+        if isinstance(drawn, Repeat):
+            card.shared[drawn] = group
+        else:
+            card.change_lines += drawn
+    card.whole_lines = list(repeats.folded(card.whole, card.name))
 
 
 def skill_pack(views: Iterable[View]) -> list[View]:
@@ -389,21 +401,30 @@ def _shared_changes(cards: list[Card]) -> dict[Card, list[tuple[Row, ...]]]:
 
 
 def _reminder(rows: tuple[Row, ...]) -> str:
-    """The last word of each change's place, if there are few."""
+    """The last word of each change's place, such as "title" for "(changed) /annotations/title".
+
+    If there are many changes, or one has no place in its label, they are only counted.
+    """
     if len(rows) > 2 or not all(") " in row.label for row in rows):
         return counted(len(rows), "field")
     return ", ".join(re.split("[ /]", row.label)[-1] for row in rows)
 
 
 def _changes(entry: ReviewItem, full: bool) -> list[Row]:
-    """Hints come first, then prose, and then schemas."""
-    rows = change_rows(entry.item, entry.changes, full=full)
-    rows.sort(key=lambda row: (not row.label.endswith("Hint"), row.text is None))
+    """The rows of an item's changes, led by its name if the heading does not say enough."""
+    rows = sorted(change_rows(entry.item, entry.changes, full=full), key=_reading_order)
     if entry.successor_of:
         return [Row("(renamed from)", text=entry.successor_of.name), *rows]
     if entry.state == "changed" and entry.kind != "server" and not fits_heading(entry.name):
         return [Row("(name)", text=entry.name), *rows]
     return rows
+
+
+def _reading_order(change: Row) -> tuple[bool, bool]:
+    """Hints such as `readOnlyHint` come first, then prose, and then schemas."""
+    is_hint = change.label.endswith("Hint")
+    is_prose = change.text is not None
+    return not is_hint, not is_prose
 
 
 def _whole(entry: ReviewItem, full: bool) -> list[Row]:
