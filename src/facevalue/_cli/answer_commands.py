@@ -48,7 +48,13 @@ def approve(ctx: click.Context, /, lock: str | None, **options: Any) -> None:
     that a team can share. It takes the same TARGETs as scan.
     """
     wanted = wanted_from(options, lock)
-    person = Terminal(wanted, **{key: options[key] for key in ("browser", "full", "accept_findings", "keep")})
+    person = Terminal(
+        wanted,
+        browser=options["browser"],
+        full=options["full"],
+        accept_findings=options["accept_findings"],
+        keep=options["keep"],
+    )
     names_something = wanted.targets or wanted.command or wanted.instructions is not None or lock
     if options["refused"] or not names_something:
         ctx.exit(queue.approve(wanted, person, options["pin_resources"]))

@@ -28,12 +28,16 @@ class WithCommand(click.Command):
     """Gives the words after `--` as `command`, and those after --instructions as `instruction_paths`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        cut = args.index("--") if "--" in args else len(args)
-        command = tuple(args[cut + 1 :])
-        if cut < len(args) and not command and not ctx.resilient_parsing:
-            raise click.UsageError("Give the server's command after --.", ctx)
+        own_args = list(args)  # A copy, because click empties the list that it parses.
+        command: tuple[str, ...] = ()
+        if "--" in args:
+            dashes = args.index("--")
+            own_args = args[:dashes]
+            command = tuple(args[dashes + 1 :])
+            if not command and not ctx.resilient_parsing:
+                raise click.UsageError("Give the server's command after --.", ctx)
         try:
-            rest = super().parse_args(ctx, args[:cut])
+            rest = super().parse_args(ctx, own_args)
         except click.UsageError as error:
             if command or "extra argument" not in error.message:
                 raise
@@ -46,11 +50,19 @@ class WithCommand(click.Command):
             )
         ctx.params["command"] = command
         if ctx.params.get("instructions"):
-            # The arguments before the flag are targets, and those after it are its paths.
-            head = self.make_context(None, args[: args.index("--instructions")], resilient_parsing=True)
-            count, given = len(head.params["targets"] or ()), ctx.params["targets"]
-            ctx.params["targets"], ctx.params["instruction_paths"] = given[:count], given[count:]
+            self._take_paths_from_targets(ctx, args)
         return rest
+
+    def _take_paths_from_targets(self, ctx: click.Context, args: list[str]) -> None:
+        """The arguments before --instructions are targets, and those after it are its paths.
+
+        click gives them all as `targets`. So the words before the flag are parsed again, to count those.
+        """
+        before_flag = self.make_context(None, args[: args.index("--instructions")], resilient_parsing=True)
+        count = len(before_flag.params["targets"] or ())
+        arguments = ctx.params["targets"]
+        ctx.params["targets"] = arguments[:count]
+        ctx.params["instruction_paths"] = arguments[count:]
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND [ARG]...]"]
@@ -148,7 +160,11 @@ def wanted_from(options: Mapping[str, Any], lock: str | None = None) -> Wanted:
         lock=lock,
         headers=headers,
         header_secrets=header_secrets,
-        **{key: options[key] for key in ("name", "transport", "timeout", "max_size", "yes")},
+        name=options["name"],
+        transport=options["transport"],
+        timeout=options["timeout"],
+        max_size=options["max_size"],
+        yes=options["yes"],
     )
 
 

@@ -85,7 +85,8 @@ def _drop_unwritten_output() -> None:
 def _refuse_repeats(command: click.Command, ctx: click.Context, args: list[str]) -> None:
     """Of two values for one option, click would take the last in silence."""
     try:
-        given = command.make_parser(ctx).parse_args(list(args))[2]
+        # `given` has each parameter once for every time that it was given.
+        _values, _leftovers, given = command.make_parser(ctx).parse_args(list(args))
     except click.UsageError:  # The command's own parse reports it.
         return
     for option in given:

@@ -20,13 +20,17 @@ if TYPE_CHECKING:
     from facevalue._app.servers.contact import Launch
 
 
+# Goes back to the start of the line, and erases it.
+_ERASE_LINE = Escaped("\r\x1b[K")
+
+
 def has_terminal() -> bool:
     """Whether there is a person to ask."""
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def list_servers(wanted: Wanted, targets: list[Target], *, thorough: bool = False) -> list[Snapshot]:
-    """Ask for consent and list the servers."""
+    """Ask for consent and list the servers. `thorough` lists each again, as a client with no capabilities."""
     if not targets:
         what, advice = Escaped("MCP server"), Escaped("Give a file, a URL or -- COMMAND.")
         if wanted.instructions is not None:
@@ -77,6 +81,7 @@ def _ask(launches: Sequence["Launch"]) -> list["Launch"]:
             click.echo(line, err=True)
         if launch.folder:
             click.echo(f"{indent}in {launch.folder}", err=True)
+    # "Run", "Contact", or "Run or contact".
     verbs = Escaped(" or ".join(sorted({launch.verb for launch in launches}, reverse=True)).capitalize())
     question = Escaped(f"{verbs} these {len(launches)} servers? [a]ll, [N]one, or numbers such as 1 3-5")
     if len(launches) == 1:
@@ -92,6 +97,7 @@ def _ask(launches: Sequence["Launch"]) -> list["Launch"]:
 
 
 def _picked(answer: str, count: int) -> set[int]:
+    """The numbers, from 1 to `count`, that an answer such as "all" or "1 3-5" picks."""
     answer = answer.strip().lower()
     if answer in ("a", "all", "y", "yes"):
         return set(range(1, count + 1))
@@ -138,14 +144,14 @@ def _progress(quiet: bool) -> Iterator[Callable[[Sequence[str], int], None]]:
             with lock:
                 if ended.is_set():
                     return
-                click.echo(f"\r\x1b[K{reveal(frame)} {waiting_for}", err=True, nl=False)
+                click.echo(f"{_ERASE_LINE}{reveal(frame)} {waiting_for}", err=True, nl=False)
             ended.wait(0.1)
 
     def end() -> None:
         with lock:
             if not ended.is_set():
                 ended.set()
-                click.echo("\r\x1b[K", err=True, nl=False)
+                click.echo(_ERASE_LINE, err=True, nl=False)
 
     def on_progress(waiting: Sequence[str], total: int) -> None:
         nonlocal waiting_for

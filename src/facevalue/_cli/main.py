@@ -20,7 +20,8 @@ def main() -> None:
         from facevalue._enforce.proxy import run
         from facevalue._policy.options import parse
 
-        # A host waits for this, so click is loaded only for help, or to say why the proxy cannot begin.
+        # A host waits for this, so the proxy starts without click, and `run` ends the process. If it cannot
+        # begin, we go on to click, which parses the flags again and prints the help or the error.
         with contextlib.suppress(FacevalueError):
             _upgrade_for_the_proxy()
         with contextlib.suppress(FacevalueError):
@@ -45,7 +46,11 @@ def main() -> None:
 
 
 def _upgrade_for_the_proxy() -> None:
-    """A proxy may be the first to run after an upgrade. It needs only these, and the rest can wait."""
+    """A proxy may be the first to run after an upgrade.
+
+    Of all that an earlier release stored, it needs only the notes of what the person accepted in
+    repositories' locks. If there are none, the migration is left to a later command.
+    """
     from facevalue._store.state import all_folders
 
     if any(map(os.path.isdir, all_folders("accepted"))):

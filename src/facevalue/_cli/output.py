@@ -127,7 +127,10 @@ def read_line(question: Escaped, keys: Escaped) -> str:
 
 
 def refuse_to_replace(path: Path, option: Escaped, *, unless: bytes) -> None:
-    """An option's value is easily mistaken for a target, and a config must not be lost that way."""
+    """Refuse to write over a file, `unless` that pattern is found near its start and shows it to be ours.
+
+    An option's value is easily mistaken for a target, and a config must not be lost that way.
+    """
     with contextlib.suppress(OSError):
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as file:
@@ -148,7 +151,8 @@ def write_output(path: Path, text: str) -> None:
         ) from None
 
 
-# For less: keep colours, leave the text on the screen afterwards, and say how to go on.
+# For less: -R keeps colours, and -X leaves the text on the screen afterwards. -Ps sets the prompt, in which
+# `?eA:B.` means A at the end of the text and otherwise B, and `%lb` is the number of the bottom line.
 _LESS = r"-R -X -Ps?eThe end:Line %lb\. Space for more\.\.\.. (q to go on)"
 
 

@@ -93,7 +93,8 @@ class Terminal:
         outcomes: dict[Question, Outcome] = {}
         for source in sources:
             # Trust in one source may have settled another, as a folder's does for a repository in it.
-            is_settled = all(each in outcomes and not outcomes[each].code for each in source.questions)
+            # An outcome's exit code is 0 if nothing of its question is left to answer.
+            is_settled = all(each in outcomes and outcomes[each].code == 0 for each in source.questions)
             if is_settled or not source.has_something_to_show:
                 continue
             click.echo()
@@ -181,8 +182,10 @@ class _Dialogue:
             if answer == "show":
                 show(whole_lines(source.summary.views, review_width(), approving=True))
                 click.echo()
-            elif answer != "reject" or self._reject(source):
-                break
+                continue
+            if answer == "reject" and not self._reject(source):
+                continue  # The person thought better of it.
+            break
         if answer == "trust":
             self._record([], trusted=source.trustable)
         elif answer == "item":
@@ -234,9 +237,16 @@ class _Dialogue:
         self._record(choices)
 
     def _choice(self, question: Question, items: list[ReviewItem], *, as_data: bool) -> Choice | None:
-        """For items whose errors the person has accepted."""
+        """The choice that approves `items`, or None if there is nothing to record.
+
+        The person has accepted any errors in them. With `as_data`, they have also chosen to let the server's
+        resources through unpinned. Without it, they are asked that here if there were too many to show.
+        """
         review = question.review
-        as_data = per_source.may_be_data(question) and (as_data or _lets_the_rest_through(review))
+        if not per_source.may_be_data(question):
+            as_data = False
+        elif not as_data:
+            as_data = _lets_the_rest_through(review)
         if not (items or as_data):
             return None
         choice = Choice(review, items, keep=self._terminal.keep, accepted=items)
@@ -245,7 +255,7 @@ class _Dialogue:
         return choice
 
     def _accepts(self, failed: Sequence[Unit]) -> bool:
-        """For units with errors, which have just been shown in full."""
+        """Whether the person approves these units despite their errors, having just seen them in full."""
         if self._terminal.accept_findings:
             return True
         what = count_by_noun(unit.noun for unit in failed)
@@ -255,7 +265,7 @@ class _Dialogue:
         return confirm(f"Approve {what} despite the errors?")
 
     def _reject(self, source: SourceQuestion) -> bool:
-        """False if the person thinks better of it."""
+        """Record a rejection. Returns False, and records nothing, if the person thinks better of it."""
         [question] = source.questions
         if per_source.may_reject_whole(question):
             self._record([Choice(question.review, rejects_server=True, reason=_reason())])
@@ -303,14 +313,15 @@ class _Dialogue:
     def _answer_for(self, question: Question, unit: Unit) -> str:
         words = ["yes", "no", "quit"]
         if per_source.may_reject(question) and all(each.can_be_rejected for each in unit.pending):
-            words.insert(2, "reject")
+            words = ["yes", "no", "reject", "quit"]
         asked = Escaped("It is no longer there. Drop its approval?" if unit.is_gone else "Approve it?")
         while True:
             answer = choose(asked, [Option(word) for word in words])
             if answer == "yes" and unit.has_errors and not self._accepts([unit]):
                 return "no"
-            if answer != "reject" or _agrees_to_lose(unit.pending):
-                return answer
+            if answer == "reject" and not _agrees_to_lose(unit.pending):
+                continue
+            return answer
 
     def _record(self, choices: Sequence[Choice], trusted: Sequence[Question] = ()) -> None:
         for outcome in self._recorder(choices, trusted):

@@ -21,6 +21,7 @@ from facevalue._store.shell import command_line
 # So that the report fits on one screen.
 _MOST_ROWS = 5
 
+# The words for what a proxy did with an item that waits. Any other action is printed by its own name.
 _ACTIONS = {"as-approved": Escaped("served as approved"), "warned": Escaped("warned about")}
 # The words and the colour for each answer, in the order in which files are listed.
 _ANSWERS = {
@@ -121,6 +122,7 @@ def _server_as_json(server: Server, found: Inventory) -> dict[str, object]:
 
 
 def _table(title: Escaped, rows: list[Escaped], everything: bool) -> Iterator[Escaped]:
+    """A title and its first few rows, or all of them with `everything`."""
     if not rows:
         return
     yield styled(title, bold=True)
