@@ -188,7 +188,7 @@ def test_a_secret_that_the_server_echoes_is_in_no_output():
     assert [done.returncode for done in outputs] == [3, 1, 1, 1] and "token ***" in outputs[1].stdout
     echoing.change(errors={})
     outputs.append(run("approve", path, "--yes", "--accept-findings", env=environment))
-    assert "Left unapproved: 1 item" in outputs[-1].stdout
+    assert 'Cannot approve tool "a": it repeats a secret' in outputs[-1].stdout
     files = [Path(name).read_text(encoding="utf-8") for name in ("s.json", "s.html", "facevalue.lock")]
     for text in [*files, *(done.stdout + done.stderr for done in outputs)]:
         assert SECRET not in text and SECRET[::-1] not in text and json.dumps(tags(SECRET))[1:-1] not in text
