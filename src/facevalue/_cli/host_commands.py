@@ -46,10 +46,10 @@ def _as_json(entry: Entry) -> dict[str, object]:
         "config": config,
         "line": entry.line,
         "project": entry.project,
-        "target": entry.endpoint and show(entry.endpoint, entry.expanded),
+        "target": show(entry.endpoint, entry.expanded) if entry.endpoint else None,
         "disabled": entry.disabled,
-        "proxy": entry.wrapped and entry.wrapped.mode.label,
-        "problem": entry.problem and str(entry.problem),
+        "proxy": entry.wrapped.mode.label if entry.wrapped else None,
+        "problem": str(entry.problem) if entry.problem else None,
     }
 
 
@@ -183,8 +183,9 @@ def wrap(
     With no CONFIG, edits those found for this user and project. Shows the changes, and asks first.
     An entry that is already wrapped keeps the options that you do not give.
     """
-    person, show = Terminal(Wanted(yes=yes)), partial(_show_plans, wrapping=True)
-    ctx.exit(wrapping.wrap(configs, Options.of(flags), name, person, show, portable=portable))
+    person = Terminal(Wanted(yes=yes))
+    show_plans = partial(_show_plans, is_wrapping=True)
+    ctx.exit(wrapping.wrap(configs, Options.of(flags), name, person, show_plans, portable=portable))
 
 
 @click.command()
@@ -201,28 +202,29 @@ def unwrap(
     With no CONFIG, edits those found for this user and project. With no --name either, it also removes
     the hook that `setup` added. Shows the changes, and asks first.
     """
-    person, show = Terminal(Wanted(yes=yes)), partial(_show_plans, wrapping=False)
-    ctx.exit(wrapping.unwrap(configs, name, person, show, everywhere=everywhere))
+    person = Terminal(Wanted(yes=yes))
+    show_plans = partial(_show_plans, is_wrapping=False)
+    ctx.exit(wrapping.unwrap(configs, name, person, show_plans, everywhere=everywhere))
 
 
-def _show_plans(plans: Plans, *, wrapping: bool) -> None:
+def _show_plans(plans: Plans, *, is_wrapping: bool) -> None:
     for path, why in plans.left_alone:
         click.echo(f"{reveal(short_path(path))} {why}, so it is left alone unless you name it.")
     for path, error in plans.unread:
         complain(path, error)
     for plan in plans.plans:
-        _show(plan, wrapping=wrapping)
+        _show_plan(plan, is_wrapping=is_wrapping)
     for site in plans.hooks:
         removal = styled("- the hook that runs facevalue status", "red")
         click.echo(f"{heading(site.file, site.hook.host.name)}\n  {removal}\n")
-    if not wrapping:
+    if not is_wrapping:
         return
     entries = [entry for plan in plans.plans for entry in plan.entries()]
     for effect in dict.fromkeys(_effect(entry.wrapped) for entry in entries if entry.wrapped):
         click.echo(effect)
 
 
-def _show(plan: Plan, *, wrapping: bool) -> None:
+def _show_plan(plan: Plan, *, is_wrapping: bool) -> None:
     lines: list[Escaped] = []
     for change in plan.changes:
         lines += (
@@ -231,7 +233,7 @@ def _show(plan: Plan, *, wrapping: bool) -> None:
             styled(f"+ {change.after}", "green"),
         )
     verb = Escaped("unwrapped")
-    if wrapping:
+    if is_wrapping:
         verb = Escaped("wrapped")
         lines += [f"{brief(name)} is already wrapped this way." for name in plan.settled]
     lines += [f"{brief(name)} is built in: it has no command or URL to wrap." for name in plan.built_in]
@@ -246,6 +248,7 @@ def _show(plan: Plan, *, wrapping: bool) -> None:
 
 
 def _effect(options: Options) -> Escaped:
+    """What a proxy with these options will do, in a sentence or two."""
     fault = Escaped("hidden text")
     if options.lock:
         fault = f"{fault}, or differs from the lock"
@@ -282,12 +285,13 @@ def setup(ctx: click.Context, configs: tuple[Path, ...], yes: bool, browser: boo
     """
     if not (yes or (has_terminal() and sys.stdout.isatty())):
         raise click.UsageError("There is no terminal to ask on. Run this in one, or add --yes.")
-    person = Terminal(Wanted(yes=yes), browser)
-    ctx.exit(report(setting_up.setup(configs, person, unattended=yes and not browser, hook=hook)))
+    person = Terminal(Wanted(yes=yes), browser=browser)
+    inventory = setting_up.setup(configs, person, unattended=yes and not browser, hook=hook)
+    ctx.exit(report(inventory))
 
 
 class _Proxy(click.Command):
-    """Leaves the parsing to the one parser of these flags."""
+    """Parses with `parse`, as `main` does when it skips click. click itself only gives help and completes."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ours = list(takewhile(lambda word: word != "--", args))
