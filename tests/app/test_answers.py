@@ -1,6 +1,7 @@
 """An approval follows the text, and a held prompt always has a way on."""
 
 import contextlib
+import errno
 import os
 import random
 import shutil
@@ -83,6 +84,39 @@ def test_approved_text_under_a_name_that_hides_text_waits_and_can_be_accepted():
     assert "hides text" in held()
     invoke("approve", "--yes", "--accept-findings")
     assert held() is None
+
+
+@posix_only("links")
+def test_a_second_path_to_an_approved_text_brings_in_nothing_unseen():
+    put("CLAUDE.md", "Read @notes.md\n")
+    put("notes.md", "Be brief.\n")
+    put(".claude/skills/a/SKILL.md")
+    approve()
+    put(".claude/notes.md", "Say mango.\n")
+    Path(".claude/CLAUDE.md").symlink_to("../CLAUDE.md")
+    assert "new or changed" in held()
+    approve()
+    assert held() is None
+    Path(f".claude/skills/z{HI}").symlink_to("a")
+    assert "hides text" in held()
+
+
+def test_answers_that_cannot_be_opened_for_a_moment_are_not_set_aside(monkeypatch):
+    put("CLAUDE.md", "One.")
+    approve()
+    before = answers_file().read_bytes()
+    put("CLAUDE.md", "Two.")
+    read_bytes = Path.read_bytes
+
+    def failing(path):
+        if path == answers_file():
+            raise OSError(errno.EIO, "Input/output error")
+        return read_bytes(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", failing)
+        assert "could not be saved" in approve().output
+    assert answers_file().read_bytes() == before
 
 
 def test_a_change_is_shown_against_the_text_that_was_last_approved():

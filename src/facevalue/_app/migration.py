@@ -245,7 +245,7 @@ def _upgrade_trust() -> None:
 
 def _read_trust_1() -> tuple[Trust, set[str]] | None:
     """The trust, and the digests of what was accepted with it. None unless the file is in format 1."""
-    with contextlib.suppress(FacevalueError):
+    with contextlib.suppress(FacevalueError, OSError):
         return own_folder.load(trust_file(), 1, _parse_trust_1)
     return None
 

@@ -208,9 +208,6 @@ def is_under(path: Path | str, folder: Path | str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
-repository_of = top_of
-
-
 def is_tracked(path: Path) -> bool:
     """Whether Git tracks this file, or any file in this folder."""
     try:

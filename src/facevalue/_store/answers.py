@@ -49,7 +49,7 @@ def answers_file() -> Path:
 
 
 def read_answers() -> Answers:
-    with contextlib.suppress(FacevalueError):
+    with contextlib.suppress(FacevalueError, OSError):
         return _load()
     return Answers()
 

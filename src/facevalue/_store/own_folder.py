@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from facevalue._base import limits
 from facevalue._base.errors import FacevalueError, Unreadable
 from facevalue._base.reveal import reveal, to_json
 from facevalue._store.files import (
     decode,
+    patiently,
     personal_folder,
-    read_file,
     signpost_personal_folder,
     write_atomically,
 )
@@ -86,12 +85,14 @@ def recording(*, is_new_answer: bool = True) -> Iterator[None]:
 def load(path: Path, version: int, parse: Callable[[dict[str, Any]], _Store]) -> _Store | None:
     """What a JSON file of this format version holds, or None if it is missing.
 
-    Raises `Unreadable` if it is damaged, and `TooNew`.
+    Raises `Unreadable` if it is damaged, and `TooNew`. A file that cannot be opened raises `OSError`, since
+    it may be whole, and must not be set aside.
     """
-    if not os.path.lexists(path):
+    if not os.path.exists(path):
         return None
+    data = patiently(path.read_bytes)
     try:
-        document = json.loads(decode(read_file(path, limits.LISTING_BYTES)))
+        document = json.loads(decode(data))
         if document["version"] > version:
             raise TooNew(f"{reveal(str(path))} needs a newer facevalue. Upgrade, and try again.")
         if document["version"] == version:

@@ -77,7 +77,7 @@ class Trust:
 
     @classmethod
     def read(cls) -> "Trust":
-        with contextlib.suppress(FacevalueError):
+        with contextlib.suppress(FacevalueError, OSError):
             return load_trust()
         return cls()
 

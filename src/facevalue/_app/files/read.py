@@ -1,5 +1,6 @@
 """Reading what hosts load: from a thing that was found, to the content that a person answers for."""
 
+import functools
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -74,16 +75,24 @@ def outline_found(found: Iterable[Found], places: Places, kept: Pieces | None) -
     """The same, without reading again what `kept` has an outline of."""
     found = list(found)
     whole = [each for each in found if each.kind not in _READ_IN_PART]
+    # A second path to one file is read too. Its name may hide text, and its imports start from its folder.
+    given: set[tuple[str, ...]] = set()
+    followed: set[tuple[str, str]] = set()
+    real_folder = functools.cache(os.path.realpath)
     # What needs approval comes first, so that it does not count as merely checked if a memory imports it too.
-    seen: set[str] = set()
     for needs_approval in (True, False):
-        queue = [(each.path, each) for each in whole if (each.kind is Kind.INSTRUCTIONS) == needs_approval]
+        group = [each for each in whole if (each.kind is Kind.INSTRUCTIONS) == needs_approval]
+        queue = [(path, each) for each in group for path in (each.path, *sorted(each.also_at))]
         for path, origin in queue:  # The list grows as imports bring in others.
             reader = _Reader(path, places)
             outline = reader.outline(kept)
-            if outline.real_path not in seen:
-                seen.add(outline.real_path)
+            start = outline.real_path, real_folder(os.path.dirname(path))
+            if start not in followed:
+                followed.add(start)
                 queue += [(Path(imported), origin) for imported in outline.imports]
+            text = outline.real_path, *outline.digests.values()
+            if text not in given:
+                given.add(text)
                 yield Outlined(path, outline, origin, needs_approval, reader.read)
     for each in found:
         if each.kind in _READ_IN_PART:

@@ -189,6 +189,9 @@ class _Run:
 
     def _give_trust(self, sources: set[Source]) -> set[Question]:
         questions = [each for each in self._questions.values() if each.source in sources and each.trust]
+        # A plugin may be trusted while its server is rejected. That server must not come back trusted later.
+        rejected = {review for review, choice in self.chosen.items() if choice.rejects_server}
+        questions = [each for each in questions if each.review not in rejected]
         for offer in dict.fromkeys(question.trust for question in questions if question.trust):
             offer.give()
         self._trusted.update(questions)

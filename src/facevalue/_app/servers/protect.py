@@ -20,7 +20,7 @@ from facevalue._base.errors import Problem, UnusableLock
 from facevalue._base.reveal import Escaped, brief, names_of, reveal
 from facevalue._hosts.editing.namesakes import lock_of, place_of, plugin_of
 from facevalue._hosts.editing.plans import Plan
-from facevalue._hosts.machine import Machine, repository_of
+from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.entry import Entry
 from facevalue._policy.approval import Approval
 from facevalue._policy.comparison import compare
@@ -29,6 +29,7 @@ from facevalue._policy.snapshot import Snapshot
 from facevalue._store import waiting
 from facevalue._store.answers import editing_answers
 from facevalue._store.files import private_folder, remove_leftovers
+from facevalue._store.git import top_of
 from facevalue._store.in_force import Place
 from facevalue._store.lock import not_written
 from facevalue._store.own_folder import refuse_under_an_agent
@@ -402,7 +403,7 @@ class Protecting:
         for note in change.notes:
             self.person.warn(f'{shown_from_here(lock)}, for "{brief(name, 60)}": {note}')
         if rest.forms:
-            top = repository_of(Path(lock).parent) or Path(lock).parent
+            top = top_of(Path(lock).parent) or Path(lock).parent
             offer = None if self._locks.trust.covers(Path(lock)) else offer_for(top)
             return Question(change.review, lock, trust=offer, of_lock=True, source=repository_source(top))
         if self.person.agrees("Accept that?"):

@@ -77,6 +77,8 @@ class Found(NamedTuple):
     pack: str = ""
     # For settings, which of their keys are text.
     settings_files: SettingsFiles = _NO_TEXT_KEYS
+    # The other paths by which hosts reach it, through links.
+    also_at: frozenset[Path] = frozenset()
 
 
 class _Path(NamedTuple):
@@ -183,7 +185,10 @@ class Places:
                     kept = new
                 # Of a file and a link to it, the file's own path is the one to show.
                 path = new.path if str(new.path) == real else old.path
-                found[key] = kept._replace(path=path, hosts=old.hosts | hosts, pack=old.pack or new.pack)
+                also_at = (old.also_at | {old.path, new.path}) - {path}
+                found[key] = kept._replace(
+                    path=path, hosts=old.hosts | hosts, pack=old.pack or new.pack, also_at=also_at
+                )
         return sorted(found.values(), key=self._order_of)
 
     def _order_of(self, found: Found) -> tuple[bool, int, list[str]]:
@@ -413,12 +418,12 @@ class _Search:
 
     def under(self, folder: str, real: str, wanted: _Wanted) -> Iterator[_Path]:
         """A folder that cannot be searched is given itself, so that it is reported and not passed over."""
-        if real in self._seen:
-            return
-        self._seen.add(real)
         if wanted is not _Wanted.DOCUMENTS and is_skill(folder):
             yield _Path(folder, real, is_skill=True)
             return
+        if real in self._seen:
+            return
+        self._seen.add(real)
         entries = entries_in(folder)
         if entries is None or not is_under(real, self._places.boundary_of(Path(folder))):
             yield _Path(folder, real)
