@@ -67,7 +67,7 @@ def test_the_tour_runs_and_prints_what_it_shows(monkeypatch):
 
 def test_every_command_in_the_manual_is_valid_usage():
     text = "\n".join(block for page in PAGES for block in blocks(page, "sh", "console")).replace("\\\n", "")
-    commands = re.findall(r"^(?:\$ )?facevalue (?!refused)([^|>#\n]*)", text, re.M)
+    commands = re.findall(r"^(?:\$ )?facevalue (?!refused)([^|>#&\n]*)", text, re.M)
     assert len(commands) > 25
     for command in commands:
         name, *arguments = shlex.split(command)
