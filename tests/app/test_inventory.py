@@ -248,6 +248,22 @@ def test_setup_says_what_teammates_need_and_offers_to_protect_only_this_person(f
     assert ("Commit .mcp.json together with facevalue.lock" if for_the_team else "do not commit") in said
 
 
+@slow
+@needs_git
+def test_a_repositorys_configs_share_one_question_and_a_declined_server_is_not_called_protected():
+    server = Scripted(tools=[tool()])
+    for config in (".mcp.json", ".cursor/mcp.json"):
+        configure(config, db=server)
+    git("init")
+    commit_all()
+    _, questions, said = answer_the_queue("", "n", "")
+    said = " ".join(said.split())
+    assert questions[0] == "Set it up for your whole team? [y/N]"
+    assert "Kept db from the model" in said and "Protected db" not in said and "facevalue reject db" in said
+    assert "kept from the model until you answer" in invoke("status").stdout
+    assert not Path("facevalue.lock").exists()
+
+
 # A way on
 
 
@@ -341,6 +357,14 @@ def test_putting_up_with_one_projects_setting_does_not_excuse_a_missing_hook(hom
     settings.unlink()
     (home / ".claude/settings.json").unlink()
     assert (status()[0], hooks()) == (1, {"Claude Code": "off"})
+
+
+@slow
+def test_a_hook_that_codex_has_yet_to_ask_about_cannot_be_declined_by_mistake(home):
+    (home / ".codex").mkdir()
+    assert "facevalue approve" not in invoke("setup", "--yes").stdout
+    code, _, said = answer_the_queue()
+    assert code == 3 and "say yes when it asks" in " ".join(said.split())
 
 
 def test_the_status_fits_on_one_screen_and_can_list_everything():

@@ -203,7 +203,7 @@ def list_through(*arguments):
 @pytest.mark.parametrize(
     ("flags", "counts"),
     [
-        (["--as-approved"], "1 served as approved, 1 withheld"),
+        (["--as-approved"], "1 changed (the model gets the old text), 1 withheld"),
         (["--withhold"], "2 withheld"),
         (["--strict"], "2 refused"),
         ([], "2 warned about"),

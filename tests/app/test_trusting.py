@@ -160,7 +160,7 @@ def test_listing_and_undoing():
     refused = invoke("trust", "--undo", SKILL, "AGENTS.md")
     assert refused.exit_code == 2 and set(states().values()) == {"trusted"}
     shutil.rmtree(Path(SKILL).expanduser())
-    assert "(gone)" in invoke("trust").output
+    assert "(nothing is there now)" in invoke("trust").output
     assert invoke("trust", "--undo", SKILL, ".").exit_code == 0
     assert states() == {"AGENTS.md": "waiting"} and Trust.read() == Trust()
 
@@ -262,6 +262,7 @@ def test_the_persons_own_files_and_their_downloads_are_separate_sources():
     }
     asked["~/.claude/CLAUDE.md"].trust.give()
     put("~/.claude/commands/new.md", "New.")
+    put("~/.claude/agents/first.md", "The first of its kind.")
     assert [name for name, state in states().items() if state == "waiting"] == ["AGENTS.md", SKILL]
 
 

@@ -258,7 +258,7 @@ def test_a_bare_refused_finds_what_waits_for_every_lock_from_any_folder(monkeypa
     assert invoke("approve", "--refused", "--yes").exit_code == 0
     assert "Freshone" in one.read_text() and "Freshtwo" in Path(two, "two.lock").read_text()
     done = invoke("approve", "--refused", "--yes")
-    assert done.exit_code == 3 and "Nothing waits" in done.stderr and not LOCK.exists()
+    assert done.exit_code == 0 and "Nothing waits" in done.stderr and not LOCK.exists()
 
 
 def test_a_lock_that_is_damaged_or_gone_does_not_stop_recovery_for_another():

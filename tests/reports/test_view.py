@@ -123,7 +123,7 @@ def test_the_summary_and_the_items_come_most_important_first():
         ("Reworded", "1 tool: worded"),
         ("Changed", "3 tools: risky, needy, plain"),
         ("Removed", "1 prompt: prompt gone"),
-        ("Sent unasked", "the descriptions of 2 tools: hides, wipe"),
+        ("Always sent", "the descriptions of 2 tools: hides, wipe"),
         ("To read", "8 words"),
     ]
     assert re.findall(r"^\S.*  \[\w+\].*", shown, re.M) == [

@@ -57,17 +57,18 @@ class Inventory(ServerState):
         return [*locks, *filter(None, [self.blind_spot, self.locks.policy.problem])]
 
     @property
-    def waits(self) -> bool:
+    def has_questions(self) -> bool:
+        """Whether a server or a file waits for an answer."""
         if self.waiting_servers or self.repositories or self.changes:
             return True
-        return bool(self.waiting_files or self.unprotected_hosts) or any(file.changed for file in self.pinned)
+        return bool(self.waiting_files) or any(file.changed for file in self.pinned)
 
     @property
     def code(self) -> int:
         """The exit code of `status`."""
         if self.unread or self.problems:
             return 3
-        return 1 if self.waits else 0
+        return 1 if self.has_questions or self.unprotected_hosts else 0
 
 
 def take() -> Inventory:

@@ -22,7 +22,10 @@ from facevalue._store.shell import command_line
 _MOST_ROWS = 5
 
 # The words for what a proxy did with an item that waits. Any other action is printed by its own name.
-_ACTIONS = {"as-approved": Escaped("served as approved"), "warned": Escaped("warned about")}
+_ACTIONS = {
+    "as-approved": Escaped("changed (the model gets the old text)"),
+    "warned": Escaped("warned about"),
+}
 # The words and the colour for each answer, in the order in which files are listed.
 _ANSWERS = {
     Answer.HIDES_TEXT: (Escaped("hides text"), "red"),
@@ -163,6 +166,8 @@ def _state(server: Server) -> Escaped:
         return styled("protected", "green")
     if server.state == "trusted":
         return styled("not protected, by choice", "yellow")
+    if not (server.is_open or server.entry.outdated):
+        return styled(f"kept from the model until you answer: {server.gap.reason}", "yellow")
     return styled(f"NOT protected: {server.gap.reason}", "red")
 
 
@@ -245,7 +250,9 @@ def _next_steps(found: Inventory) -> Iterator[Escaped]:
 
 def _commands(found: Inventory) -> list[Escaped]:
     if found.locks.is_personal:
-        return [ONE_COMMAND] if found.waits or found.unchecked else []
+        # A hook that is there and switched off has its own next step, which its line gives.
+        can_add_a_hook = any(host.can_add for host in found.unprotected_hosts)
+        return [ONE_COMMAND] if found.has_questions or found.unchecked or can_add_a_hook else []
     # These configs may be ones that no host here would find, so the commands name them.
     commands = []
     mendable = (server for server in found.waiting_servers if server.gap and server.gap.command)

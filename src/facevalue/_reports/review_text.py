@@ -42,7 +42,8 @@ _LABEL_COLOURS = {"parameter": "green", "is-added": "green", "is-removed": "red"
 _LANGUAGE = Escaped("Joiners and the like are drawn as part of its writing; `review --full` marks them.")
 _LEGEND = Escaped(
     f"The server's text is in quotes or behind {_LINE} (a description, unless it is labelled), and {_MORE} "
-    f"continues a line. `name?:` is optional. <U+200B> draws nothing. {OPEN}...{CLOSE} is from facevalue."
+    f"continues a line. A ? marks an optional parameter. "
+    f"<U+200B> draws nothing. {OPEN}...{CLOSE} is from facevalue."
 )
 
 

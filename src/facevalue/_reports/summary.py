@@ -319,7 +319,7 @@ class Summary:
             to_name = [unit for unit in described if unit.noun == "tool"]
             to_name.sort(key=lambda unit: is_destructive(unit.cards[0].entry.item))
         mentions = [Mention(unit.name, unit) for unit in to_name]
-        yield Point("Sent unasked", ", and ".join(parts), mentions, most_named=_FEW_NAMES)
+        yield Point("Always sent", ", and ".join(parts), mentions, most_named=_FEW_NAMES)
 
     def _size(self) -> Point:
         text = counted(self.words, "word")

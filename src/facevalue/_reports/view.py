@@ -106,7 +106,7 @@ class Card:
         if entry.riskier:
             warnings.append(f"Riskier: {self.riskier}.")
         if entry.kind == "file" and isinstance(entry.value, dict) and "notReviewed" in entry.value:
-            warnings.append("Not reviewed: this file is pinned, but its content is not shown.")
+            warnings.append("Not reviewed: this file cannot be shown. You are asked again if it changes.")
         if entry.kind == "skill" and entry.conceals:
             warnings.append("It has an error, or one of its files has.")
         if entry.obstacle:

@@ -71,7 +71,9 @@ def offer_for_files(source: Source, subjects: Subjects, forms: Sequence[FileValu
         covers = Escaped("This covers later changes to these skills, but not skills that are added.")
     elif source.kind == "own files":
         words = Escaped("your own files")
-        covers = Escaped(f"This covers every later change to {_listed_briefly(subjects.paths)}.")
+        covers = Escaped(
+            f"This covers every later change in {_listed_briefly(subjects.paths)}, but no skill."
+        )
     else:
         words = Escaped(f"these files in {source.name}")
         covers = Escaped(f"This covers every later change to {_listed_briefly(subjects.paths)}.")
@@ -395,7 +397,7 @@ def _what_is_trusted() -> list[Escaped]:
     lines: list[Escaped] = []
     for path, repository in sorted(trust.paths.items()):
         if not os.path.lexists(path):
-            lines.append(f"{reveal(path)}  (gone)")
+            lines.append(f"{reveal(path)}  (nothing is there now)")
         elif repository and not repository.is_still_there():
             lines.append(f"{reveal(path)}  (another repository is there now, and is not trusted)")
         else:

@@ -66,9 +66,11 @@ def approve(wanted: Wanted, person: Person, pin_resources: bool | None) -> int:
     queue.run([None, *held_here])
     if queue.lock is None and queue.name is None:
         queue.codes += hook_offer.offer_what_is_missing(person)
-    if not queue.codes:
-        _say_nothing_waits(wanted, person)
-    return worst(queue.codes)
+    if queue.codes:
+        return worst(queue.codes)
+    _say_nothing_waits(wanted, person)
+    # A name or a lock that matches nothing may be mistyped, and must not pass for an approval.
+    return 3 if wanted.name or wanted.lock else 0
 
 
 def _is_here(hold: held.Hold) -> bool:

@@ -124,17 +124,21 @@ def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subje
         return Source("other files", shown(project)), Subjects({project})
     if is_skill(real):
         return Source("pack", shown(real.parent)), Subjects({real})
-    own = _own_part_of_a_hosts_home(path, places.machine)
+    own = _own_parts_of_a_hosts_home(path, places.machine)
     if own:
-        return Source("own files", BLANK), Subjects({own})
+        return Source("own files", BLANK), Subjects(own)
     return Source("other files", shown(real.parent)), Subjects({real})
 
 
-def _own_part_of_a_hosts_home(path: Path, machine: Machine) -> Path | None:
-    """For a file in a host's home: its folder of commands or the like, or else the file itself."""
+def _own_parts_of_a_hosts_home(path: Path, machine: Machine) -> set[Path]:
+    """For a file in a host's home: that host's folders of commands and the like, and the file itself."""
     for host in HOSTS:
-        if host.homes and path.is_relative_to(host.home(machine)):
-            collection = host.home(machine) / path.relative_to(host.home(machine)).parts[0]
-            is_inside = lasting_path(path).is_relative_to(lasting_path(collection))
-            return collection if is_inside and collection.name in _OWN_COLLECTIONS else path
-    return None
+        if not (host.homes and path.is_relative_to(host.home(machine))):
+            continue
+        places = (place.rpartition("/") for place in host.instructions)
+        names = {name for folder, _, name in places if folder in host.homes and name in _OWN_COLLECTIONS}
+        folders = {host.home(machine) / name for name in names}
+        if any(lasting_path(path).is_relative_to(lasting_path(folder)) for folder in folders):
+            return folders
+        return {path, *folders}
+    return set()

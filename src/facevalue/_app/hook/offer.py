@@ -9,6 +9,7 @@ from facevalue._base.reveal import brief, names_of
 from facevalue._hosts.editing.plans import NotSaved
 from facevalue._hosts.hooks import install as installing
 from facevalue._hosts.hooks.states import HookState, hook_states
+from facevalue._hosts.hooks.switches import NOT_YET_TRUSTED
 from facevalue._hosts.machine import Machine
 from facevalue._store.answers import editing_answers, read_answers
 from facevalue._store.cache import digest
@@ -55,7 +56,10 @@ def _is_declined(state: HookState, declined: Collection[str]) -> bool:
 
 def install(person: Person, *, also_declined: bool) -> None:
     """For `setup`: offer the hook where it is missing, and bring it up to date where it is not."""
-    declined = set() if also_declined else read_answers().declined
+    if also_declined:
+        with editing_answers() as answers:
+            answers.declined.clear()
+    declined = read_answers().declined
     states = hook_states(Machine.current())
     _add([state for state in states if state.state == "on" or _is_switched_off(state)], person)
     _offer([state for state in states if state.can_add and not _is_declined(state, declined)], person)
@@ -73,7 +77,9 @@ def offer_what_is_missing(person: Person) -> list[int]:
     for state in filter(_is_switched_off, states):
         name = brief(state.host.name)
         person.warn(f"{name} is not protected: {state.problem}.")
-        if person.is_present and person.agrees(f"Use {name} unprotected while that lasts, and stop asking?"):
+        # A hook that only waits for the host's own question is about to work, so there is nothing to decline.
+        may_decline = person.is_present and state.problem != NOT_YET_TRUSTED
+        if may_decline and person.agrees(f"Go on using {name} with no hook, and stop this warning?"):
             _decline([state])
             codes.append(0)
         else:

@@ -34,8 +34,8 @@ _WORDS = {
     "hidden text": ("1 instruction file hides text", "{} instruction files hide text"),
     "unchecked file": ("1 instruction file cannot be checked", "{} instruction files cannot be checked"),
     "comment": (
-        "1 trusted file has a new comment, which a preview does not show",
-        "{} trusted files have a new comment, which a preview does not show",
+        "1 trusted file has a new HTML comment",
+        "{} trusted files have a new HTML comment",
     ),
     "new file": ("1 instruction file is new or changed", "{} instruction files are new or changed"),
     "open server": ("1 MCP server is not protected", "{} MCP servers are not protected"),

@@ -231,7 +231,7 @@ class Tally:
         if self.left:
             parts.append(f"left {count_by_noun(self.left)} for now")
         elif self.unchecked:
-            parts.append("what could not be checked is not approved")
+            parts.append("not approved, because it could not be checked")
         return "; ".join(parts)
 
     def _done(self) -> list[Escaped]:

@@ -10,7 +10,7 @@ from facevalue._app.questions.question import Person
 from facevalue._app.servers.locks import personal_lock, place_of_entry, project_lock
 from facevalue._app.servers.server_answers import ServerState
 from facevalue._base.errors import Problem
-from facevalue._base.reveal import Escaped, reveal
+from facevalue._base.reveal import Escaped, names_of, reveal
 from facevalue._hosts.editing.namesakes import Names, lock_of
 from facevalue._hosts.machine import short_path
 from facevalue._hosts.reading.entry import Entry
@@ -89,6 +89,7 @@ class Planner:
         self._names: dict[str, Names] = {}
         # For each config that Git tracks: whether it is protected for the team, or only for this person.
         self.for_the_team: dict[Path, bool] = {}
+        self._answer_for_repository: dict[Path, bool] = {}
         for server in state.servers:
             lock = lock_of(server.entry)
             if lock and lock not in state.locks.unusable:
@@ -163,11 +164,23 @@ class Planner:
         team_lock = project_lock(repository)
         if entry.name in locks.held(team_lock) or not self._person.is_present:
             return True
+        if repository not in self._answer_for_repository:
+            self._answer_for_repository[repository] = self._ask_about_the_team(repository)
+        return self._answer_for_repository[repository]
+
+    def _ask_about_the_team(self, repository: Path) -> bool:
+        """One answer covers each config of the repository, since it may have one for each host."""
+        entries = [server.entry for server in self._state.waiting_servers]
+        here = [entry for entry in entries if not entry.plugin and repository_for(entry.path) == repository]
+        paths = [path for path in dict.fromkeys(entry.path for entry in here) if is_tracked(path)]
+        configs = Escaped(", ".join(map(shown_from_here, paths)))
+        names = names_of(entry.name for entry in here if entry.path in paths)
         self._person.say(
-            f"Git tracks {shown_from_here(entry.path)}. You can protect it for your team, who then need "
-            "facevalue on their PATH, or only for yourself, in a copy that you do not commit."
+            f"To protect {names}, facevalue has to edit {configs}, which Git tracks. If you say yes, you "
+            "commit that edit with a lock, and your teammates need facevalue too. If you say no, the edit "
+            "works only on this computer, and you keep it out of your commits."
         )
-        return self._person.agrees("Protect it for your team?", default=True)
+        return self._person.agrees("Set it up for your whole team?")
 
 
 def shown_from_here(path: Path | str) -> Escaped:

@@ -51,7 +51,7 @@ def records_for(person: Person, lock: str | None, name: str | None) -> Iterator[
 
 
 def as_received(record: waiting.Record) -> Snapshot:
-    return replace(record.snapshot, origin=Escaped("what its proxy last received"))
+    return replace(record.snapshot, origin=Escaped("the last time that a host started it"))
 
 
 @dataclass
@@ -123,6 +123,10 @@ class Protecting:
         self._offer_to_block(self._jobs_at(Stage.UNANSWERED))
         self._offer_to_stop_wrapping(self._jobs_at(Stage.ANSWERED))
         self._wrap(self._jobs_at(Stage.ANSWERED, Stage.BLOCKED))
+        unanswered = self._jobs_at(Stage.UNANSWERED, Stage.BLOCKED)
+        if unanswered and self.person.is_present:
+            command = command_line(["facevalue", "reject", unanswered[0].entry.name])
+            self.person.say(f"If you never want a server, say so, and you will not be asked again: {command}")
 
     def offer_to_go_without(self) -> None:
         """The way on from a server that is still not protected, or a config that cannot be read."""
@@ -430,7 +434,11 @@ class Protecting:
         if not jobs:
             return
         names = names_of(job.entry.name for job in jobs)
-        self.person.warn(f"You have not approved {names}, but a host still gives the model that text.")
+        configs = Escaped(", ".join(map(shown_from_here, dict.fromkeys(job.entry.path for job in jobs))))
+        self.person.warn(
+            f"You have not approved {names}, but a host would still give its tools to the model. "
+            f"To stop that, facevalue has to edit {configs}."
+        )
         if self.person.agrees("Keep it from the model until you approve it?", default=True):
             for job in jobs:
                 job.stage = Stage.BLOCKED
@@ -511,8 +519,15 @@ class Protecting:
     def _say_what_was_wrapped(self, jobs: list[Job], backups: dict[Path, Path]) -> None:
         configs = Escaped(", ".join(map(shown_from_here, backups)))
         folder = shown_from_here(next(iter(backups.values())).parent)
-        names = names_of(job.entry.name for job in jobs)
-        self.person.say(f"\nProtected {names}, by an edit to {configs}. Backups are in {folder}.")
+        protected = names_of(job.entry.name for job in jobs if job.stage is Stage.ANSWERED)
+        blocked = names_of(job.entry.name for job in jobs if job.stage is Stage.BLOCKED)
+        if protected and blocked:
+            done = Escaped(f"Protected {protected}, and kept {blocked} from the model")
+        elif protected:
+            done = f"Protected {protected}"
+        else:
+            done = f"Kept {blocked} from the model"
+        self.person.say(f"\n{done}, by an edit to {configs}. Backups are in {folder}.")
         for path, lock in {job.entry.path: job.lock for job in jobs}.items():
             if path not in self._planner.for_the_team:
                 continue
@@ -524,7 +539,8 @@ class Protecting:
                 )
             else:
                 self.person.warn(
-                    f"{shown_from_here(path)} now holds paths of this machine, so do not commit that change."
+                    f"{shown_from_here(path)} now holds paths of this machine, so do not commit that change. "
+                    "If Git undoes it, `facevalue approve` makes it again."
                 )
 
 

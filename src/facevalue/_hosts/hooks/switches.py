@@ -33,6 +33,10 @@ _VARIABLES_THAT_MOVE_OUR_FILES = (
     "FACEVALUE_SYSTEM_ROOT",
 )
 
+NOT_YET_TRUSTED = Problem(
+    "it runs a hook only once you have trusted it", "start it, and say yes when it asks"
+)
+
 
 class Installed(NamedTuple):
     """Our handler in one file."""
@@ -98,7 +102,7 @@ def in_codex(installed: Installed, machine: Machine) -> Problem | None:
             return _set_in(path, "allow_managed_hooks_only", is_managed=True)
     if _codex_trusts(installed, machine):
         return None
-    return Problem("it runs a hook only once you have trusted it", "start it, and say yes when it asks")
+    return NOT_YET_TRUSTED
 
 
 def _codex_trusts(installed: Installed, machine: Machine) -> bool:
