@@ -63,7 +63,7 @@ def from_setup_to_unwrap(home, entry, reword):
     reword("Adds caf\xe9 bills.")
     assert description() == "Adds two numbers."
     assert (status := invoke("status")).exit_code == 1
-    assert "facevalue approve --refused" in status.output
+    assert "  facevalue approve\n" in status.output
     assert (done := run("approve", "--refused", "--yes")).returncode == 0, done.stdout + done.stderr
     assert description() == "Adds caf\xe9 bills."
     assert invoke("status").exit_code == 0

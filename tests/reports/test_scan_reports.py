@@ -63,7 +63,7 @@ def test_no_format_hides_anything(listing, form):
 
 
 def test_colour_and_width_on_a_terminal(listing):
-    assert "\x1b[31m" in finish(terminal("scan", listing))[1]
+    assert "\x1b[31m" in finish(terminal("scan", listing, env={"NO_COLOR": ""}))[1]
     _, output = finish(terminal("scan", listing, columns=40, env={"NO_COLOR": "1"}))
     assert "\x1b" not in output and max(map(len, output.splitlines())) <= 40
 

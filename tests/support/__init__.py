@@ -105,7 +105,7 @@ def invoke(*arguments, **options):
 
 
 def terminal(*arguments, columns=100, env=None):
-    """Run the real command in a pseudo-terminal."""
+    """Run the real command in a pseudo-terminal, with no colours, which would split a wrapped sentence."""
     if sys.platform == "win32":
         pytest.skip("needs a pseudo-terminal")
     import pexpect
@@ -115,7 +115,7 @@ def terminal(*arguments, columns=100, env=None):
         [*FACEVALUE[1:], *map(str, arguments)],
         encoding="utf-8",
         dimensions=(50, columns),
-        env={**os.environ, "TERM": "xterm", "PAGER": "cat", **(env or {})},
+        env={**os.environ, "TERM": "xterm", "PAGER": "cat", "NO_COLOR": "1", **(env or {})},
         timeout=60,
     )
 
