@@ -185,7 +185,10 @@ def test_what_undoes_the_protection_is_never_called_protected(protected, home, h
     code, servers = status()
     assert code == 1 and any(not each["protected"] and each["reason"] for each in servers)
     text = invoke("status").stdout
-    assert "NOT protected" in text and (suggested(text) or "\nFor notes: " in text)
+    # A proxy with nothing approved passes nothing, which is safe but no protection of the server.
+    is_blocked = {each["reason"] for each in servers} <= {"not in the lock", "its lock cannot be used"}
+    assert ("kept from the model" if is_blocked else "NOT protected") in text
+    assert suggested(text) or "\nFor notes: " in text
     assert "MCP server" in hook()
 
 
