@@ -292,7 +292,9 @@ def test_a_person_who_is_held_by_damage_has_a_way_on_in_one_command(notes, damag
 def test_a_file_that_cannot_be_checked_has_a_way_on_until_it_changes_and_is_never_green():
     invoke("trust", put("CLAUDE.md", "Caf\xe9".encode("latin-1")))
     assert approve_all() == 3 and "cannot be checked" in held()
-    assert (answer_the_queue("y")[0], held(), status()[0]) == (3, None, 1)
+    assert (answer_the_queue("y")[0], held(), status()[0]) == (0, None, 3)
+    assert "facevalue approve" not in invoke("status").stdout
+    assert "Nothing waits" in invoke("approve").output
     put("CLAUDE.md", b"Caf\xe9" + HI.encode())
     assert "cannot be checked" in held()
 
@@ -365,6 +367,13 @@ def test_a_hook_that_codex_has_yet_to_ask_about_cannot_be_declined_by_mistake(ho
     assert "facevalue approve" not in invoke("setup", "--yes").stdout
     code, _, said = answer_the_queue()
     assert code == 3 and "say yes when it asks" in " ".join(said.split())
+
+
+def test_a_profile_that_has_not_been_used_yet_is_not_called_protected(home, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "work"))
+    assert (status()[0], hooks()) == (1, {"Claude Code": "off"})
+    assert approve_all() == 0
+    assert (status()[0], hooks()) == (0, {"Claude Code": "on"})
 
 
 def test_the_status_fits_on_one_screen_and_can_list_everything():

@@ -253,6 +253,7 @@ def test_a_plugin_of_the_same_name_from_elsewhere_is_not_trusted():
 def test_the_persons_own_files_and_their_downloads_are_separate_sources():
     for path in ("~/.claude/CLAUDE.md", "~/.claude/commands/go.md", f"{SKILL}SKILL.md"):
         put(path, path)
+    put("~/.gemini/settings.json", "{}")
     asked = questions()
     assert {name: question.source.kind for name, question in asked.items()} == {
         "AGENTS.md": "repository",
@@ -262,6 +263,7 @@ def test_the_persons_own_files_and_their_downloads_are_separate_sources():
     }
     asked["~/.claude/CLAUDE.md"].trust.give()
     put("~/.claude/commands/new.md", "New.")
+    put("~/.gemini/GEMINI.md", "For another host.")
     put("~/.claude/agents/first.md", "The first of its kind.")
     assert [name for name, state in states().items() if state == "waiting"] == ["AGENTS.md", SKILL]
 
@@ -273,6 +275,15 @@ def test_trust_does_not_accept_a_comment_that_came_while_the_review_was_open():
     offer.give()
     assert states()[SKILL] == "comment"
     put(f"{SKILL}SKILL.md", f"Be brief.\n\n{COMMENT}")
+    assert states()[SKILL] == "trusted"
+
+
+def test_a_trusted_skills_new_comment_is_asked_about_without_the_rest_of_the_skill():
+    put(f"{SKILL}SKILL.md")
+    invoke("trust", ".", SKILL)
+    put(f"{SKILL}notes.md", COMMENT)
+    assert [each.name for each in questions()[SKILL].review.items] == [f"{SKILL}notes.md"]
+    invoke("approve", "--yes")
     assert states()[SKILL] == "trusted"
 
 

@@ -63,7 +63,8 @@ def protect(box, name, servers=SERVERS):
     for server in servers:
         box.serve(server, approved(server))
         host.add(server, remote=server in ("remote", "failing"))
-    box.run("facevalue", "setup", "--yes")
+    # Codex has the hook only once the person has trusted it, and these tests are about the proxy.
+    box.run("facevalue", "setup", "--yes", expect=1 if name == "codex" else 0)
     return host
 
 

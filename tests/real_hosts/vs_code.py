@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+from tempfile import TemporaryDirectory
 
 from playwright.sync_api import TimeoutError as TimedOut
 from playwright.sync_api import sync_playwright
@@ -110,11 +111,16 @@ class VsCode:
         command = shlex.join(self.box.inside(shutil.which("chromium")))
         launcher = self.box.write("../chromium", f'#!/bin/sh\nexec {command} "$@"\n')
         launcher.chmod(0o755)
-        playwright = self._cleanup.enter_context(sync_playwright())
-        browser = playwright.chromium.launch(
-            executable_path=launcher, env=self.box.environment, args=["--disable-gpu"]
-        )
-        return self._cleanup.enter_context(browser)
+        with contextlib.ExitStack() as started:
+            # Chromium keeps a socket in this folder, and a socket's path must be short.
+            environment = self.box.environment | {"TMPDIR": started.enter_context(TemporaryDirectory())}
+            playwright = started.enter_context(sync_playwright())
+            browser = playwright.chromium.launch(
+                executable_path=launcher, env=environment, args=["--disable-gpu"]
+            )
+            started.enter_context(browser)
+            self._cleanup.push(started.pop_all())
+        return browser
 
     @property
     def version(self):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facevalue._app import migration
-from facevalue._app.files.file_answers import File, FileAnswers
+from facevalue._app.files.file_answers import Answer, File, FileAnswers
 from facevalue._app.files.snapshots import changed_files
 from facevalue._app.hook.offer import HostHook, hooks_here
 from facevalue._app.servers.locks import project_lock
@@ -61,12 +61,13 @@ class Inventory(ServerState):
         """Whether a server or a file waits for an answer."""
         if self.waiting_servers or self.repositories or self.changes:
             return True
-        return bool(self.waiting_files) or any(file.changed for file in self.pinned)
+        return any(file.holds_a_prompt for file in self.files) or any(file.changed for file in self.pinned)
 
     @property
     def code(self) -> int:
         """The exit code of `status`."""
-        if self.unread or self.problems:
+        # A file that was let through unchecked has an answer, but is never called clean.
+        if self.unread or self.problems or any(file.answer is Answer.EXCUSED for file in self.files):
             return 3
         return 1 if self.has_questions or self.unprotected_hosts else 0
 

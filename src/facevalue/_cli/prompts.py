@@ -330,6 +330,8 @@ class _Dialogue:
 
 def _approval_label(source: SourceQuestion) -> Escaped:
     failed = [unit for unit in source.units if unit.has_errors]
+    if not failed and all(question.new_comments for question in source.questions):
+        return Escaped("Accept the new comments. You go on trusting the rest.")
     if not failed:
         return Escaped("Approve it as it is now. You are asked again when it changes.")
     what = count_by_noun(unit.noun for unit in failed)

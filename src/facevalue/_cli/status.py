@@ -32,7 +32,7 @@ _ANSWERS = {
     Answer.UNCHECKED: (Escaped("cannot be checked"), "red"),
     Answer.COMMENT: (Escaped("has a new comment"), "yellow"),
     Answer.UNAPPROVED: (Escaped("new"), "yellow"),
-    Answer.EXCUSED: (Escaped("cannot be checked, and is let through by choice"), "yellow"),
+    Answer.EXCUSED: (Escaped("cannot be checked; you chose to let models read it"), "yellow"),
     Answer.APPROVED: (Escaped("approved"), "green"),
     Answer.TRUSTED: (Escaped("trusted"), "green"),
 }

@@ -502,7 +502,7 @@ def _unread_files(snapshot: Snapshot, verdict: Verdict) -> Escaped | None:
         name = brief(unreviewed[0].name, 80)
         why = brief(str(unreviewed[0].value["notReviewed"]), 200)
         how_many = counted(len(unreviewed), "file")
-        return f'{how_many} not reviewed ("{name}": {why}), which `approve` pins unread'
+        return f'{how_many} not reviewed ("{name}": {why}), which can be approved only without being shown'
     return None
 
 

@@ -203,7 +203,7 @@ def _point_lines(label: Escaped, text: Escaped, severity: str, width: int) -> It
 def _quotes(summary: Summary, width: int) -> Iterator[Escaped]:
     if not summary.quotes:
         return
-    yield styled("  A host sends this to the model without being asked:", bold=True)
+    yield styled("  The model is always given this:", bold=True)
     for quote in summary.quotes:
         spans = [Span("name", f"{quote.unit.name}:"), Span("text", " ")]
         spans += quote.marking.of(quote.text).spans()

@@ -272,7 +272,7 @@ class _Parse:
         dropped = self._text[self._cursor : end].strip(_BLOCK_SYNTAX)
         if dropped:
             start = self._text.find(dropped, self._cursor)
-            self.hidden.append(Region(start, start + len(dropped), "a place that Markdown drops"))
+            self.hidden.append(Region(start, start + len(dropped), "a part that Markdown does not show"))
         self._cursor = end
 
     # Within a paragraph, a heading or a cell

@@ -127,7 +127,7 @@ def _past_budget(readings: Sequence[Reading], length: int) -> PlacedFinding | No
     places = counted(sum(slips.number for slips in slips_of.values()), "place")
     if any(slips.is_undercount for slips in slips_of.values()):
         places += " or more"
-    what = Escaped(f"invisible characters in {places}, which is more than slips explain")
+    what = Escaped(f"invisible characters in {places}, which is too many to be accidents")
     # The finding points at the first string that has slips.
     reading, first = next(iter(slips_of.items()))
     return _placed(TextFinding("invisible-pattern", what, first.start, first.end), reading)

@@ -71,8 +71,10 @@ def offer_for_files(source: Source, subjects: Subjects, forms: Sequence[FileValu
         covers = Escaped("This covers later changes to these skills, but not skills that are added.")
     elif source.kind == "own files":
         words = Escaped("your own files")
+        folders = _listed_briefly({path.parent for path in subjects.paths})
         covers = Escaped(
-            f"This covers every later change in {_listed_briefly(subjects.paths)}, but no skill."
+            f"This covers the instruction files, commands, rules and agents in {folders}, now and later. "
+            "It covers no skill."
         )
     else:
         words = Escaped(f"these files in {source.name}")

@@ -157,10 +157,10 @@ class Queue:
         about_servers = [each for each in servers.questions() if _server_of(each) not in self._left_servers]
 
         for outcome in self._ask([*about_servers, *about_files]):
-            self.codes.append(outcome.code)
             if outcome.question in about_files:
-                self._follow_up_file(outcome, about_files[outcome.question])
+                self.codes.append(self._follow_up_file(outcome, about_files[outcome.question]))
             else:
+                self.codes.append(outcome.code)
                 servers.follow_up(outcome)
                 if outcome.code:
                     self._left_servers.add(_server_of(outcome.question))
@@ -180,7 +180,7 @@ class Queue:
         return list(files.values())
 
     def _is_to_be_asked(self, file: File) -> bool:
-        if file.state != "waiting" or file.version in self._left_files:
+        if not file.holds_a_prompt or file.version in self._left_files:
             return False
         if self.name is not None and self.name != file.name:
             return False
@@ -204,21 +204,24 @@ class Queue:
             return []
         return put_to(self.person, questions, self.pin_resources)
 
-    def _follow_up_file(self, outcome: Outcome, file: File) -> None:
-        """Offer the way on from a file that no answer settles. `status` goes on reporting it."""
+    def _follow_up_file(self, outcome: Outcome, file: File) -> int:
+        """Offer the way on from a file that no answer settles. Gives the exit code for this file."""
         if not outcome.code:
-            return
+            return 0
         is_stuck = outcome.review.obstacle or any(each.obstacle for each in outcome.left)
         if not is_stuck:
             self._left_files.add(file.version)
-            return
+            return outcome.code
         # This is a kind of trust, which --yes never gives.
-        if file.answer is Answer.EXCUSED or not self.person.is_present:
-            return
-        question = Escaped(f'Let models read "{brief(file.name, 60)}" all the same, until it changes?')
-        if self.person.agrees(question):
-            with editing_answers() as answers:
-                answers.accepted.add(excuse_for(file.read(), file.places))
+        question = Escaped(f'Let models read "{brief(file.name, 60)}" unchecked, until it changes?')
+        if not (self.person.is_present and self.person.agrees(question)):
+            return outcome.code
+        with editing_answers() as answers:
+            answers.accepted.add(excuse_for(file.read(), file.places))
+        self.person.say(
+            "It no longer holds a prompt. `facevalue status` will go on saying that it is unchecked."
+        )
+        return 0
 
 
 def _server_of(question: Question) -> tuple[str | None, str]:

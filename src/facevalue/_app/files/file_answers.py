@@ -18,7 +18,7 @@ from facevalue._hosts.reading.instruction_files import Found, Places
 from facevalue._policy.approval import Approval
 from facevalue._policy.choice import Choice
 from facevalue._policy.organisation import Policy
-from facevalue._policy.snapshot import Snapshot
+from facevalue._policy.snapshot import FileSnapshot, Snapshot
 from facevalue._protocol.kinds import Item
 from facevalue._sources.disk import Content
 from facevalue._store import approved_files
@@ -80,7 +80,7 @@ class File:
         return self.state == "waiting" and self.answer is not Answer.EXCUSED
 
     @cached_property
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> FileSnapshot:
         """Its secrets are masked."""
         from facevalue._app.files.snapshots import snapshot_of
 
@@ -197,9 +197,9 @@ class FileAnswers:
 
         return bool(self._facts.about(["sentence", new], is_a_sentence))
 
-    def new_comments(self, file: File) -> list[str]:
-        """The words of the comments in a file that the person has not accepted."""
-        comments = comments_in(item.value for item in file.snapshot.items)
+    def new_comments(self, forms: Iterable[FileValue]) -> list[str]:
+        """The words of the comments in these files that the person has not accepted."""
+        comments = comments_in(forms)
         return [words for key, words in comments.items() if key not in self._answers.accepted]
 
     def to_compare_with(self, snapshot: Snapshot) -> Approval:

@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from facevalue._app import migration
@@ -13,6 +14,7 @@ from facevalue._app.questions.question import Question
 from facevalue._app.questions.sources import Source, plugin_source, repository_source, shown
 from facevalue._base.reveal import BLANK, brief
 from facevalue._hosts.known.catalog import HOSTS
+from facevalue._hosts.known.host import Host
 from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.instruction_files import Found, Places, is_skill
 from facevalue._policy.approval import Approval
@@ -53,19 +55,34 @@ def about_waiting(files: Sequence[File], answers: FileAnswers) -> dict[Question,
         for each in trustable.values():
             subjects.paths |= each.paths
             subjects.plugins |= each.plugins
-        forms = [item.value for file in trustable for item in file.snapshot.items]
-        offer = offer_for_files(source, subjects, forms) if trustable else None
+        being_shown = [item.value for file in trustable for item in file.snapshot.items]
+        offer = offer_for_files(source, subjects, being_shown) if trustable else None
         for file, _ in group:
-            review = Review(file.snapshot, answers.to_compare_with(file.snapshot))
+            forms = [item.value for item in file.snapshot.items]
             question = Question(
-                review,
+                _review_of(file, answers),
                 lock=None,
                 source=source,
                 trust=offer if file in trustable else None,
-                new_comments=answers.new_comments(file) if file.answer is Answer.COMMENT else (),
+                new_comments=answers.new_comments(forms) if file.answer is Answer.COMMENT else (),
             )
             questions[question] = file
     return questions
+
+
+def _review_of(file: File, answers: FileAnswers) -> Review:
+    if file.answer is not Answer.COMMENT:
+        return Review(file.snapshot, answers.to_compare_with(file.snapshot))
+    # The person trusts the rest of this skill, so only its files that have a new comment are shown.
+    forms = [item.value for item in file.snapshot.items if answers.new_comments([item.value])]
+    snapshot = replace(file.snapshot, forms=forms)
+    return Review(snapshot, _to_compare_a_part_with(snapshot, answers))
+
+
+def _to_compare_a_part_with(snapshot: Snapshot, answers: FileAnswers) -> Approval:
+    """For some of a skill's files. The others must not count as removed."""
+    approved = answers.to_compare_with(snapshot).forms
+    return Approval({item.key: approved[item.key] for item in snapshot.items if item.key in approved})
 
 
 def about_named(
@@ -94,14 +111,7 @@ def with_own_answers(pinned: Mapping[str, Approval], snapshots: Sequence[Snapsho
         return dict(pinned)
     migration.upgrade()
     answers = FileAnswers(Trust(), read_policy())
-    approvals = dict(pinned)
-    for file in private:
-        # This may be only the private part of a skill, and the rest must not count as removed.
-        approved = answers.to_compare_with(file).forms
-        approvals[file.name] = Approval(
-            {item.key: approved[item.key] for item in file.items if item.key in approved}
-        )
-    return approvals
+    return {**pinned, **{file.name: _to_compare_a_part_with(file, answers) for file in private}}
 
 
 def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subjects]:
@@ -124,21 +134,19 @@ def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subje
         return Source("other files", shown(project)), Subjects({project})
     if is_skill(real):
         return Source("pack", shown(real.parent)), Subjects({real})
-    own = _own_parts_of_a_hosts_home(path, places.machine)
-    if own:
+    hosts = [host for host in HOSTS if host.homes and os.path.isdir(host.home(places.machine))]
+    if any(path.is_relative_to(host.home(places.machine)) for host in hosts):
+        own = {place for host in hosts for place in _own_places(host, places.machine)}
+        if not any(real.is_relative_to(lasting_path(place)) for place in own):
+            own.add(real)
         return Source("own files", BLANK), Subjects(own)
     return Source("other files", shown(real.parent)), Subjects({real})
 
 
-def _own_parts_of_a_hosts_home(path: Path, machine: Machine) -> set[Path]:
-    """For a file in a host's home: that host's folders of commands and the like, and the file itself."""
-    for host in HOSTS:
-        if not (host.homes and path.is_relative_to(host.home(machine))):
-            continue
-        places = (place.rpartition("/") for place in host.instructions)
-        names = {name for folder, _, name in places if folder in host.homes and name in _OWN_COLLECTIONS}
-        folders = {host.home(machine) / name for name in names}
-        if any(lasting_path(path).is_relative_to(lasting_path(folder)) for folder in folders):
-            return folders
-        return {path, *folders}
-    return set()
+def _own_places(host: Host, machine: Machine) -> Iterator[Path]:
+    """Where a person writes instructions for this host by hand, whether or not they have done so yet."""
+    for place in host.instructions:
+        folder, _, name = place.rpartition("/")
+        is_a_document = name.endswith(".md") and "*" not in name
+        if folder in host.homes and (is_a_document or name in _OWN_COLLECTIONS):
+            yield host.home(machine) / name

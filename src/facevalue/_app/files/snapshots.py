@@ -141,7 +141,7 @@ def _public_and_private(
         yield private_files, private_name
 
 
-def snapshot_of(content: Content, files: Iterable[Path], name_of: Callable[[Path], str]) -> Snapshot:
+def snapshot_of(content: Content, files: Iterable[Path], name_of: Callable[[Path], str]) -> FileSnapshot:
     """These files of a skill, or this lone file, with secrets masked."""
     from facevalue._secrets.files import masked_file
 

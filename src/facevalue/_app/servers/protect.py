@@ -51,7 +51,7 @@ def records_for(person: Person, lock: str | None, name: str | None) -> Iterator[
 
 
 def as_received(record: waiting.Record) -> Snapshot:
-    return replace(record.snapshot, origin=Escaped("the last time that a host started it"))
+    return replace(record.snapshot, origin=Escaped("your host, when it last ran this server"))
 
 
 @dataclass

@@ -79,7 +79,7 @@ def _has_been_run(host: Host, machine: Machine) -> bool:
         is_only_ours = names_in(home) == ["hooks"] and set(names_in(home / "hooks")) <= {"facevalue.json"}
         if os.path.isdir(home) and not is_only_ours:
             return True
-        # A variable has chosen another profile, so the usual one's files say nothing of this one.
+        # A person who has chosen a profile is about to use it, and its first prompt needs the hook too.
         if any(base.startswith("$") and machine.folder(base) for base, _ in on_system(None, host.homes)):
-            return False
+            return True
     return hook is not None and any(machine.paths_at(hook.traces))
