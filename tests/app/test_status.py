@@ -47,7 +47,8 @@ def status(*arguments):
 
 
 def suggested(output):
-    return [shlex.split(line)[1:] for line in output.splitlines() if line.startswith("  facevalue ")]
+    lines = output.replace(os.sep, "/").splitlines()
+    return [shlex.split(line)[1:] for line in lines if line.startswith("  facevalue ")]
 
 
 @pytest.fixture

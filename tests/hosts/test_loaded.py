@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -29,10 +30,15 @@ PLUGIN_NAME = "~/.claude/plugins/cache/market/kit/*"
 
 @pytest.fixture(autouse=True)
 def repository():
-    git("init")
+    if shutil.which("git"):
+        git("init")
+    else:
+        Path(".git").mkdir()
 
 
 def git(*words):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
     who = ["-c", "user.name=x", "-c", "user.email=x@example.invalid", "-c", "protocol.file.allow=always"]
     subprocess.run(["git", *who, *words], check=True, capture_output=True)
 
