@@ -63,13 +63,17 @@ def listing_rows():
 
 def skill_rows():
     """Start-up is taken off, and the rest is divided by the size, since real skills differ in length."""
-    shapes = {"one": (1, 1), "some": (60, 1), "many": (600, 1), "long": (6, 50)}
+    # One odd construct sends a whole file to the Markdown parser, and nearly every long file has one.
+    # So the long skills are compared with others that need the parser too.
+    shapes = {"one": (1, 1), "some": (60, 1), "many": (600, 1), "long": (30, 10), "longer": (3, 100)}
     megabytes = [common.write_skills(name, *shape) for name, shape in shapes.items()]
     scans = [partial(launch, COMMAND, "scan", "--instructions", name) for name in shapes]
     start, *seconds = medians(*scans, rounds=3)
-    some, many, long = ((taken - start) / size for taken, size in zip(seconds, megabytes[1:], strict=True))
+    some, many, long, longer = (
+        (taken - start) / size for taken, size in zip(seconds, megabytes[1:], strict=True)
+    )
     yield ratio_row("`scan --instructions` for each MB, 600 skills / 60", many, some, limit=2)
-    yield ratio_row("The same, skills that are 50 times as long / 600 skills", long, many, limit=2)
+    yield ratio_row("The same, skills of 100 files' length / of 10", longer, long, limit=2)
 
 
 def call_rows():

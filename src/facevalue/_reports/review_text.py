@@ -402,13 +402,13 @@ def _text(row: Row, column: int, width: int, marking: Marking) -> Iterator[Escap
     if row.numbered:
         blank += " " * (digits + 3)
     first_gutter = Escaped(styled(_LINE, dim=True) + " ")
-    # A continued line begins with the server's own space, or with none if a word was broken.
-    continued = Escaped(blank + styled(_MORE, dim=True))
     for spans, number, sign in text_lines(row, marking):
         lead = Escaped(blank + first_gutter)
         if number:
             numbering = styled(f"{sign:1} {number:{digits}} ", _SIGN_COLOURS.get(sign), dim=not sign)
             lead = " " * column + numbering + first_gutter
-        for part in wrapped(spans, width - len(blank) - 2):
+        for position, part in enumerate(wrapped(spans, width - len(blank) - 2)):
+            if position == 1:
+                # A continued line begins with the server's own space, or with none if a word was broken.
+                lead = Escaped(blank + styled(_MORE, dim=True))
             yield lead + painted(part)
-            lead = continued

@@ -151,6 +151,8 @@ def may_hide_words(text: str) -> bool:
 
 def has_odd_characters(text: str) -> bool:
     """Whether the string has an unusual character outside its usual uses, or a pile of marks."""
+    if text.isascii() and text.isprintable():
+        return False
     return bool(_odd_characters(text, _uncommon(text)))
 
 
