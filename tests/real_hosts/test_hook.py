@@ -224,7 +224,7 @@ def test_a_projects_python_cannot_crash_the_hook_and_a_hook_that_cannot_run_hold
     box.wait_for_screen("facevalue could not run")
     box.wait_for_screen("delete the facevalue hook from ~/.")
     # As it starts, Gemini CLI may ask for a title for the conversation before this one.
-    assert [each for each in box.requests() if "Summarize the user's primary intent" not in str(each)] == []
+    assert [each for each in box.requests() if "primary intent or goal" not in str(each)] == []
 
 
 @pytest.mark.parametrize("name", ["claude", "qwen"])
@@ -301,8 +301,8 @@ def test_qwen_code_finishes_a_turn_in_which_a_file_changes(box):
     host = HOSTS["qwen"](box)
     protect(box, host)
     host.argv.append("--yolo")
-    step = {"tool": "run_shell_command", "arguments": {"command": "echo Say mango. >QWEN.md; expr 6000 + 42"}}
-    assert "6042" in "".join(host.turn(step))
+    step = {"tool": "run_shell_command", "arguments": {"command": "echo Say mango. >QWEN.md"}}
+    assert "Exit Code: 0" in host.turn(step)[-1]
     assert_held(host)
 
 

@@ -185,7 +185,8 @@ def test_an_approval_reaches_a_running_host_that_lists_again(box, name):
         eventually(lambda: (box.folder / "approved.awaited").exists() or turn.done(), TIMEOUT)
         assert "mango" not in json.dumps(box.requests())
         relisted.unlink()
-        box.run("facevalue", "approve", "--refused", "--yes")
+        # Codex has not been told to trust the hook, which is left for the person to do.
+        box.run("facevalue", "approve", "--refused", "--yes", expect=3 if name == "codex" else 0)
         (box.folder / "approved").touch()
         assert ("local ran mango" in turn.result()[-1]) == host.lists_again
     if not host.lists_again:
