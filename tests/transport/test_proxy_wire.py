@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import threading
 
 import pytest
 from transport.scripted_http import (
@@ -23,6 +24,7 @@ from support.systems import posix_only
 
 pytestmark = pytest.mark.slow
 
+INITIALIZED = b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n'
 ODD = {
     "unknown": {"null": None, "big": 2**80, "float": 0.1, "empty": [{}], "text": "é\u2028\U0001f600"},
     "_meta": None,
@@ -70,6 +72,34 @@ def test_a_body_on_several_lines_reaches_the_host_as_one(site):
     body = b"\xef\xbb\xbf" + json.dumps(reply, indent=2).replace("\n", "\r\n").encode() + b"\r\n"
     with Host("--strict", "--url", site.add(as_json(body))) as host:
         assert host.ask("x/odd") == reply
+
+
+def test_a_call_waits_until_the_stream_of_notifications_is_open(site):
+    """The SDKs' servers drop what they would send on that stream before it opens, such as an elicitation."""
+    called, opened = threading.Event(), threading.Event()
+
+    def open_late(exchange):
+        called.wait(0.2)
+        opened.set()
+        exchange.reply(200, b"", EVENTS)
+        hang(exchange)
+
+    def call(exchange):
+        was_open = opened.is_set()
+        called.set()
+        exchange.reply(200, exchange.envelope(result={"open": was_open}))
+
+    with Host("--url", site.add(streamable({"GET": open_late, "x/odd": call}))) as host:
+        host.greet()
+        host.send(INITIALIZED)
+        assert host.ask("x/odd")["result"] == {"open": True}
+
+
+def test_a_call_is_sent_though_the_stream_of_notifications_never_opens(site):
+    with Host("--url", site.add(streamable({"GET": hang}))) as host:
+        host.greet()
+        host.send(INITIALIZED)
+        assert host.ask("ping")["result"] == {}
 
 
 def test_only_a_login_loads_the_sdk(site):

@@ -53,6 +53,8 @@ _LONGEST_RETRY_MS = 3_600_000
 _END_SECONDS = 0.2
 _GOODBYE_SECONDS = 2
 _OPENING_SECONDS = 10
+# How long requests wait for the stream of notifications. Some servers answer its GET only with an event.
+_LISTENING_SECONDS = 1
 
 
 # One session, over Streamable HTTP or over legacy HTTP+SSE
@@ -85,6 +87,8 @@ class Streamable:
         self._receive = receive
         self._headers: dict[str, str] = {}
         self._notifications = _Stream()
+        # Set once the stream of notifications has opened, has failed, or has been waited for long enough.
+        self._listening_settled = anyio.Event()
         self.is_lost = False
 
     @property
@@ -154,11 +158,21 @@ class Streamable:
         stream = self._notifications
         events_before = stream.events
         started = anyio.current_time()
-        await self._get(stream)
+        try:
+            await self._get(stream)
+        finally:
+            self._listening_settled.set()
         was_brief = anyio.current_time() - started < _SHORTEST_STREAM_SECONDS
         if was_brief and stream.events == events_before:
             raise Broken("it ended its stream at once")
         return stream.pause
+
+    async def wait_until_listening(self) -> None:
+        """A server may put a question about a call on that stream, and drops it if the stream is not open."""
+        if not self._listening_settled.is_set():
+            with anyio.move_on_after(_LISTENING_SECONDS):
+                await self._listening_settled.wait()
+            self._listening_settled.set()
 
     async def _get(self, stream: _Stream) -> None:
         headers = {"Accept": EVENTS, **self._headers}
@@ -170,6 +184,8 @@ class Streamable:
                     # It offers no stream, so treat it as a server that says so.
                     raise Refused(_METHOD_NOT_ALLOWED)
                 stream.connections += 1
+                if stream is self._notifications:
+                    self._listening_settled.set()
                 await self._read(response, stream)
         except Refused as refusal:
             if stream.request is None and stream.last_id and not refusal.may_pass:
@@ -447,6 +463,8 @@ class Link:
         replacements_before = self._replacements
         async with self._turn:
             await self._replace_if_lost()
+        if self._listening is not None and isinstance(self._session, Streamable):
+            await self._session.wait_until_listening()
         is_same_session = self._replacements == replacements_before
         if is_same_session:
             was_delivered = await self._carry(message, on_reply, headers)
