@@ -368,6 +368,7 @@ def test_no_name_hides_a_file(path):
 )
 def test_what_tools_and_models_write_needs_approval_only_if_git_tracks_it(path):
     put(".gitignore", ".cache\n")
+    git("add", ".gitignore")
     put(path)
     assert waiting() == {}
     git("add", "--force", path)
