@@ -92,13 +92,17 @@ class Shape:
         return _as_json(value) in self.choices
 
     def member(self, key: MemberKey) -> "SchemaPlace":
-        if isinstance(key, int):
-            key = min(key, self.tuple_length)
-        elif key not in self.names:
-            key = None
+        key = _shared_key(key, self)
         if key not in self._members:
             self._members[key] = self.reader.read([_schema_at(part, key) for part in self.parts])
         return self._members[key]
+
+
+def _shared_key(key: MemberKey, holder: "Shape | SchemaPlace") -> MemberKey:
+    """Members with no schema of their own share a key: items past the tuple, or properties not named."""
+    if isinstance(key, int):
+        return min(key, holder.tuple_length)
+    return key if key in holder.names else None
 
 
 class SchemaPlace:
@@ -151,10 +155,7 @@ class SchemaPlace:
 
     def member(self, key: MemberKey) -> "SchemaPlace":
         """If some shapes name this property, they alone say what it may be."""
-        if isinstance(key, int):
-            key = min(key, self.tuple_length)
-        elif key not in self.names:
-            key = None
+        key = _shared_key(key, self)
         if key not in self._members:
             holders = self.names[key] if isinstance(key, str) else self.shapes
             places = [shape.member(key) for shape in holders]
