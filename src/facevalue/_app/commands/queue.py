@@ -25,7 +25,7 @@ from facevalue._app.files.file_answers import (
 from facevalue._app.hook import offer as hook_offer
 from facevalue._app.hook.causes import is_held, variables_in_force
 from facevalue._app.questions.question import Outcome, Person, Question, is_settled, put_to, worst
-from facevalue._app.servers.protect import Protecting, as_received, records_for
+from facevalue._app.servers.protect import Protecting, Scope, as_received, records_for
 from facevalue._app.targets import Wanted
 from facevalue._base.reveal import Escaped, brief, names_of
 from facevalue._hosts.known.catalog import host_with_id, loading_variables
@@ -54,9 +54,9 @@ def approve(wanted: Wanted, person: Person, pin_resources: bool | None) -> int:
     """Plain `facevalue approve`: first what was held, wherever that was, and then the rest from here."""
     # Recording an answer would refuse too, but only after the person had read it all.
     refuse_under_an_agent()
-    queue = Queue(person, lock=_real_lock(wanted), name=wanted.name, pin_resources=pin_resources)
+    queue = Queue(person, Scope(lock=_real_lock(wanted), name=wanted.name, pin_resources=pin_resources))
     held_here = []
-    holds = held.holds() if queue.lock is None else []
+    holds = held.holds() if queue.scope.lock is None else []
     for hold in holds:
         host = host_with_id(hold.host_id)
         if host and _is_here(hold):
@@ -64,7 +64,7 @@ def approve(wanted: Wanted, person: Person, pin_resources: bool | None) -> int:
         elif host:
             _answer_elsewhere(hold, host, queue)
     queue.run([None, *held_here])
-    if queue.lock is None and queue.name is None:
+    if queue.scope.lock is None and queue.scope.name is None:
         queue.codes += hook_offer.offer_what_is_missing(person)
     if queue.codes:
         return worst(queue.codes)
@@ -123,15 +123,10 @@ def _say_nothing_waits(wanted: Wanted, person: Person) -> None:
 
 @dataclass
 class Queue:
-    """One command's questions, about `configs` or all that hosts load. `lock` and `name` narrow it down."""
+    """One command's questions."""
 
     person: Person
-    configs: Sequence[Path] = ()
-    lock: str | None = None
-    name: str | None = None
-    pin_resources: bool | None = None
-    # For a run that nobody reads: it takes only what is new and clean, and so is safe at every login.
-    only_new: bool = False
+    scope: Scope
     # An exit code for each thing that waited.
     codes: list[int] = field(default_factory=list)
     # What the person left unanswered in one folder, and so is not asked about again in the next.
@@ -141,15 +136,7 @@ class Queue:
     def run(self, hosts: Sequence[Host | None] = (None,)) -> None:
         """Ask about the working folder's servers, and the files that these hosts load. `None` is any host."""
         migration.upgrade()
-        servers = Protecting(
-            self.person,
-            configs=self.configs,
-            lock=self.lock,
-            name=self.name,
-            pin_resources=self.pin_resources,
-            only_new=self.only_new,
-            codes=self.codes,
-        )
+        servers = Protecting(self.person, self.scope, self.codes)
         servers.prepare()
         answers = _file_answers()
         files = self._files(answers, hosts)
@@ -171,7 +158,7 @@ class Queue:
 
     def _files(self, answers: FileAnswers, hosts: Sequence[Host | None]) -> list[File]:
         """Each file once, however many paths lead to it."""
-        if self.configs or self.lock:
+        if self.scope.configs or self.scope.lock:
             return []
         files: dict[object, File] = {}
         for host in hosts:
@@ -182,9 +169,9 @@ class Queue:
     def _is_to_be_asked(self, file: File) -> bool:
         if not file.holds_a_prompt or file.version in self._left_files:
             return False
-        if self.name is not None and self.name != file.name:
+        if self.scope.name is not None and self.scope.name != file.name:
             return False
-        if self.only_new:
+        if self.scope.only_new:
             return file.answer is Answer.UNAPPROVED and not file.has_changed
         return True
 
@@ -202,7 +189,7 @@ class Queue:
             Path(lock).parent.mkdir(parents=True, exist_ok=True)
         if not questions:
             return []
-        return put_to(self.person, questions, self.pin_resources)
+        return put_to(self.person, questions, self.scope.pin_resources)
 
     def _follow_up_file(self, outcome: Outcome, file: File) -> int:
         """Offer the way on from a file that no answer settles. Gives the exit code for this file."""

@@ -9,6 +9,7 @@ from facevalue._app.commands.queue import Queue
 from facevalue._app.hook import offer as hook_offer
 from facevalue._app.inventory import Inventory
 from facevalue._app.questions.question import Person
+from facevalue._app.servers.protect import Scope
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import reveal
 from facevalue._store.own_folder import refuse_under_an_agent
@@ -22,7 +23,7 @@ def setup(configs: Sequence[Path], person: Person, *, unattended: bool, hook: bo
     refuse_throw_away(Path(sys.prefix))
     # Recording an answer would refuse too, but only after the person had read it all.
     refuse_under_an_agent()
-    Queue(person, configs, only_new=unattended).run()
+    Queue(person, Scope(configs, only_new=unattended)).run()
     hook_offer.install(person, also_declined=hook)
     if configs:
         return inventory.take_for_ci(configs)

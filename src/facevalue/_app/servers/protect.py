@@ -54,20 +54,27 @@ def as_received(record: waiting.Record) -> Snapshot:
     return replace(record.snapshot, origin=Escaped("your host, when it last ran this server"))
 
 
+@dataclass(frozen=True)
+class Scope:
+    """What a command asks about: `configs`, or all that hosts load. `lock` and `name` narrow it down."""
+
+    configs: Sequence[Path] = ()
+    lock: str | None = None
+    name: str | None = None
+    pin_resources: bool | None = None
+    # For a run that nobody reads: it takes only what is new and clean, and so is safe at every login.
+    only_new: bool = False
+
+
 @dataclass
 class Protecting:
-    """The servers' part of one run of the queue. `lock` and `name` narrow it down.
+    """The servers' part of one run of the queue.
 
     Call `prepare`, `questions`, `follow_up` for each outcome, `finish` and `offer_to_go_without`, in order.
     """
 
     person: Person
-    configs: Sequence[Path] = ()
-    lock: str | None = None
-    name: str | None = None
-    pin_resources: bool | None = None
-    # For a run that nobody reads: it takes only what is new and clean.
-    only_new: bool = False
+    scope: Scope
     # An exit code for each thing that waited, apart from the outcomes of `questions`.
     codes: list[int] = field(default_factory=list)
 
@@ -77,9 +84,11 @@ class Protecting:
         if self._mend_damaged_locks():
             self._state = self._take()
         # These are read before any server is listed, so that a later update is never taken for answered.
-        records = records_for(self.person, self.lock, self.name)
+        records = records_for(self.person, self.scope.lock, self.scope.name)
         self._records: dict[ServerKey, waiting.Record] = {(each.lock, each.name): each for each in records}
-        self._planner = Planner(self._state, self.person, only_lock=self.lock, unattended=self.only_new)
+        self._planner = Planner(
+            self._state, self.person, only_lock=self.scope.lock, unattended=self.scope.only_new
+        )
         self._jobs = self._plan()
         self._list(self._jobs_at(Stage.UNANSWERED))
 
@@ -130,12 +139,12 @@ class Protecting:
 
     def offer_to_go_without(self) -> None:
         """The way on from a server that is still not protected, or a config that cannot be read."""
-        if self.lock or not (self._state.waiting_servers or self._state.unread):
+        if self.scope.lock or not (self._state.waiting_servers or self._state.unread):
             return
         now = self._take()
         for server in now.waiting_servers:
             entry, gap = server.entry, server.gap
-            if not (gap and server.is_open and is_named(self.name, entry.name)):
+            if not (gap and server.is_open and is_named(self.scope.name, entry.name)):
                 continue
             advice = Escaped(f"; {gap.advice}" if gap.advice else "")
             self.person.warn(f"{_in_words(entry)} is not protected: {gap.reason}{advice}.")
@@ -144,7 +153,7 @@ class Protecting:
                 self.codes.append(0)
             else:
                 self.codes.append(3)
-        if self.name is not None:
+        if self.scope.name is not None:
             return
         for path, error in now.unread:
             self.person.warn(f"{shown_from_here(path)}: {error}.")
@@ -155,7 +164,7 @@ class Protecting:
             self.codes.append(3)
 
     def _take(self) -> ServerState:
-        return take_servers(self.configs, personal=True)
+        return take_servers(self.scope.configs, personal=True)
 
     @property
     def _locks(self) -> Locks:
@@ -165,7 +174,11 @@ class Protecting:
         return [job for job in self._jobs if job.stage in stages]
 
     def _is_wanted(self, lock: str, name: str) -> bool:
-        return is_named(self.name, name) and self.lock in (None, lock) and lock not in self._locks.unusable
+        return (
+            is_named(self.scope.name, name)
+            and self.scope.lock in (None, lock)
+            and lock not in self._locks.unusable
+        )
 
     def _trusts(self, question: Escaped) -> bool:
         """Ask for an answer that is a kind of trust, which --yes never gives."""
@@ -180,13 +193,13 @@ class Protecting:
     def _mend_damaged_locks(self) -> bool:
         """True if the person's answer changed anything."""
         # New servers go in the person's own lock, even if no entry reads it yet.
-        if not (self.configs or self._locks.policy.exclusive):
+        if not (self.scope.configs or self._locks.policy.exclusive):
             self._locks.held(personal_lock())
         has_changed = False
         for lock, error in list(self._locks.unusable.items()):
-            if self.lock not in (None, lock):
+            if self.scope.lock not in (None, lock):
                 continue
-            if self.only_new:
+            if self.scope.only_new:
                 raise error
             self.person.note(f"Error: {error}")
             if self._offer_to_mend_later(lock):
@@ -236,7 +249,7 @@ class Protecting:
         # A plugin's entry comes last, so that the person's own gets the plain name.
         for server in sorted(self._state.waiting_servers, key=lambda each: bool(each.entry.plugin)):
             entry = server.entry
-            if not (server.gap and server.gap.command and is_named(self.name, entry.name)):
+            if not (server.gap and server.gap.command and is_named(self.scope.name, entry.name)):
                 continue
             try:
                 job = self._planner.job_for(entry)
@@ -292,14 +305,14 @@ class Protecting:
 
     def _about_updates(self) -> list[Question]:
         """What the proxies kept. The servers that have lost a tool come first."""
-        if self.only_new:
+        if self.scope.only_new:
             return []
         just_listed = {(job.lock, job.name) for job in self._jobs if job.snapshot and job.snapshot.results}
         updates: list[Update] = []
         for key, record in self._records.items():
             if key in just_listed or record.lock in self._locks.unusable:
                 continue
-            if self.configs and key not in self._state.changes:
+            if self.scope.configs and key not in self._state.changes:
                 continue
             update = self._update_to_ask_about(record)
             if update:
@@ -309,7 +322,9 @@ class Protecting:
             record = update.record
             assert record.lock is not None
             approvals = {record.name: update.approval or Approval()}
-            [question] = questions_about([as_received(record)], record.lock, approvals, self.pin_resources)
+            [question] = questions_about(
+                [as_received(record)], record.lock, approvals, self.scope.pin_resources
+            )
             entries = [server.entry for server in self._state.servers]
             own = [each for each in entries if (lock_of(each), each.lock_name) == (record.lock, record.name)]
             questions.append(self._with_trust(question, own))
@@ -344,7 +359,7 @@ class Protecting:
                 assert job.snapshot is not None
                 snapshots.append(job.snapshot)
                 approvals[name] = self._locks.in_force(job.place, job.snapshot.items) or Approval()
-            about = questions_about(snapshots, lock, approvals, self.pin_resources)
+            about = questions_about(snapshots, lock, approvals, self.scope.pin_resources)
             for question, jobs in zip(about, by_name.values(), strict=True):
                 if question.review.snapshot.results:
                     question = self._with_trust(question, [job.entry for job in jobs])
@@ -389,7 +404,7 @@ class Protecting:
         for (lock, name), rest in not_accepted.items():
             if not self._is_wanted(lock, name):
                 continue
-            if self.only_new and self._locks.has_answered(Place(lock, name)):
+            if self.scope.only_new and self._locks.has_answered(Place(lock, name)):
                 continue
             question = self._about_one_in_repository(lock, name, rest)
             if question:
@@ -426,7 +441,7 @@ class Protecting:
         for name, snapshot in unlisted.items():
             if not _can_be_shown(snapshot):
                 self._skip(name, snapshot.reason or "it lists nothing")
-        if self.only_new:
+        if self.scope.only_new:
             # A script may lack the variables that a server needs, and must not cut that server off.
             jobs = [job for job in jobs if job.name not in unlisted]
         open_entries = {server.entry for server in self._state.waiting_servers if server.is_open}
