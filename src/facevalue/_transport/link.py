@@ -168,6 +168,7 @@ class Link:
                 self._listening = anyio.CancelScope()
                 self._tasks.start_soon(self._keep_trying, self._listen)
             await self._replace_if_lost()
+            # If the session turns out to be lost, the notification is dropped: it was about that session.
             async with _within(_NOTIFICATION_SECONDS):
                 await self._carry(message, self._receive, {})
 

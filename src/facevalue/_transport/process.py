@@ -15,8 +15,8 @@ from facevalue._base.reveal import Escaped, brief, reveal
 from facevalue._store.shell import find_program
 
 # A shell that ends the server's process group once our pipe to it closes, as it does even on SIGKILL.
-# `read` waits for that, and $0 is the group's id.
-_WATCHDOG = 'read line; kill -s KILL -- "-$0"'
+# The first `read` gets the group's id, and the second waits for the pipe to close.
+_WATCHDOG = 'read group || exit; read line; kill -s KILL -- "-$group"'
 _KILL_ON_JOB_CLOSE = 0x2000
 # Windows' JOBOBJECT_EXTENDED_LIMIT_INFORMATION: its number, its size in 32-bit words, and the word that
 # holds its flags, which follow two 64-bit times.
@@ -43,9 +43,13 @@ class Child:
         cwd: str | None = None,
         stderr: int | None = None,
     ) -> None:
+        self._watchdog = None
         if sys.platform == "win32":
             # Otherwise a batch file such as npx.cmd would run a `node.exe` from the working folder.
             env = {**(env or os.environ), "NoDefaultCurrentDirectoryInExePath": "1"}
+        else:
+            # It starts first, because we could be killed while we wait for it to start.
+            self._watchdog = _start_watchdog()
         try:
             self._process = subprocess.Popen(
                 _windows_command(argv, env or os.environ, cwd) if sys.platform == "win32" else argv,
@@ -59,6 +63,7 @@ class Child:
                 creationflags=_CREATE_SUSPENDED,
             )
         except (OSError, ValueError) as error:
+            self._dismiss_watchdog()
             what = Escaped(f'"{brief(argv[0])}"')
             if cwd and not os.path.isdir(cwd):
                 what = Escaped("its working folder")
@@ -68,11 +73,11 @@ class Child:
         self.stdin = cast(IO[bytes], self._process.stdin)
         self.stdout = cast(IO[bytes], self._process.stdout)
         self.stderr = self._process.stderr
-        self._watchdog = None
         if sys.platform == "win32":
             self._job = Job(self._process.pid)
-        else:
-            self._watchdog = _start_watchdog(self._process.pid)
+        elif self._watchdog and self._watchdog.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                os.write(self._watchdog.stdin.fileno(), b"%d\n" % self._process.pid)
 
     def send(self, data: bytes) -> None:
         write_all(self.stdin.fileno(), data)
@@ -110,16 +115,19 @@ class Child:
     def kill(self) -> None:
         self.signal(getattr(signal, "SIGKILL", signal.SIGTERM))
         self.wait()
+        self._dismiss_watchdog()
+
+    def _dismiss_watchdog(self) -> None:
         watchdog, self._watchdog = self._watchdog, None
         if watchdog:
             with watchdog:
                 watchdog.kill()
 
 
-def _start_watchdog(group: int) -> subprocess.Popen[bytes] | None:
+def _start_watchdog() -> subprocess.Popen[bytes] | None:
     try:
         return subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, str(group)],
+            ["/bin/sh", "-c", _WATCHDOG],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
