@@ -123,8 +123,13 @@ def test_trust_never_accepts_an_error():
     assert states() == {"AGENTS.md": "hides text"}
 
 
-def test_the_offer_is_the_repository_or_the_one_skill():
+def record_pack(record, *skills):
+    put(record, json.dumps({"skills": {name: {"source": "a/pack"} for name in skills}}))
+
+
+def test_the_offer_is_the_repository_or_the_skills_that_a_pack_has_now():
     put(f"{SKILL}SKILL.md")
+    record_pack("~/.agents/.skill-lock.json", "s", "other")
     offers = {name: question.trust for name, question in questions().items()}
     assert offers["AGENTS.md"].words.startswith("the repository ")
     offers[SKILL].give()
@@ -259,13 +264,50 @@ def test_the_persons_own_files_and_their_downloads_are_separate_sources():
         "AGENTS.md": "repository",
         "~/.claude/CLAUDE.md": "own files",
         "~/.claude/commands/go.md": "own files",
-        SKILL: "pack",
+        SKILL: "skills",
     }
     asked["~/.claude/CLAUDE.md"].trust.give()
     put("~/.claude/commands/new.md", "New.")
     put("~/.gemini/GEMINI.md", "For another host.")
     put("~/.claude/agents/first.md", "The first of its kind.")
     assert [name for name, state in states().items() if state == "waiting"] == ["AGENTS.md", SKILL]
+
+
+@pytest.mark.parametrize("record", ["~/.agents/.skill-lock.json", "~/skills-lock.json"])
+def test_a_folder_of_ones_own_skills_covers_new_ones_but_no_pack_and_no_clone(record):
+    put(f"{SKILL}SKILL.md")
+    questions()[SKILL].trust.give()
+    for name in ("written", "installed", "cloned", "hiding"):
+        put(f"~/.claude/skills/{name}/SKILL.md", name)
+    record_pack(record, "installed")
+    put("~/.claude/skills/cloned/.git/HEAD")
+    put("~/.claude/skills/hiding/notes.md", HI)
+    put("~/.codex/skills/elsewhere/SKILL.md", "elsewhere")
+    assert {Path(name).name: state for name, state in states().items()} == {
+        "AGENTS.md": "waiting",
+        "s": "trusted",
+        "written": "trusted",
+        "installed": "waiting",
+        "cloned": "waiting",
+        "hiding": "hides text",
+        "elsewhere": "waiting",
+    }
+    assert "your own skills" in invoke("trust").output
+    assert invoke("trust", "--undo", "~/.claude/skills").exit_code == 0
+    assert states()[SKILL] == "waiting"
+
+
+@posix_only("links")
+def test_trust_in_a_linked_skill_does_not_cover_the_folder_that_it_lies_in(home):
+    def add(name):
+        real = put(f"~/Downloads/{name}/SKILL.md", name).parent
+        (home / ".claude/skills").mkdir(parents=True, exist_ok=True)
+        (home / ".claude/skills" / name).symlink_to(real)
+
+    add("old")
+    questions()["~/.claude/skills/old/"].trust.give()
+    add("new")
+    assert (states()["~/.claude/skills/old/"], states()["~/.claude/skills/new/"]) == ("trusted", "waiting")
 
 
 def test_trust_does_not_accept_a_comment_that_came_while_the_review_was_open():

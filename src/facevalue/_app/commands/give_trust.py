@@ -45,11 +45,18 @@ class Subjects:
     paths: set[Path] = field(default_factory=set)
     # The key of each plugin or part of one, with where the plugin was installed from.
     plugins: dict[str, str] = field(default_factory=dict)
+    skill_folders: set[Path] = field(default_factory=set)
+
+    def update(self, other: "Subjects") -> None:
+        self.paths |= other.paths
+        self.plugins |= other.plugins
+        self.skill_folders |= other.skill_folders
 
     def add_to(self, trust: Trust) -> None:
         for path in self.paths:
             trust.add_path(path)
         trust.plugins.update(self.plugins)
+        trust.skill_folders.update(map(str, self.skill_folders))
 
 
 # The offers in a review
@@ -69,12 +76,19 @@ def offer_for_files(source: Source, subjects: Subjects, forms: Sequence[FileValu
     elif source.kind == "pack":
         words = Escaped(f"these skills from {source.name}")
         covers = Escaped("This covers later changes to these skills, but not skills that are added.")
+    elif source.kind == "skills":
+        words = Escaped(f"{source.name} as a folder of your own skills")
+        covers = Escaped(
+            "This covers every skill that is written or copied there, now and later. So do not choose it if "
+            "you copy other people's skills there. It does not cover those that Git clones or that "
+            "`npx skills` installs."
+        )
     elif source.kind == "own files":
         words = Escaped("your own files")
         folders = _listed_briefly({path.parent for path in subjects.paths})
         covers = Escaped(
             f"This covers the instruction files, commands, rules and agents in {folders}, now and later. "
-            "It covers no skill."
+            "Skills are asked about separately."
         )
     else:
         words = Escaped(f"these files in {source.name}")
@@ -210,9 +224,7 @@ def _trust_paths(words: Sequence[str], found: Sequence[Found]) -> list[Escaped]:
 
     subjects = Subjects()
     for word in words:
-        named = _subjects_named(word, found)
-        subjects.paths |= named.paths
-        subjects.plugins |= named.plugins
+        subjects.update(_subjects_named(word, found))
     lines = [Escaped(f"Trusted {_in_words(path)}.") for path in sorted(subjects.paths)]
     lines += [f"Trusted the plugin {brief(key)}." for key in subjects.plugins]
     if any(map(_is_plain_folder, subjects.paths)):
@@ -358,7 +370,8 @@ def _take_back_path(trust: Trust, word: str, found: Sequence[Found]) -> list[Esc
     keys = trust.plugins.keys() & {word, *subjects.plugins}
     paths = trust.paths.keys() & {as_written, *map(str, subjects.paths)}
     unread = trust.unread & {as_written}
-    if not (keys or paths or unread):
+    skill_folders = trust.skill_folders & {as_written, os.path.realpath(as_written)}
+    if not (keys or paths or unread or skill_folders):
         raise FacevalueError(
             f'"{brief(word)}" is not trusted by itself, though a folder above it may be. '
             "`facevalue trust` lists what is. Nothing was changed."
@@ -368,7 +381,9 @@ def _take_back_path(trust: Trust, word: str, found: Sequence[Found]) -> list[Esc
     for path in paths:
         del trust.paths[path]
     trust.unread -= unread
-    lines = [Escaped(f"You no longer trust {_in_words(Path(path))}.") for path in paths | unread]
+    trust.skill_folders -= skill_folders
+    taken_back = paths | unread | skill_folders
+    lines = [Escaped(f"You no longer trust {_in_words(Path(path))}.") for path in taken_back]
     return [*lines, *(Escaped(f"You no longer trust the plugin {brief(key)}.") for key in keys)]
 
 
@@ -404,6 +419,7 @@ def _what_is_trusted() -> list[Escaped]:
             lines.append(f"{reveal(path)}  (another repository is there now, and is not trusted)")
         else:
             lines.append(reveal(path))
+    lines += [f"{reveal(path)}  (your own skills)" for path in sorted(trust.skill_folders)]
     lines += [f"{reveal(key)}  (plugin)" for key in sorted(trust.plugins)]
     for lock, name in sorted(trust.wrapped):
         lines.append(f"--server {reveal(name)}  (behind the proxy, with {reveal(lock)})")

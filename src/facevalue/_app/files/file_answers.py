@@ -14,7 +14,7 @@ from typing import Literal
 from facevalue._app.files.read import Outlined, outline_found
 from facevalue._app.migration import upgraded_files
 from facevalue._hosts.known.host import Host, Plugin
-from facevalue._hosts.reading.instruction_files import Found, Places
+from facevalue._hosts.reading.instruction_files import Found, Places, is_skill
 from facevalue._policy.approval import Approval
 from facevalue._policy.choice import Choice
 from facevalue._policy.organisation import Policy
@@ -173,12 +173,19 @@ class FileAnswers:
         """A plugin is a source of its own, even though it is installed in a folder of the person's."""
         plugin = plugin_of_file(path, origin)
         if plugin is None:
-            return self._coverage.covers(real_path)
+            return self._coverage.covers(real_path) or self._is_own_skill(real_path, origin)
         # A marketplace's file, outside the plugin's folder, may be its manifest.
         within = path.relative_to(plugin.root) if path.is_relative_to(plugin.root) else Path()
         if plugin.is_copy:
             return self._trust.covers_plugin(plugin.key, plugin.source, within)
         return self._coverage.covers(os.path.realpath(plugin.root / within))
+
+    def _is_own_skill(self, real_path: str, origin: Found) -> bool:
+        """Whether it is in a trusted folder of skills, and was neither installed nor cloned there."""
+        if os.path.dirname(real_path) not in self._trust.skill_folders:
+            return False
+        is_cloned = os.path.lexists(os.path.join(real_path, ".git"))
+        return is_skill(real_path) and not origin.pack and not is_cloned
 
     def _has_a_new_sentence(self, file: Outlined, unapproved: Iterable[str], comments: Sequence[str]) -> bool:
         """Whether the comments that the person has not accepted hold a sentence, and not only a marker.

@@ -53,8 +53,7 @@ def about_waiting(files: Sequence[File], answers: FileAnswers) -> dict[Question,
         trustable = {file: each for file, each in group if file.answer is Answer.UNAPPROVED}
         subjects = Subjects()
         for each in trustable.values():
-            subjects.paths |= each.paths
-            subjects.plugins |= each.plugins
+            subjects.update(each)
         being_shown = [item.value for file in trustable for item in file.snapshot.items]
         offer = offer_for_files(source, subjects, being_shown) if trustable else None
         for file, _ in group:
@@ -133,7 +132,10 @@ def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subje
     if real.is_relative_to(project) and not home.is_relative_to(project):
         return Source("other files", shown(project)), Subjects({project})
     if is_skill(real):
-        return Source("pack", shown(real.parent)), Subjects({real})
+        folder = Path(os.path.realpath(path)).parent
+        # A link may lead into any folder, such as ~/Downloads, which is not to be trusted with the skill.
+        if folder == Path(os.path.realpath(path.parent)):
+            return Source("skills", shown(folder)), Subjects(skill_folders={folder})
     hosts = [host for host in HOSTS if host.homes and os.path.isdir(host.home(places.machine))]
     if any(path.is_relative_to(host.home(places.machine)) for host in hosts):
         own = {place for host in hosts for place in _own_places(host, places.machine)}

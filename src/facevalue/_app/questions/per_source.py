@@ -24,8 +24,8 @@ KEEP_BOTH = Escaped(
     "or hosts."
 )
 AS_DATA = Escaped(
-    "let its resources through as data. This is for resources that come and go, such as files or rows: they "
-    "are still checked for hidden text, and you are not asked about them."
+    "stop asking about its resources, the files or records that it offers. Choose this if they come and go. "
+    "They are still checked for hidden text."
 )
 REJECT_SERVER = Escaped("Reject this server. The model gets nothing of it, and you are not asked again.")
 
@@ -41,6 +41,7 @@ _TITLES = {
     "server": _Title(Escaped("Server"), Escaped("the server")),
     "plugin": _Title(Escaped("Plugin"), Escaped("the plugin")),
     "pack": _Title(Escaped("Skill pack"), Escaped("the skill pack")),
+    "skills": _Title(Escaped("Skills in"), Escaped("the skills in")),
     "repository": _Title(Escaped("Repository"), Escaped("the repository")),
     "own files": _Title(Escaped("Your own files"), Escaped("your own files")),
     "other files": _Title(Escaped("Files in"), Escaped("the files in")),
@@ -249,7 +250,7 @@ class Tally:
         elif self.rejected_servers:
             done.append(f"rejected {counted(self.rejected_servers, 'server')}")
         if self.is_as_data:
-            done.append("its resources pass as data")
+            done.append("its resources need no approval")
         return done
 
 

@@ -9,7 +9,7 @@ from facevalue._hosts.machine import Machine
 from facevalue._store import git
 from facevalue._store.trust import lasting_path
 
-SourceKind = Literal["server", "plugin", "pack", "repository", "own files", "other files"]
+SourceKind = Literal["server", "plugin", "pack", "skills", "repository", "own files", "other files"]
 
 
 class Source(NamedTuple):

@@ -245,14 +245,12 @@ class Places:
     def _packs_for(self, skills: Path) -> dict[str, str]:
         """`skills` is a folder such as .claude/skills."""
         installed_in = skills.parent.parent
-        if self.is_in_project(skills):
-            return packs.packs_of_project(installed_in)
-        if self._is_users(skills):
-            return packs.packs_of_user(self.machine)
-        # The skills of a folder above the project are in neither record.
-        if is_under(self.root, installed_in):
-            return {}
-        return packs.packs_of_user(self.machine)
+        # The command takes whichever folder it is run in for a project, even the home.
+        of_that_folder = packs.packs_of_project(installed_in)
+        is_above_the_project = is_under(self.root, installed_in) and not self._is_users(skills)
+        if self.is_in_project(skills) or is_above_the_project:
+            return of_that_folder
+        return of_that_folder | packs.packs_of_user(self.machine)
 
     def _matching(self, folder: Path, patterns: dict[str, list[str]], only_here: bool) -> Iterator[Path]:
         """What is at a project's places in one of its folders."""
