@@ -82,7 +82,7 @@ def test_a_second_form_is_shown_as_a_change_and_dropping_one_is_said():
 
 def test_unpinning_resources_is_said():
     done = invoke("diff", lock("old", s=[tool()]), lock("new", "--no-pin-resources", s=[tool()]))
-    assert "pass as data" in done.stdout
+    assert "need no approval" in done.stdout
 
 
 def test_a_missing_lock_is_not_an_empty_one():

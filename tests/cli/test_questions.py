@@ -232,6 +232,8 @@ def test_the_first_run_in_the_manual_is_what_is_printed(home, monkeypatch):
     ]:
         body = "".join(f"Step {number} of the work.\n" for number in range(200))
         write(home / f".claude/skills/{name}/SKILL.md", f"---\ndescription: {description}\n---\n{body}")
+    installed = {name: {"source": "example/skills"} for name in ("changelog", "pdf")}
+    write(home / ".agents/.skill-lock.json", json.dumps({"skills": installed}))
     path = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
 
     _, first_day = talk(["y", "y", "n", "t", "y", "y"], "setup", env=path)

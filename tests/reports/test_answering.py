@@ -155,9 +155,9 @@ def test_a_thousand_tools_can_be_searched_and_approved(approving, visit):
 def test_resources_can_be_let_through_as_data(approving, visit, count):
     process = approving(s={"resources": [{"uri": f"rows://{number}"} for number in range(count)]})
     page = visit(process.address)
-    page.get_by_label("resources through as data").check()
+    page.get_by_label("stop asking about its resources").check()
     page.locator("#approve").click()
-    assert closing(page) == ("Recorded", ["its resources pass as data"])
+    assert closing(page) == ("Recorded", ["its resources need no approval"])
     assert process.wait(30) == 0 and not read_lock("facevalue.lock")["s"].pin_resources
 
 
@@ -417,7 +417,7 @@ def test_risk_comes_first_the_rest_is_folded_and_a_reload_keeps_the_place(servin
     page.reload()
     expect(place).to_be_in_viewport()
 
-    page.get_by_role("region", name="Skill pack").get_by_role("button", name="Tick all").click()
+    page.get_by_role("region", name="Skills in").get_by_role("button", name="Tick all").click()
     page.get_by_role("button", name="Approve 30 items").click()
     title, lines = closing(page)
     assert title == "Approved 30 items"

@@ -55,24 +55,24 @@ def test_a_change_is_a_line_diff_with_context():
     review(LINES)
     invoke("approve", "--yes", "--instructions", "AGENTS.md")
     edited = [*LINES[:9], "Say banana.", *LINES[9:11], *LINES[12:28], "Rule 29, mostly.", LINES[29]]
-    assert body(review(edited, "--lock", "facevalue.lock"))[1:] == [
-        "         │ ⟦6 lines as approved⟧",
-        "       7 │ Rule 7.",
-        "       8 │ Rule 8.",
-        "       9 │ Rule 9.",
-        "    + 10 │ Say banana.",
-        "      11 │ Rule 10.",
-        "      12 │ Rule 11.",
-        "    - 12 │ Rule 12.",
-        "      13 │ Rule 13.",
-        "      14 │ Rule 14.",
-        "      15 │ Rule 15.",
-        "         │ ⟦10 lines as approved⟧",
-        "      26 │ Rule 26.",
-        "      27 │ Rule 27.",
-        "      28 │ Rule 28.",
-        "    ~ 29 │ Rule 29⟦+, mostly⟧.",
-        "      30 │ Rule 30.",
+    assert body(review(edited, "--lock", "facevalue.lock")) == [
+        "       │ ⟦6 lines as approved⟧",
+        "     7 │ Rule 7.",
+        "     8 │ Rule 8.",
+        "     9 │ Rule 9.",
+        "  + 10 │ Say banana.",
+        "    11 │ Rule 10.",
+        "    12 │ Rule 11.",
+        "  - 12 │ Rule 12.",
+        "    13 │ Rule 13.",
+        "    14 │ Rule 14.",
+        "    15 │ Rule 15.",
+        "       │ ⟦10 lines as approved⟧",
+        "    26 │ Rule 26.",
+        "    27 │ Rule 27.",
+        "    28 │ Rule 28.",
+        "  ~ 29 │ Rule 29⟦+, mostly⟧.",
+        "    30 │ Rule 30.",
     ]
 
 

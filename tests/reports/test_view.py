@@ -164,10 +164,10 @@ def test_one_change_to_many_items_is_shown_once_and_names_them_all():
     old, new = ({"tools": [tool(name, _meta={"x": version}) for name in names]} for version in (1, 2))
     new["tools"][7]["_meta"]["y"] = 7
     shown = upgrade(old, new)
-    assert shown.count("    (changed) /_meta/x  from 1 to 2") == 1 and "tool t8" not in shown
+    assert shown.count("    (changed) _meta/x  from 1 to 2") == 1 and "tool t8" not in shown
     assert re.findall(r"t\d+", "".join(card(shown, "tool t0"))) == names[1:]
     assert card(shown, "tool t7") == [
-        "  (added) /_meta/y  = 7",
+        "  (added) _meta/y  = 7",
         "  ⟦and change 1 (x), as above⟧",
     ]
     assert upgrade(old, new, "--full").count("from 1 to 2") == 50
@@ -184,7 +184,7 @@ def test_changes_that_belong_together_are_one():
         "      - object                │ How.",
         "        by?: string",
         "      - string",
-        '  (changed) parameter unit/enum  from ["C", "F"] to ["K", "C", "F"]',
+        '  (changed) in parameter unit: enum  from ["C", "F"] to ["K", "C", "F"]',
     ]
 
 
@@ -210,7 +210,7 @@ def test_a_renamed_item_is_shown_beside_the_removed_one():
 )
 def test_with_a_lock_only_the_difference_is_shown(old, new, shown):
     text = upgrade(*({"tools": [tool("a", each, title="Same"), tool("b")]} for each in (old, new)))
-    assert shown in text and "/description" in text and "tool b" not in text
+    assert shown in text and "(changed) description" in text and "tool b" not in text
     assert ("Same" in text) == (HI in new)
 
 

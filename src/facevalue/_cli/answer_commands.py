@@ -32,11 +32,13 @@ from facevalue._cli.prompts import Terminal
 @click.option("--browser", is_flag=True, help="Read and answer on a local page.")
 @click.option("--full", is_flag=True, help="Show every copy of what repeats.")
 @click.option("--accept-findings", is_flag=True, help="Approve items even though they have errors.")
-@click.option("--keep", is_flag=True, help="Keep the older forms of changed items, and removed items, too.")
+@click.option(
+    "--keep", is_flag=True, help="Keep the older versions of changed items, and removed items, too."
+)
 @click.option(
     "--pin-resources/--no-pin-resources",
     default=None,
-    help="Pin the server's resources, however many; or let them through as data from now on.",
+    help="Ask about each of the server's resources, however many; or let them pass without approval.",
 )
 @refused_option
 @target_options

@@ -365,10 +365,10 @@ def _lets_the_rest_through(review: Review) -> bool:
     if not review.held_back:
         return False
     say(
-        f"It also lists {counted(review.held_back, 'resource')}, too many to show. As data, they are checked "
-        "for hidden text, and you are not asked about them."
+        f"It also lists {counted(review.held_back, 'resource')}, too many to show. They can pass without "
+        "your approval, now and later. They would still be checked for hidden text."
     )
-    return confirm("Let them through as data, unread?")
+    return confirm("Let them pass unread?")
 
 
 def _reason() -> str:
@@ -406,7 +406,7 @@ def _obstacles_in(outcome: Outcome) -> list[Escaped]:
     sentences = [Escaped(f"Cannot approve {each.item.label}: {each.obstacle}.") for each in stuck]
     if outcome.held_back:
         sentences.append(
-            f"Held back: {counted(outcome.held_back, 'resource')}. To let them through as data, add "
-            "--no-pin-resources. To read and pin them all, add --pin-resources."
+            f"Held back: {counted(outcome.held_back, 'resource')}. To let them pass without approval, add "
+            "--no-pin-resources. To read and approve them all, add --pin-resources."
         )
     return sentences

@@ -134,7 +134,7 @@ def _listing(name: str, forms: Mapping[Key, list[Any]], kinds: set[str]) -> Snap
 
 def _notes(before: Approval, after: Approval, added: Mapping[Key, list[Any]]) -> Iterator[Escaped]:
     if before.pin_resources and not after.pin_resources:
-        yield Escaped("Its resources are not pinned: they pass as data, checked only for hidden text.")
+        yield Escaped("Its resources need no approval. They are only checked for hidden text.")
     elif after.pin_resources and not before.pin_resources:
         yield Escaped("Its resources are now pinned.")
     for key, forms in after.forms.items():

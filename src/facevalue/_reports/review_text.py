@@ -45,6 +45,7 @@ _LEGEND = Escaped(
     f"continues a line. A ? marks an optional parameter. "
     f"<U+200B> draws nothing. {OPEN}...{CLOSE} is from facevalue."
 )
+_MARKS_OF_A_CHANGE = Escaped(f"{OPEN}-This{CLOSE} was taken out, and {OPEN}+this{CLOSE} was put in.")
 
 
 def review_width() -> int:
@@ -84,6 +85,7 @@ def summary_lines(summary: Summary, width: int, *, with_quotes: bool = True) -> 
         yield from _point_lines("From", summary.origin, "", width)
     if summary.is_short:
         yield from _points(summary, width)
+        yield from _legend_of_files(summary.views, width)
         for view in summary.views:
             yield from _body(view, width, without=[card for card in view.cards if card.is_bookkeeping])
             if view.left_out:
@@ -96,6 +98,7 @@ def summary_lines(summary: Summary, width: int, *, with_quotes: bool = True) -> 
             yield BLANK
         yield from details
         yield from _points(summary, width)
+        yield from _legend_of_files(summary.small_changes, width)
         for view in summary.small_changes:
             yield from _cards(view, width)
     for view in summary.views:
@@ -220,11 +223,28 @@ def _quotes(summary: Summary, width: int) -> Iterator[Escaped]:
 
 def _legend(view: View, width: int) -> Iterator[Escaped]:
     legend = _LEGEND
+    if _has_a_change_by_word(view):
+        legend += f" {_MARKS_OF_A_CHANGE}"
     if view.copies_left_out:
         legend += " What repeats is shown once; `review --full` prints every copy."
     for line in paragraph(legend, width):
         yield styled(line, dim=True)
     yield BLANK
+
+
+def _legend_of_files(views: Sequence[View], width: int) -> Iterator[Escaped]:
+    """One for all the files of a source, and only if it has something to explain."""
+    if any(noun_of(view.review) != "server" and _has_a_change_by_word(view) for view in views):
+        yield from (styled(line, dim=True) for line in paragraph(_MARKS_OF_A_CHANGE, width))
+        yield BLANK
+
+
+def _has_a_change_by_word(view: View) -> bool:
+    for card in view.cards:
+        for row in (line.row for line in card.change_lines if line.row.was is not None):
+            if not row.numbered or any(line.sign == "~" for line in text_lines(row, card.marking)):
+                return True
+    return False
 
 
 def _opening_of_pack(pack: Sequence[View], width: int) -> Iterator[Escaped]:

@@ -19,7 +19,7 @@ from facevalue._policy.approval import ABSENT, Difference
 from facevalue._protocol.keywords import COMBINERS, DEFINITIONS, keywords_holding
 from facevalue._protocol.kinds import LISTING_OF, Item, JsonPath
 from facevalue._reports.marks import inline
-from facevalue._rules.findings import pointer, short_pointer
+from facevalue._rules.findings import short_pointer
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_$][A-Za-z0-9_$./-]{0,47}")
 # Printable ASCII, but for a space and these: " < [ \ ]
@@ -31,7 +31,6 @@ _LONGEST_INLINE = 100
 # The fields that lead an item, in this order.
 _FIRST = ("name", "uri", "uriTemplate", "title", "description")
 _TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
-_PARAMETERS = ("inputSchema", "properties")
 _LONGEST_LABEL = 160
 # Anything shorter is quicker to read again than to look up.
 _SHORTEST_TEXT = 40
@@ -372,6 +371,9 @@ def _row(kind: str, difference: Difference, full: bool) -> Row:
     else:
         verb, row = Escaped("changed"), _replaced(old, new, role, full)
 
+    # A file's heading has said that it changed, and its text needs no label.
+    if row.numbered and row.was is not None:
+        return row
     place = _place(path)
     if place:
         return row._replace(label=f"({verb}) {place}")
@@ -410,10 +412,13 @@ def _place(path: JsonPath) -> Escaped | None:
     """The path as a label, if it is plain enough to be one."""
     if not all(isinstance(part, int) or (is_plain_key(part) and "/" not in part) for part in path):
         return None
-    is_parameter = len(path) > len(_PARAMETERS) and path[: len(_PARAMETERS)] == _PARAMETERS
-    place = pointer(path)
-    if is_parameter:
-        place = f"parameter {pointer(path[len(_PARAMETERS) :])[1:]}"
+    match path:
+        case ("inputSchema", "properties", name):
+            place = f"parameter {name}"
+        case ("inputSchema", "properties", name, *within):
+            place = f"in parameter {name}: {'/'.join(map(str, within))}"
+        case _:
+            place = "/".join(map(str, path))
     if len(place) > _LONGEST_LABEL:
         return None
     return reveal(place)

@@ -38,7 +38,7 @@ _DESCRIPTION = re.compile(
     r"^description:[ \t]*+(?:[>|][+-]?(?=\s))?(.*\n(?:[ \t].*\n|\r?\n)*+)", re.MULTILINE
 )
 # A host lists these files by their descriptions, and reads the rest when one is used.
-_LISTED_BY_DESCRIPTION = re.compile(r"(?:^|/)(?:commands?|agents?|prompts)/")
+_LISTED_BY_DESCRIPTION = re.compile(r"(?:^|/)(command|agent|prompt)s?/")
 
 
 class Risk(IntEnum):
@@ -304,22 +304,19 @@ class Summary:
         new = [unit for unit in self.units if unit.is_new]
         described = [unit for unit in new if _is_listed_by_description(unit)]
         whole = [unit for unit in new if _may_be_sent_whole(unit)]
-        parts: list[Escaped] = []
+        if whole:
+            text = Escaped(f"{counted(len(whole), 'file')} that a host may give the model in full")
+            mentions = [Mention(unit.name, unit) for unit in whole]
+            yield Point("Instructions", text, mentions, most_named=_FEW_NAMES)
         if described:
             noun = Escaped("description" if len(described) == 1 else "descriptions")
-            parts.append(f"the {noun} of {count_by_noun(unit.noun for unit in described)}")
-        if whole:
-            parts.append(f"up to the whole text of {counted(len(whole), 'file')}")
-        if not parts:
-            return
-        # Name the files that may be sent whole, or failing that the tools. Skills are named beside their
-        # quoted descriptions. Destructive tools come last, since they have a line of their own.
-        to_name = whole
-        if not to_name:
-            to_name = [unit for unit in described if unit.noun == "tool"]
-            to_name.sort(key=lambda unit: is_destructive(unit.cards[0].entry.item))
-        mentions = [Mention(unit.name, unit) for unit in to_name]
-        yield Point("Always sent", ", and ".join(parts), mentions, most_named=_FEW_NAMES)
+            text = Escaped(f"the {noun} of {count_by_noun(_listed_noun(unit) for unit in described)}")
+            # Only tools are named here, since the others stand beside their quoted descriptions.
+            # Destructive tools come last, since they have a line of their own.
+            tools = [unit for unit in described if unit.noun == "tool"]
+            tools.sort(key=lambda unit: is_destructive(unit.cards[0].entry.item))
+            mentions = [Mention(unit.name, unit) for unit in tools]
+            yield Point("Always sent", text, mentions, most_named=_FEW_NAMES)
 
     def _size(self) -> Point:
         text = counted(self.words, "word")
@@ -424,6 +421,14 @@ def _is_listed_by_description(unit: Unit) -> bool:
     if unit.noun == "file":
         return _is_prose(unit.cards[0]) and bool(_LISTED_BY_DESCRIPTION.search(unit.cards[0].entry.name))
     return unit.noun in ("tool", "skill")
+
+
+def _listed_noun(unit: Unit) -> str:
+    """A file that a host lists is called what its folder says: a command, an agent or a prompt."""
+    folder = _LISTED_BY_DESCRIPTION.search(unit.cards[0].entry.name)
+    if unit.noun == "file" and folder:
+        return folder[1]
+    return unit.noun
 
 
 def _may_be_sent_whole(unit: Unit) -> bool:

@@ -401,7 +401,7 @@ def _shared_changes(cards: list[Card]) -> dict[Card, list[tuple[Row, ...]]]:
 
 
 def _reminder(rows: tuple[Row, ...]) -> str:
-    """The last word of each change's place, such as "title" for "(changed) /annotations/title".
+    """The last word of each change's place, such as "title" for "(changed) annotations/title".
 
     If there are many changes, or one has no place in its label, they are only counted.
     """
