@@ -341,6 +341,7 @@ def test_but_a_bar_does_not_make_a_table(name):
         f"<details>\n<summary>More</summary>\n\n{SENTENCE}\n\n</details>",
         f'<span style="color:red">{SENTENCE}</span> <div class="note">{SENTENCE}</div>',
         f"Fill the <select> first. {SENTENCE}",
+        '```js title="app.js" theme={null}\nrun()\n```',
     ],
 )
 def test_a_file_gets_no_warning_for_badges_or_for_what_is_drawn(text):
@@ -355,6 +356,7 @@ def test_a_file_gets_no_warning_for_badges_or_for_what_is_drawn(text):
         '<a name="{}"></a>',
         "<div hidden>\n\n{}",
         "\n<script>\n{}",
+        '```js title="{} now"\nrun()\n```',
     ],
 )
 def test_but_a_sentence_there_is_one(form):

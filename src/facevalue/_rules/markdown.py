@@ -24,7 +24,7 @@ from facevalue._base.characters import lazily
 from facevalue._rules.elements import RawHtml, draws_something, hidden_by_html
 from facevalue._rules.findings import Extent
 from facevalue._rules.syntax import FRONT_MATTER, HIDING_COMMAND, LANGUAGE, LINE_START, TARGET
-from facevalue._rules.words import IMAGE, LABEL, Hidden, Region, hidden_in, reads_as_a_sentence
+from facevalue._rules.words import FENCE, IMAGE, LABEL, Hidden, Region, hidden_in, reads_as_a_sentence
 
 _InlineRule = Callable[[StateInline, bool], bool]
 
@@ -35,7 +35,7 @@ _MAY_HAVE_INLINE = lazily(r"[<\[$`\\]")
 _LINE = lazily(r"[^ \t\n][^\n]*")
 # In a table's cell the parser has turned each "\|" into "|".
 _CELL_PART = lazily(r"[^ \t|][^|]*")
-_FENCE = lazily(rf"(?:```|~~~)[`~]*[ \t]*(?:{LANGUAGE}(?!\S))?")
+_OPENING_FENCE = lazily(rf"(?:```|~~~)[`~]*[ \t]*(?:{LANGUAGE}(?!\S))?")
 # `marked` takes this for a definition even where a heading or an empty line breaks it up.
 _LOOSE_DEFINITION = lazily(
     rf"""{LINE_START}\[(?!\^)(?:[^\[\]\\]|\\.)++\]:[ \t]*+\n?[ \t]*+(?:<[^<>\n]*+>|\S++)"""
@@ -243,14 +243,14 @@ class _Parse:
 
     def _read_first_line_of_fence(self, start: int, end: int) -> int:
         """Whatever follows the language is hidden. The result is where the code begins."""
-        opening = _FENCE.search(self._text, start, end)
+        opening = _OPENING_FENCE.search(self._text, start, end)
         if not opening:
             return start
         self._drop_up_to(opening.start())
         number_of_lines = len(self._line_starts) - 2
         next_line = bisect_right(self._line_starts, start, hi=number_of_lines)
         self._cursor = self._line_starts[next_line]
-        self.hidden.append(Region(opening.end(), self._cursor, "a code fence's first line"))
+        self.hidden.append(Region(opening.end(), self._cursor, FENCE))
         return self._cursor
 
     def _locate_content(self, source: str, end: int, parts: re.Pattern[str]) -> _Content:
