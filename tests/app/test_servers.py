@@ -83,7 +83,7 @@ def test_two_projects_servers_of_one_name_never_share_an_approval(projects, monk
     assert_each_keeps_its_own(projects, monkeypatch)
     succeeds("revoke", "db")
     assert list(read_lock(user_lock())) == ["db"]
-    assert reasons() == {"db": "not in the lock"}
+    assert reasons() == {"db": "it is not approved"}
 
 
 def test_nor_do_they_in_a_lock_that_the_person_names(projects, monkeypatch, tmp_path):
@@ -318,6 +318,28 @@ def test_an_update_that_comes_while_its_review_is_open_goes_on_waiting(home, mon
         succeeds("approve", "--yes")
     assert waiting_items() == {"notes": 1}
     assert tools_through(config, "notes") == {"read": "Second."}
+
+
+def test_an_update_is_not_asked_about_once_its_entry_has_been_replaced(home):
+    config, server = home / ".claude.json", Scripted(tools=[READ])
+    configure(config, notes=server)
+    succeeds("setup", "--yes")
+    server.change(tools=[tool("read", "Reads more.")])
+    tools_through(config, "notes")
+    assert waiting_items() == {"notes": 1}
+    configure(config, notes=Scripted(tools=[READ]))
+    assert "more" not in succeeds("approve", "--yes")
+    assert (tools_through(config, "notes"), waiting_items()) == ({"read": "Reads."}, {"notes": 0})
+
+
+def test_nobody_is_advised_to_leave_a_rejected_server_unwrapped(home):
+    config, server = home / ".claude.json", Scripted(tools=[READ])
+    configure(config, notes=server)
+    succeeds("setup", "--yes")
+    succeeds("reject", "notes")
+    configure(config, notes=server)
+    said = succeeds("approve", "--yes")
+    assert "Kept notes from the model" in said and "trust --server" not in said
 
 
 def test_a_host_that_keeps_putting_its_own_entry_back_has_a_lasting_way_on(home):

@@ -22,6 +22,7 @@ from facevalue._hosts.editing.namesakes import lock_of, place_of, plugin_of
 from facevalue._hosts.editing.plans import Plan
 from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.entry import Entry
+from facevalue._hosts.reading.launcher import is_tracked
 from facevalue._policy.approval import Approval
 from facevalue._policy.comparison import compare
 from facevalue._policy.options import Mode, Options
@@ -90,6 +91,7 @@ class Protecting:
             self._state, self.person, only_lock=self.scope.lock, unattended=self.scope.only_new
         )
         self._jobs = self._plan()
+        self._forget_outdated_records()
         self._list(self._jobs_at(Stage.UNANSWERED))
 
     @property
@@ -260,6 +262,17 @@ class Protecting:
                 jobs.append(job)
         self._planner.save_names()
         return jobs
+
+    def _forget_outdated_records(self) -> None:
+        """An entry that has lost its wrapping may now run another release than the one that its proxy saw.
+
+        If it does not, the proxy makes the same record again when its host next lists.
+        """
+        entries = [server.entry for server in self._state.servers]
+        still_wrapped = {(lock_of(entry), entry.lock_name) for entry in entries}
+        for key in {(job.lock, job.name) for job in self._jobs} - still_wrapped:
+            if key in self._records:
+                waiting.forget(self._records.pop(key))
 
     def _list(self, jobs: list[Job]) -> None:
         """Get consent, and list each server once."""
@@ -451,10 +464,10 @@ class Protecting:
         names = names_of(job.entry.name for job in jobs)
         configs = Escaped(", ".join(map(shown_from_here, dict.fromkeys(job.entry.path for job in jobs))))
         self.person.warn(
-            f"You have not approved {names}, but a host would still give its tools to the model. "
+            f"You have not approved {names}. A host would still give the model those tools. "
             f"To stop that, facevalue has to edit {configs}."
         )
-        if self.person.agrees("Keep it from the model until you approve it?", default=True):
+        if self.person.agrees("Keep them from the model until you approve them?", default=True):
             for job in jobs:
                 job.stage = Stage.BLOCKED
 
@@ -464,10 +477,14 @@ class Protecting:
         The first time it may be the person's own doing, as with `unwrap`, so they are asked from the second.
         """
         first_time = []
+        rejected = _rejected_among(jobs)
         for job in jobs:
             entry = job.entry
-            # A plugin's entry comes back with each update, and that is expected.
-            if entry.plugin:
+            # It is no host that brings these back, but a plugin's update or a checkout.
+            if entry.plugin or is_tracked(entry.path):
+                continue
+            # Unwrapped, it would reach the model.
+            if job in rejected:
                 continue
             # A job with a snapshot had no answer before this run.
             has_lost_its_wrapping = job.was_wrapped and not entry.wrapped
@@ -534,8 +551,10 @@ class Protecting:
     def _say_what_was_wrapped(self, jobs: list[Job], backups: dict[Path, Path]) -> None:
         configs = Escaped(", ".join(map(shown_from_here, backups)))
         folder = shown_from_here(next(iter(backups.values())).parent)
-        protected = names_of(job.entry.name for job in jobs if job.stage is Stage.ANSWERED)
-        blocked = names_of(job.entry.name for job in jobs if job.stage is Stage.BLOCKED)
+        rejected = _rejected_among(jobs)
+        kept_out = [job for job in jobs if job.stage is Stage.BLOCKED or job in rejected]
+        protected = names_of(job.entry.name for job in jobs if job not in kept_out)
+        blocked = names_of(job.entry.name for job in kept_out)
         if protected and blocked:
             done = Escaped(f"Protected {protected}, and kept {blocked} from the model")
         elif protected:
@@ -555,13 +574,19 @@ class Protecting:
             else:
                 self.person.warn(
                     f"{shown_from_here(path)} now holds paths of this machine, so do not commit that change. "
-                    "If Git undoes it, `facevalue approve` makes it again."
+                    "A new worktree lacks it, and Git may undo it. `facevalue approve` then makes it again."
                 )
 
 
 def _can_be_shown(snapshot: Snapshot) -> bool:
     """A server that failed has a review too, which says why."""
     return bool(snapshot.results) or (snapshot.reason is not None and not snapshot.skipped)
+
+
+def _rejected_among(jobs: list[Job]) -> list[Job]:
+    """The locks are read afresh, since the person may have rejected a server in this very run."""
+    locks = Locks()
+    return [job for job in jobs if (locks.in_force(job.place) or Approval()).rejects()]
 
 
 class _PluginOffer(NamedTuple):
