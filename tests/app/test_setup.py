@@ -106,16 +106,16 @@ def test_ctrl_c_at_each_question_changes_no_config_and_the_next_run_goes_on(note
     assert code == 0 and question.startswith("Add the hook?")
 
 
-@pytest.mark.parametrize(("answers", "reason"), [([""], "not in the lock"), (["n", "n"], "not wrapped")])
+@pytest.mark.parametrize(("answers", "reason"), [([""], "it is not approved"), (["n", "n"], "not wrapped")])
 def test_a_server_that_is_not_approved_is_blocked_unless_the_person_says_no(notes, answers, reason):
     code, questions, _ = converse("y", "n", *answers, "y")
-    assert (code, reasons()) == (1, {"notes": reason}) and questions[2].startswith("Keep it from the model")
+    assert (code, reasons()) == (1, {"notes": reason}) and questions[2].startswith("Keep them from the model")
 
 
 def test_yes_never_approves_an_error_and_blocks_that_server(home):
     configure(home / ".claude.json", hiding=Scripted(tools=[tool(description=f"Adds.{HI}")]))
     assert invoke("setup", "--yes").exit_code == 1
-    assert (reasons(), read_lock(user_lock())) == ({"hiding": "not in the lock"}, {})
+    assert (reasons(), read_lock(user_lock())) == ({"hiding": "it is not approved"}, {})
 
 
 def test_yes_never_approves_a_change(notes, home):
@@ -140,7 +140,7 @@ def test_a_server_that_cannot_be_listed_is_skipped_with_the_reason(notes):
     result = invoke("setup", "--yes")
     assert result.exit_code == 1 and "no-such-program" in result.output
     # A script may only lack what a server needs to start, so that one is left as it was.
-    assert (reasons()["missing"], reasons()["half"]) == ("not wrapped", "not in the lock")
+    assert (reasons()["missing"], reasons()["half"]) == ("not wrapped", "it is not approved")
     assert [name for name, reason in reasons().items() if reason is None] == ["notes"]
 
 
@@ -148,7 +148,7 @@ def test_revoke_acts_on_the_lock_that_setup_chose_and_on_any_other_here(notes):
     invoke("setup", "--yes")
     shutil.copy(user_lock(), "facevalue.lock")
     assert invoke("revoke", "notes").exit_code == 0
-    assert reasons() == {"notes": "not in the lock"}
+    assert reasons() == {"notes": "it is not approved"}
     assert read_lock("facevalue.lock") == {}
 
 

@@ -102,7 +102,7 @@ def test_each_fault_is_named_and_the_suggested_commands_mend_them_all(hook):
         "plain": "not wrapped",
         "warns": "warn only",
         "unlocked": "no lock",
-        "unknown": "not in the lock",
+        "unknown": "it is not approved",
         "lost": f"its lock, {os.path.abspath('/gone/a.lock')}, is gone",
         "moved": "its facevalue is gone",
     }
@@ -187,7 +187,7 @@ def test_what_undoes_the_protection_is_never_called_protected(protected, home, h
     assert code == 1 and any(not each["protected"] and each["reason"] for each in servers)
     text = invoke("status").stdout
     # A proxy with nothing approved passes nothing, which is safe but no protection of the server.
-    is_blocked = {each["reason"] for each in servers} <= {"not in the lock", "its lock cannot be used"}
+    is_blocked = {each["reason"] for each in servers} <= {"it is not approved", "its lock cannot be used"}
     assert ("kept from the model" if is_blocked else "NOT protected") in text
     assert suggested(text) or "\nFor notes: " in text
     assert "MCP server" in hook()
@@ -207,7 +207,7 @@ def list_through(*arguments):
 @pytest.mark.parametrize(
     ("flags", "counts"),
     [
-        (["--as-approved"], "1 changed (the model gets the old text), 1 withheld"),
+        (["--as-approved"], "1 changed (the model gets the approved text), 1 withheld"),
         (["--withhold"], "2 withheld"),
         (["--strict"], "2 refused"),
         ([], "2 warned about"),

@@ -310,6 +310,15 @@ def test_trust_in_a_linked_skill_does_not_cover_the_folder_that_it_lies_in(home)
     assert (states()["~/.claude/skills/old/"], states()["~/.claude/skills/new/"]) == ("trusted", "waiting")
 
 
+@posix_only("links")
+def test_the_offer_for_a_command_that_is_linked_from_elsewhere_promises_only_that_file(home):
+    (home / ".claude/commands").mkdir(parents=True)
+    (home / ".claude/commands/go.md").symlink_to(put("~/dot/go.md", "Go."))
+    question = questions()["~/.claude/commands/go.md"]
+    assert question.source.kind == "other files"
+    assert "every later change to ~/dot/go.md." in question.trust.covers
+
+
 def test_trust_does_not_accept_a_comment_that_came_while_the_review_was_open():
     put(f"{SKILL}SKILL.md", COMMENT)
     offer = questions()[SKILL].trust
@@ -385,7 +394,7 @@ def test_a_trusted_folder_of_skills_covers_those_that_are_linked_into_it_now(hom
         (home / ".claude/skills" / name).symlink_to(real)
 
     add("old")
-    assert "linked there now" in invoke("trust", "~/.claude/skills").output
+    assert "lead to now" in invoke("trust", "~/.claude/skills").output
     add("new")
     assert (states()["~/.agents/skills/old/"], states()["~/.agents/skills/new/"]) == ("trusted", "waiting")
 

@@ -159,7 +159,7 @@ def answered(*arguments, answers, **options):
 def test_the_prompt_offers_to_keep_an_earlier_form(answers, forms):
     invoke("approve", listing(tool("a", "Paris")), "--yes")
     code, output = answered(listing(tool("a", "Tokyo")), answers=answers)
-    assert (code, approved()) == (0, {"a": forms}) and "for different people" in " ".join(output.split())
+    assert (code, approved()) == (0, {"a": forms}) and "for different hosts" in " ".join(output.split())
 
 
 def test_an_interrupt_keeps_the_earlier_answers():

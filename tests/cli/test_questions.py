@@ -97,7 +97,7 @@ def test_a_full_laptop_takes_at_most_15_questions(home, answer):
 
     assert len(questions) <= 15
     headings = re.findall(r"^(\S+) .*\n=+$", screen, re.M)
-    assert sorted(headings) == ["Plugin"] * 2 + ["Repository"] + ["Server"] * 7 + ["Skill", "Your"]
+    assert sorted(headings) == ["Plugin"] * 2 + ["Repository"] + ["Server"] * 7 + ["Skills", "Your"]
     assert status()[0] == 0
 
 

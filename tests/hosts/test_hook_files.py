@@ -285,7 +285,7 @@ def test_each_hosts_hook_is_known_again_until_its_program_is_gone(home, host, sy
     assert adding(host, [program], system) == []
     assert fault(host) == ("it runs a hook only once you have trusted it" if host is CODEX else None)
     program.unlink()
-    assert fault(host) == "the facevalue that its hook runs is gone"
+    assert fault(host) == "its hook runs a copy of facevalue that no longer exists"
     remove(host)
     assert not path.exists()
 

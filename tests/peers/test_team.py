@@ -150,7 +150,7 @@ def test_the_gate(servers, tmp_path):
 
     Path(LOCK, "mail.lock").unlink()
     job = gate()
-    assert job.failed == ["status"] and "not in the lock" in job.log
+    assert job.failed == ["status"] and "it is not approved" in job.log
 
     edit(f"{LOCK}/notes.lock", "words.", "words." + HI)
     job = gate()

@@ -47,7 +47,7 @@ def test_the_findings_of_one_rule_in_a_file_are_reported_together():
     lines = [line for number in range(9) for line in (f"Rule. <!-- note {number} here -->", "")]
     Path("AGENTS.md").write_text("\n".join(lines))
     shown = invoke("scan", "--instructions", "AGENTS.md").stdout
-    assert shown.count("warning[") == 1 and "and 8 more (lines 3, 5, 7, 9, 11, ...)" in shown
+    assert shown.count("warning[") == 1 and "and 8 more like it (lines 3, 5, 7, 9, 11, ...)" in shown
     assert "note 8 here" in shown and "9 warnings" in shown
 
 

@@ -71,8 +71,8 @@ def trust(paths: tuple[str, ...], servers: tuple[str, ...], undo: bool) -> None:
     """Accept whatever a source says from now on, so long as it hides nothing.
 
     A PATH is a file, a skill, a plugin or its name, or a folder with the repositories below it.
-    A repository's lock then counts as your own. A server that is behind the proxy stays there, and one that
-    is not is left unwrapped. With no argument, lists what you trust.
+    To trust a repository also accepts what its authors approved in its facevalue.lock. A server that is
+    behind the proxy stays there. Any other is left unchecked. With no argument, lists what you trust.
     """
     for line in give_trust.trust(paths, servers, undo=undo):
         click.echo(line)

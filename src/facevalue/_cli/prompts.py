@@ -100,6 +100,8 @@ class Terminal:
             click.echo()
             echo_lines(summary_lines(source.summary, review_width()))
             if not source.has_an_answer:
+                # The summary has just said why these could not be checked, and there is no more to tell.
+                self._told.update(each for each in source.questions if each.review.snapshot.reason)
                 continue
             try:
                 _Dialogue(self, record, outcomes).ask(source)

@@ -11,6 +11,7 @@ from facevalue._app import inventory
 from facevalue._app.files.file_answers import Answer, File
 from facevalue._app.hook import program as hook
 from facevalue._app.inventory import ONE_COMMAND, Inventory
+from facevalue._app.questions.sources import shown as source_path
 from facevalue._app.servers.server_answers import Server
 from facevalue._base.reveal import BLANK, Escaped, brief, counted, names_of, to_json
 from facevalue._cli.output import complain, echo_lines, heading, shown
@@ -23,7 +24,7 @@ _MOST_ROWS = 5
 
 # The words for what a proxy did with an item that waits. Any other action is printed by its own name.
 _ACTIONS = {
-    "as-approved": Escaped("changed (the model gets the old text)"),
+    "as-approved": Escaped("changed (the model gets the approved text)"),
     "warned": Escaped("warned about"),
 }
 # The words and the colour for each answer, in the order in which files are listed.
@@ -148,7 +149,7 @@ def _servers(found: Inventory) -> Iterator[Escaped]:
     width = min(max((len(brief(server.entry.name)) for server in found.servers), default=0), 24)
     for (path, host, project), servers in groupby(found.servers, _place):
         if project:
-            yield f"{heading(path, host)}, for {shown(project)}"
+            yield f"{heading(path, host)}, for the project {source_path(Path(project))}"
         else:
             yield heading(path, host)
         for server in servers:
@@ -166,9 +167,14 @@ def _state(server: Server) -> Escaped:
         return styled("protected", "green")
     if server.state == "trusted":
         return styled("not protected, by choice", "yellow")
-    if not (server.is_open or server.entry.outdated):
+    if _is_kept_out(server):
         return styled(f"kept from the model until you answer: {server.gap.reason}", "yellow")
     return styled(f"NOT protected: {server.gap.reason}", "red")
+
+
+def _is_kept_out(server: Server) -> bool:
+    """Whether it is behind the proxy, which has no approval to pass anything by."""
+    return server.state == "waiting" and not (server.is_open or server.entry.outdated)
 
 
 def _waiting(server: Server, found: Inventory) -> Escaped:
@@ -274,6 +280,9 @@ def _summary(found: Inventory) -> Iterator[Escaped]:
         parts.append(f"{protected:,} of {counted(servers, 'server')} protected")
     else:
         parts.append("No server found")
+    kept_out = sum(map(_is_kept_out, found.servers))
+    if kept_out:
+        parts.append(f"{kept_out:,} kept from the model")
     if files:
         waiting = len(found.waiting_files) + sum(file.changed for file in found.pinned)
         parts.append(f"{files - waiting:,} of {counted(files, 'instruction file')} approved or trusted")

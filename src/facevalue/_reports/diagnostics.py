@@ -93,7 +93,7 @@ def finding_lines(
     if first.text and not in_review:
         yield from _excerpts(group, width)
     elif first.decoded:
-        label = Escaped("it says" if is_comment(first) else "decoded")
+        label = Escaped("it says" if first.rule in _MARKUP else "decoded")
         yield from paragraph(f'{label}: "{decoded_of(group, most)}"', width, _blue(_GUTTER), _GUTTER)
     if in_review and first.severity == "error":
         yield from paragraph(reveal(RULES[first.rule].summary), width, _blue("   = "), " " * 5)
@@ -128,7 +128,7 @@ def summary_of(group: list[ItemFinding], *, in_review: bool = True) -> Escaped:
     noun = Escaped("line" if len(lines) == 1 else "lines")
     if len(others) > _FEW_LINES:
         lines.append("...")
-    return f"{what}, and {len(others):,} more ({noun} {', '.join(lines)})"
+    return f"{what}, and {len(others):,} more like it ({noun} {', '.join(lines)})"
 
 
 def _line_of(finding: ItemFinding) -> int:
@@ -137,8 +137,11 @@ def _line_of(finding: ItemFinding) -> int:
 
 def decoded_of(group: list[ItemFinding], most: int = _EXCERPT) -> Escaped:
     """What a group of findings hides."""
-    between = " " if group[0].rule in _MARKUP else ""
-    return brief(between.join(finding.decoded or "" for finding in group), most)
+    parts = [finding.decoded or "" for finding in group]
+    if group[0].rule in _MARKUP:
+        # A template repeats its comments many times.
+        return brief(" / ".join(dict.fromkeys(filter(None, parts))), most)
+    return brief("".join(parts), most)
 
 
 def place_of(finding: ItemFinding) -> Escaped:

@@ -205,7 +205,8 @@ class Summary:
         else:
             yield Point("Contents", self._contents())
         yield from self._unasked()
-        yield self._size()
+        if self.words:
+            yield self._size()
 
     def _findings(self) -> Iterator[Point]:
         failed = self._cards(lambda card: card.entry.conceals)

@@ -228,11 +228,11 @@ def _trust_paths(words: Sequence[str], found: Sequence[Found]) -> list[Escaped]:
     lines = [Escaped(f"Trusted {_in_words(path)}.") for path in sorted(subjects.paths)]
     lines += [f"Trusted the plugin {brief(key)}." for key in subjects.plugins]
     if any(map(_is_plain_folder, subjects.paths)):
-        lines.append("A folder's trust covers every repository below it, also one that you clone later.")
+        lines.append("That covers everything below the folder, even what you clone or install there later.")
 
     linked = _linked_into(subjects, found)
     if linked:
-        lines.append(f"That includes what is linked there now: {_listed_briefly(linked)}.")
+        lines.append(f"It also covers what the links in that folder lead to now: {_listed_briefly(linked)}.")
         subjects.paths |= linked
 
     known = read_answers().accepted

@@ -257,7 +257,9 @@ def _change(plans: Plans, person: Person) -> list[Path] | None:
     failed = []
 
     def on_saved(path: Path, backup: Path) -> None:
-        person.say(f"Changed {reveal(short_path(path))}. Its backup is {reveal(short_path(backup))}")
+        # A file that held only our hook is deleted.
+        done = Escaped("Changed" if os.path.lexists(path) else "Deleted")
+        person.say(f"{done} {reveal(short_path(path))}. Its backup is {reveal(short_path(backup))}")
 
     def on_failed(path: Path, error: Problem) -> None:
         failed.append(path)

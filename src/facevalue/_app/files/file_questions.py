@@ -137,11 +137,12 @@ def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subje
         if folder == Path(os.path.realpath(path.parent)):
             return Source("skills", shown(folder)), Subjects(skill_folders={folder})
     hosts = [host for host in HOSTS if host.homes and os.path.isdir(host.home(places.machine))]
-    if any(path.is_relative_to(host.home(places.machine)) for host in hosts):
-        own = {place for host in hosts for place in _own_places(host, places.machine)}
-        if not any(real.is_relative_to(lasting_path(place)) for place in own):
-            own.add(real)
+    own = {place for host in hosts for place in _own_places(host, places.machine)}
+    if any(real.is_relative_to(lasting_path(place)) for place in own):
         return Source("own files", BLANK), Subjects(own)
+    # Such as the host's settings, or a file that CLAUDE.md imports.
+    if any(real.is_relative_to(lasting_path(host.home(places.machine))) for host in hosts):
+        return Source("own files", BLANK), Subjects({*own, real})
     return Source("other files", shown(real.parent)), Subjects({real})
 
 

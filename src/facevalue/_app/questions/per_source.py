@@ -20,8 +20,8 @@ from facevalue._store.personal import user_lock
 
 # These two may follow "Approve, and".
 KEEP_BOTH = Escaped(
-    "keep the old version too. This is for a server that words things differently for different people "
-    "or hosts."
+    "keep the old version too. Choose this if you may go back to the older release, or if the server words "
+    "things differently for different hosts."
 )
 AS_DATA = Escaped(
     "stop asking about its resources, the files or records that it offers. Choose this if they come and go. "

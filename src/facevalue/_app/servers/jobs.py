@@ -176,9 +176,10 @@ class Planner:
         configs = Escaped(", ".join(map(shown_from_here, paths)))
         names = names_of(entry.name for entry in here if entry.path in paths)
         self._person.say(
-            f"To protect {names}, facevalue has to edit {configs}, which Git tracks. If you say yes, you "
-            "commit that edit with a lock, and your teammates need facevalue too. If you say no, the edit "
-            "works only on this computer, and you keep it out of your commits."
+            f"This repository has MCP servers of its own: {names}. To protect them, facevalue has to edit "
+            f"{configs}, which Git tracks. If you say yes, you commit that edit and a file of your "
+            "approvals, and your teammates need facevalue too. If you say no, the edit works only on this "
+            "computer, and you keep it out of your commits."
         )
         return self._person.agrees("Set it up for your whole team?")
 

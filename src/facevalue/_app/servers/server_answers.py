@@ -179,7 +179,7 @@ def _server(entry: Entry, locks: Locks) -> Server:
         )
     if approval is None:
         configs = [str(entry.path)] if entry.named else []
-        return Server(entry, "waiting", Gap("not in the lock", ("facevalue", "setup", *configs)))
+        return Server(entry, "waiting", Gap("it is not approved", ("facevalue", "setup", *configs)))
     if approval.rejects():
         return Server(entry, "rejected")
     return Server(entry, "approved")

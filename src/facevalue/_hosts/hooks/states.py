@@ -51,7 +51,7 @@ def state_of(host: Host, machine: Machine) -> HookState:
     if not handlers:
         return _in_need_of_adding(site, machine, "facevalue's hook is missing")
     if not working:
-        return _in_need_of_adding(site, machine, "the facevalue that its hook runs is gone")
+        return _in_need_of_adding(site, machine, "its hook runs a copy of facevalue that no longer exists")
     if not all(map(os.path.exists, site.extension_files)):
         return _in_need_of_adding(site, machine, "part of facevalue's hook is missing")
     problems = [site.hook.switched_off(each, machine) for each in working]
