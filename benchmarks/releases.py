@@ -25,17 +25,17 @@ UV = ROOT / ".ci/work/uv/bin/uv"
 class Server(NamedTuple):
     registry: str
     package: str
-    # Its last seven releases, the oldest first. For GitLab, three releases that are far apart.
+    # Three releases, the oldest first.
     versions: str
     command: str
     keys: tuple[str, ...] = ()
 
 
-SERVERS = [
+FIRST_SAMPLE = [
     Server(
         "npm",
         "@supabase/mcp-server-supabase",
-        "0.8.2 0.8.3 0.9.0 0.10.0 0.11.0 0.12.0 0.13.0",
+        "0.8.2 0.10.0 0.13.0",
         # Its feature "docs" needs the network to list its tool.
         "mcp-server-supabase --features=account,database,debugging,development,functions,branching,storage",
         keys=("SUPABASE_ACCESS_TOKEN",),
@@ -47,24 +47,63 @@ SERVERS = [
         "mcp-gitlab",
         keys=("GITLAB_PERSONAL_ACCESS_TOKEN",),
     ),
-    Server("PyPI", "arxiv-mcp-server", "0.7.0 0.7.1 0.7.2 0.7.3 0.8.0 0.8.1 0.8.2", "arxiv-mcp-server"),
-    Server("PyPI", "excel-mcp-server", "1.1.2 2.0.0 2.1.0 2.1.1 2.2.0 2.2.1 2.2.2", "excel-mcp-server stdio"),
-    Server("PyPI", "lean-lsp-mcp", "0.27.0 0.28.0 0.28.1 0.29.0 0.30.0 0.31.0 0.32.0", "lean-lsp-mcp"),
+    Server("PyPI", "arxiv-mcp-server", "0.7.0 0.7.3 0.8.2", "arxiv-mcp-server"),
+    Server("PyPI", "excel-mcp-server", "1.1.2 2.1.1 2.2.2", "excel-mcp-server stdio"),
+    Server("PyPI", "lean-lsp-mcp", "0.27.0 0.29.0 0.32.0", "lean-lsp-mcp"),
     Server(
         "PyPI",
         "mcp-server-motherduck",
-        "1.0.3 1.0.4 1.0.5 1.0.6 1.0.7 1.0.8 1.1.0",
+        "1.0.3 1.0.6 1.1.0",
         "mcp-server-motherduck --db-path :memory: --read-write",
     ),
-    Server(
-        "PyPI", "notebooklm-mcp-cli", "0.15.2 0.15.3 0.15.4 0.15.5 0.15.6 0.15.7 0.15.8", "notebooklm-mcp"
-    ),
+    Server("PyPI", "notebooklm-mcp-cli", "0.15.2 0.15.5 0.15.8", "notebooklm-mcp"),
     Server(
         "PyPI",
         "astro-airflow-mcp",
-        "0.6.4 0.7.0 0.8.0 0.8.1 0.8.2 0.9.0 0.9.1",
+        "0.6.4 0.8.1 0.9.1",
         "astro-airflow-mcp --transport stdio",
     ),
+]
+SECOND_SAMPLE = [
+    Server(
+        "PyPI",
+        "workspace-mcp",
+        "2.0.0 2.1.1 2.2.1",
+        "workspace-mcp",
+        keys=("GOOGLE_OAUTH_CLIENT_ID", "GOOGLE_OAUTH_CLIENT_SECRET"),
+    ),
+    Server("npm", "@sentry/mcp-server", "0.29.0 0.33.0 0.39.0", "sentry-mcp", keys=("SENTRY_ACCESS_TOKEN",)),
+    Server("PyPI", "awslabs.cloudwatch-mcp-server", "0.1.6 0.2.0 0.3.2", "awslabs.cloudwatch-mcp-server"),
+    Server("npm", "mcp-server-kubernetes", "2.9.6 4.1.2 4.1.7", "mcp-server-kubernetes"),
+    Server("PyPI", "mcp-clickhouse", "0.2.0 0.4.1 0.7.0", "mcp-clickhouse"),
+    Server("npm", "@mobilenext/mobile-mcp", "0.0.58 0.0.62 1.0.4", "mcp-server-mobile"),
+    Server("PyPI", "blender-mcp", "1.8.6 1.9.0 2.0.0", "blender-mcp"),
+    Server("npm", "tavily-mcp", "0.2.12 0.2.19 0.2.22", "tavily-mcp", keys=("TAVILY_API_KEY",)),
+    Server(
+        "PyPI",
+        "awslabs.aws-documentation-mcp-server",
+        "1.1.28 1.2.0 1.2.3",
+        "awslabs.aws-documentation-mcp-server",
+    ),
+    Server(
+        "npm",
+        "figma-developer-mcp",
+        "0.7.0 0.10.0 0.13.2",
+        "figma-developer-mcp --stdio",
+        keys=("FIGMA_API_KEY",),
+    ),
+    Server("PyPI", "wikipedia-mcp", "1.5.5 1.6.0 2.0.1", "wikipedia-mcp"),
+    Server("npm", "@shopify/dev-mcp", "1.11.0 1.15.0 1.16.0", "shopify-dev-mcp"),
+    Server("npm", "next-devtools-mcp", "0.3.5 0.3.8 0.4.0", "next-devtools-mcp"),
+    Server("PyPI", "jcodemunch-mcp", "1.108.393 1.108.396 1.108.399", "jcodemunch-mcp"),
+    Server(
+        "npm",
+        "@perplexity-ai/mcp-server",
+        "0.5.1 0.9.0 1.2.1",
+        "perplexity-mcp",
+        keys=("PERPLEXITY_API_KEY",),
+    ),
+    Server("PyPI", "code-index-mcp", "2.14.0 2.15.0 2.17.1", "code-index-mcp"),
 ]
 
 
@@ -102,16 +141,17 @@ def listing_of(server, version):
 
 
 def rows():
-    with_gaps, in_turn = [], []
-    for server in SERVERS:
-        listings = [listing_of(server, version) for version in server.versions.split()]
-        first_middle_and_last = [listings[0], listings[len(listings) // 2], listings[-1]]
-        outcomes = upgrades.outcomes_of(first_middle_and_last)
-        with_gaps += outcomes
-        in_turn += upgrades.outcomes_of(listings)
-        yield upgrades.row(f"`{server.package}`", outcomes)
-    yield upgrades.row("**All eight**", with_gaps)
-    yield upgrades.row("**All eight, with each of the releases in turn**", in_turn)
+    every_outcome = []
+    for title, sample in (("The first sample", FIRST_SAMPLE), ("The second sample", SECOND_SAMPLE)):
+        of_sample = []
+        for server in sample:
+            listings = [listing_of(server, version) for version in server.versions.split()]
+            outcomes = upgrades.outcomes_of(listings)
+            of_sample += outcomes
+            yield upgrades.row(f"`{server.package}`", outcomes)
+        every_outcome += of_sample
+        yield upgrades.row(f"**{title}**", of_sample)
+    yield upgrades.row("**Both samples**", every_outcome)
 
 
 def run():
