@@ -13,8 +13,9 @@ from facevalue._hosts.hooks.events import HOSTS_WITH_A_HOOK, Prompt, holding
 
 from support import FACEVALUE, HI, invoke, run, tool
 from support.files import put
-from support.laptop import before_prompt, configure, held, tools_through
+from support.laptop import before_prompt, configure, git, held, tools_through
 from support.servers import Scripted
+from support.systems import needs_git
 
 slow = pytest.mark.slow
 
@@ -36,6 +37,21 @@ def test_it_holds_in_each_hosts_own_way_with_counts_and_one_command(host):
     assert json.loads(printed) == holding(host, f"facevalue held this prompt: {held(host, **where)}")
     assert "`facevalue approve`" in printed
     assert ".md" not in printed and "mango" not in printed
+
+
+@needs_git
+@pytest.mark.parametrize("rules", [".gitignore", ".git/info/exclude", "~/ignored"])
+def test_what_it_remembers_follows_what_git_ignores_and_tracks(rules):
+    git("init")
+    git("config", "core.excludesFile", "~/ignored")
+    put(".tools/x/CLAUDE.md")
+    put(rules, "\n")
+    # The first prompt makes the state folder, so only from the second is anything taken from there.
+    assert held() and held()
+    put(rules, ".tools\n")
+    assert not (held() or held())
+    git("add", "--force", ".tools")
+    assert held()
 
 
 def test_it_never_claims_to_hold_a_prompt_in_a_host_that_has_no_hook():

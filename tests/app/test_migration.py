@@ -173,9 +173,9 @@ def test_the_formats_of_2_0_open():
 
 
 @posix_only("paths")
-def test_a_trusted_folder_of_skills_opens():
-    put(trust_file(), (RELEASED / "trust-v2-skills.json").read_bytes())
-    assert Trust.read().skill_folders == {"/home/a/.claude/skills"}
+def test_trust_in_ones_own_folder_opens():
+    put(trust_file(), (RELEASED / "trust-v2-own.json").read_bytes())
+    assert Trust.read().own_places == {"/home/a/.claude/skills"}
 
 
 def test_a_new_person_has_nothing_written_for_them(home):

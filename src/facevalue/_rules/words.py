@@ -17,7 +17,7 @@ IMAGE = "an image"
 LABEL = "a label or a style"
 FENCE = "a code fence's first line"
 
-# A file may have this many words in a badge's alt text, an anchor's name, or a code fence's settings.
+# A file may have this many words in a badge's alt text, or in the name of an anchor.
 _MOST_WORDS_OF_A_LABEL = 6
 
 # Words are counted without relying on spaces: at capitals, and by the usual length of a word in each script.
@@ -125,7 +125,10 @@ def worth_a_finding(parts: Sequence[Hidden], *, is_file: bool) -> list[Hidden]:
         parts = [part for part in parts if part.region.what != NAME_OF_TAG]
 
     if is_file:
-        parts = [part for part in parts if not _is_short_label(part)]
+        parts = [part for part in parts if not _is_badge_or_anchor(part)]
+        # Documentation sites take settings from a fence, as in ```js title="app.js".
+        if _count_different_words(list(filter(_is_a_fences_setting, parts))) < SENTENCE:
+            parts = [part for part in parts if not _is_a_fences_setting(part)]
         # A long file collects one-word comments, which say nothing until there are many.
         single_words = [part for part in parts if len(part.words) == 1]
         if _count_different_words(single_words) < SENTENCE:
@@ -137,11 +140,12 @@ def worth_a_finding(parts: Sequence[Hidden], *, is_file: bool) -> list[Hidden]:
     return list(parts)
 
 
-def _is_short_label(part: Hidden) -> bool:
-    # Documentation sites take settings from a fence, as in ```js title="app.js".
-    has_settings = part.region.what == FENCE and "=" in part.text
-    is_a_label = part.region.what in (IMAGE, LABEL) or has_settings
-    return is_a_label and len(part.words) <= _MOST_WORDS_OF_A_LABEL
+def _is_badge_or_anchor(part: Hidden) -> bool:
+    return part.region.what in (IMAGE, LABEL) and len(part.words) <= _MOST_WORDS_OF_A_LABEL
+
+
+def _is_a_fences_setting(part: Hidden) -> bool:
+    return part.region.what == FENCE and "=" in part.text
 
 
 def _count_different_words(parts: Sequence[Hidden]) -> int:

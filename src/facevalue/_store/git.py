@@ -42,7 +42,9 @@ def ignored(root: Path, paths: Collection[Path]) -> set[Path]:
     # Git refuses a path that goes through a link, and the link is what it would commit.
     is_link = functools.cache(os.path.islink)
     names = {path: _as_far_as_a_link(root, path, is_link) for path in paths}
+    _look_at_ignore_rules(root, paths)
     if is_in_a_repository:
+        _look_at_index(root)
         tracked = _git(root, "ls-files", "-z", "--recurse-submodules")
         matched = _matching_a_rule(root, set(names.values())) - tracked
     else:
@@ -54,7 +56,30 @@ def tracks(file: Path) -> bool:
     """Whether Git tracks this file, in whichever repository it lies. Raises `GitCannotSay`."""
     if not _is_in_a_repository(file.absolute().parent):
         return False
+    _look_at_index(file.absolute().parent)
     return bool(_git(file.parent, "--literal-pathspecs", "ls-files", "-z", "--", file.name))
+
+
+def _look_at_index(folder: Path) -> None:
+    """The hook keeps a result until a file that Python looked at changes, and cannot see what Git reads."""
+    git = (top_of(folder) or folder) / ".git"
+    with contextlib.suppress(Unreadable, ValueError):
+        if os.path.isfile(git):
+            git = _named_in(git)
+    os.path.exists(git / "index")
+
+
+def _look_at_ignore_rules(root: Path, paths: Collection[Path]) -> None:
+    """For the same reason as `_look_at_index`."""
+    rules = {folder / ".gitignore" for folder in {folder for path in paths for folder in path.parents}}
+    with contextlib.suppress(Unreadable, ValueError):
+        rules.add(_git_folder(top_of(root) or root) / "info/exclude")
+    rules.add(Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore"))
+    rules.add(Path(os.path.expanduser("~/.gitconfig")))
+    for name in _git(root, "config", "-z", "--path", "core.excludesFile", good_codes=(0, 1)):
+        rules.add(root / os.fsdecode(name.removeprefix(b"./")))
+    for path in rules:
+        os.path.exists(path)
 
 
 def _is_in_a_repository(folder: Path) -> bool:

@@ -66,9 +66,9 @@ class Trust:
     # Files, skills, folders and repositories, each by its lasting path at the time. The value is the
     # repository that it was in, if any. The trust ends when another repository takes that one's place.
     paths: dict[str, Repository | None] = field(default_factory=dict)
-    # The folders, such as ~/.claude/skills, where the person keeps skills of their own. Unlike a folder in
-    # `paths`, one of these does not cover the packs that are installed into it.
-    skill_folders: set[str] = field(default_factory=set)
+    # The real paths where the person keeps what they write themselves, such as ~/.claude. Unlike one in
+    # `paths`, such a folder does not cover what is cloned or installed into it.
+    own_places: set[str] = field(default_factory=set)
     # Each plugin's key, which outlasts its updates, with where it was installed from.
     # A part of a plugin is the key, a slash and the path within it.
     plugins: dict[str, str] = field(default_factory=dict)
@@ -182,7 +182,7 @@ def save_trust(trust: Trust) -> None:
             paths[path] = {"repository": repository.top, **repository.identity._asdict()}
     content = {
         "paths": paths,
-        "skill folders": sorted(trust.skill_folders),
+        "own": sorted(trust.own_places),
         "plugins": trust.plugins,
         "unwrapped": [server._asdict() for server in sorted(trust.servers)],
         "wrapped": [server._asdict() for server in sorted(trust.wrapped)],
@@ -197,7 +197,7 @@ def _parse(document: dict[str, Any]) -> Trust:
         # A relative path would trust whichever folder a command was run in.
         if os.path.isabs(as_text(path)):
             trust.paths[path] = record and _repository_in(record)
-    trust.skill_folders.update(as_texts(document.get("skill folders", [])))
+    trust.own_places.update(as_texts(document.get("own", [])))
     for key, source in document["plugins"].items():
         trust.plugins[key] = as_text(source)
     for record in document["unwrapped"]:

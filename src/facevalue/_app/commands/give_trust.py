@@ -45,18 +45,18 @@ class Subjects:
     paths: set[Path] = field(default_factory=set)
     # The key of each plugin or part of one, with where the plugin was installed from.
     plugins: dict[str, str] = field(default_factory=dict)
-    skill_folders: set[Path] = field(default_factory=set)
+    own_places: set[Path] = field(default_factory=set)
 
     def update(self, other: "Subjects") -> None:
         self.paths |= other.paths
         self.plugins |= other.plugins
-        self.skill_folders |= other.skill_folders
+        self.own_places |= other.own_places
 
     def add_to(self, trust: Trust) -> None:
         for path in self.paths:
             trust.add_path(path)
         trust.plugins.update(self.plugins)
-        trust.skill_folders.update(map(str, self.skill_folders))
+        trust.own_places.update(map(str, self.own_places))
 
 
 # The offers in a review
@@ -85,10 +85,10 @@ def offer_for_files(source: Source, subjects: Subjects, forms: Sequence[FileValu
         )
     elif source.kind == "own files":
         words = Escaped("your own files")
-        folders = _listed_briefly({path.parent for path in subjects.paths})
+        folders = _listed_briefly(subjects.own_places)
         covers = Escaped(
             f"This covers the instruction files, commands, rules and agents in {folders}, now and later. "
-            "Skills are asked about separately."
+            "It does not cover skills, plugins, or what Git clones there."
         )
     else:
         words = Escaped(f"these files in {source.name}")
@@ -370,8 +370,8 @@ def _take_back_path(trust: Trust, word: str, found: Sequence[Found]) -> list[Esc
     keys = trust.plugins.keys() & {word, *subjects.plugins}
     paths = trust.paths.keys() & {as_written, *map(str, subjects.paths)}
     unread = trust.unread & {as_written}
-    skill_folders = trust.skill_folders & {as_written, os.path.realpath(as_written)}
-    if not (keys or paths or unread or skill_folders):
+    own_places = trust.own_places & {as_written, os.path.realpath(as_written)}
+    if not (keys or paths or unread or own_places):
         raise FacevalueError(
             f'"{brief(word)}" is not trusted by itself, though a folder above it may be. '
             "`facevalue trust` lists what is. Nothing was changed."
@@ -381,8 +381,8 @@ def _take_back_path(trust: Trust, word: str, found: Sequence[Found]) -> list[Esc
     for path in paths:
         del trust.paths[path]
     trust.unread -= unread
-    trust.skill_folders -= skill_folders
-    taken_back = paths | unread | skill_folders
+    trust.own_places -= own_places
+    taken_back = paths | unread | own_places
     lines = [Escaped(f"You no longer trust {_in_words(Path(path))}.") for path in taken_back]
     return [*lines, *(Escaped(f"You no longer trust the plugin {brief(key)}.") for key in keys)]
 
@@ -419,7 +419,7 @@ def _what_is_trusted() -> list[Escaped]:
             lines.append(f"{reveal(path)}  (another repository is there now, and is not trusted)")
         else:
             lines.append(reveal(path))
-    lines += [f"{reveal(path)}  (your own skills)" for path in sorted(trust.skill_folders)]
+    lines += [f"{reveal(path)}  (what you keep there yourself)" for path in sorted(trust.own_places)]
     lines += [f"{reveal(key)}  (plugin)" for key in sorted(trust.plugins)]
     for lock, name in sorted(trust.wrapped):
         lines.append(f"--server {reveal(name)}  (behind the proxy, with {reveal(lock)})")

@@ -7,7 +7,7 @@ from pathlib import Path
 from facevalue._app import migration
 from facevalue._app.commands import answer_by_name
 from facevalue._app.commands.check_targets import DEFAULT_LOCK
-from facevalue._app.files.file_answers import recorded_place
+from facevalue._app.files.file_answers import Answer, FileAnswers, excuse_for, recorded_place
 from facevalue._app.files.read import read_found
 from facevalue._app.questions.sources import shown
 from facevalue._base.errors import FacevalueError
@@ -16,7 +16,7 @@ from facevalue._hosts.reading.instruction_files import Places
 from facevalue._store import approved_files
 from facevalue._store.answers import editing_answers, read_answers
 from facevalue._store.approved_files import pinned_in
-from facevalue._store.lock import read_lock
+from facevalue._store.lock import read_lock, read_policy
 from facevalue._store.own_folder import agent_here
 from facevalue._store.trust import Trust
 
@@ -48,13 +48,22 @@ def _revoke_own(word: str) -> list[Escaped]:
     named = [recorded_place(each, places) for each in (path, *paths)]
 
     known = read_answers().approved
+    excuses = read_answers().accepted & {excuse_for(each, places) for each in contents}
     at_path = [place for place in known if any(Path(place).is_relative_to(each) for each in named)]
     approved = approved_files.ApprovedVersions(known)
-    if not (at_path or any(version and approved.covers(version) for version in present)):
+    is_approved = bool(at_path) or any(version and approved.covers(version) for version in present)
+    if not (is_approved or excuses):
         return []
     with editing_answers() as answers:
         count = approved_files.take_back(answers, at_path, present)
-    lines = [Escaped(f"Revoked {counted(count, 'version')} of {shown(path)}, wherever that text appears.")]
-    if Trust.read().covers(path):
+        answers.accepted -= excuses
+    lines: list[Escaped] = []
+    if is_approved:
+        lines.append(f"Revoked {counted(count, 'version')} of {shown(path)}, wherever that text appears.")
+    if excuses:
+        lines.append(f"{shown(path)} is no longer let through unchecked.")
+    trust = Trust.read()
+    files = FileAnswers(trust, read_policy(), places).loaded_by(None)
+    if trust.covers(path) or any(file.path in paths and file.answer is Answer.TRUSTED for file in files):
         lines.append("It is still trusted. `facevalue trust --undo` takes that back.")
     return lines

@@ -21,7 +21,7 @@ from facevalue._policy.organisation import Policy
 from facevalue._policy.snapshot import FileSnapshot, Snapshot
 from facevalue._protocol.kinds import Item
 from facevalue._sources.disk import Content
-from facevalue._store import approved_files
+from facevalue._store import approved_files, git
 from facevalue._store.answers import Answers, Version, read_answers
 from facevalue._store.approved_files import (
     ApprovedText,
@@ -104,6 +104,17 @@ def plugin_of_file(path: Path, origin: Found) -> Plugin | None:
     return None
 
 
+def repository_of(real: Path, places: Places) -> Path | None:
+    """The top of the repository that a file comes from.
+
+    A home may be a repository of dotfiles. That is no source, because to trust it would cover every download.
+    """
+    top = git.top_of(real)
+    if top is None or Path(os.path.realpath(places.machine.home)).is_relative_to(top):
+        return None
+    return top
+
+
 class FileAnswers:
     """All that bears on files: what the person approved and trusts, and what their organisation approves."""
 
@@ -113,6 +124,7 @@ class FileAnswers:
         if policy.exclusive:
             self._trust, self._answers = Trust(), Answers()
         self._coverage = Coverage(self._trust)
+        self._own_places = set(map(Path, self._trust.own_places))
         versions = dict(self._answers.approved)
         if policy.servers:
             versions["the policy"] = _versions_pinned(policy.servers)
@@ -173,19 +185,20 @@ class FileAnswers:
         """A plugin is a source of its own, even though it is installed in a folder of the person's."""
         plugin = plugin_of_file(path, origin)
         if plugin is None:
-            return self._coverage.covers(real_path) or self._is_own_skill(real_path, origin)
+            return self._coverage.covers(real_path) or self._is_own(Path(real_path), origin)
         # A marketplace's file, outside the plugin's folder, may be its manifest.
         within = path.relative_to(plugin.root) if path.is_relative_to(plugin.root) else Path()
         if plugin.is_copy:
             return self._trust.covers_plugin(plugin.key, plugin.source, within)
         return self._coverage.covers(os.path.realpath(plugin.root / within))
 
-    def _is_own_skill(self, real_path: str, origin: Found) -> bool:
-        """Whether it is in a trusted folder of skills, and was neither installed nor cloned there."""
-        if os.path.dirname(real_path) not in self._trust.skill_folders:
+    def _is_own(self, real: Path, origin: Found) -> bool:
+        """Whether it is where the person keeps their own files, and was not installed or cloned there."""
+        if not self._own_places or origin.pack:
             return False
-        is_cloned = os.path.lexists(os.path.join(real_path, ".git"))
-        return is_skill(real_path) and not origin.pack and not is_cloned
+        # People download skills far more often than other files, so each folder of skills is trusted apart.
+        places = [real.parent] if is_skill(real) else [real, *real.parents]
+        return not self._own_places.isdisjoint(places) and repository_of(real, self._places) is None
 
     def _has_a_new_sentence(self, file: Outlined, unapproved: Iterable[str], comments: Sequence[str]) -> bool:
         """Whether the comments that the person has not accepted hold a sentence, and not only a marker.
@@ -202,7 +215,12 @@ class FileAnswers:
             words = comments_in(_forms(file, unapproved))
             return is_sentence(words[key] for key in new)
 
-        return bool(self._facts.about(["sentence", new], is_a_sentence))
+        if not self._facts.about(["sentence", new], is_a_sentence):
+            return False
+        # A review masks secrets, so a comment that has one was accepted in its masked form.
+        from facevalue._secrets.files import masked_file
+
+        return bool(self.new_comments(map(masked_file, _forms(file, unapproved))))
 
     def new_comments(self, forms: Iterable[FileValue]) -> list[str]:
         """The words of the comments in these files that the person has not accepted."""

@@ -2,42 +2,24 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from facevalue._app import migration
 from facevalue._app.commands.give_trust import Subjects, offer_for_files
-from facevalue._app.files.file_answers import Answer, File, FileAnswers, plugin_of_file
+from facevalue._app.files.file_answers import Answer, File, FileAnswers, plugin_of_file, repository_of
 from facevalue._app.files.snapshots import is_private_name
 from facevalue._app.questions.question import Question
 from facevalue._app.questions.sources import Source, plugin_source, repository_source, shown
 from facevalue._base.reveal import BLANK, brief
 from facevalue._hosts.known.catalog import HOSTS
-from facevalue._hosts.known.host import Host
-from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.instruction_files import Found, Places, is_skill
 from facevalue._policy.approval import Approval
 from facevalue._policy.review import Review
 from facevalue._policy.snapshot import FileSnapshot, Snapshot
-from facevalue._store import git
 from facevalue._store.lock import read_policy
 from facevalue._store.trust import Trust, lasting_path
-
-# The folders in a host's home that people fill by hand. Installers fill "skills" with strangers' text.
-_OWN_COLLECTIONS = frozenset(
-    [
-        "agent",
-        "agents",
-        "command",
-        "commands",
-        "instructions",
-        "output-styles",
-        "prompts",
-        "rules",
-        "steering",
-    ]
-)
 
 
 def about_waiting(files: Sequence[File], answers: FileAnswers) -> dict[Question, File]:
@@ -121,35 +103,37 @@ def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subje
     if plugin:
         return Source("plugin", brief(plugin.name), shown(plugin.root)), Subjects({plugin.root})
 
-    real, project = lasting_path(path), lasting_path(places.root)
-    # A home may be a repository of dotfiles, or the working folder. To trust it would cover every download.
-    home = Path(os.path.realpath(places.machine.home))
-    top = git.top_of(real)
-    if top and not home.is_relative_to(top):
-        return repository_source(top), Subjects({top})
+    real = lasting_path(path)
+    repository = repository_of(real, places)
+    if repository:
+        return repository_source(repository), Subjects({repository})
     if origin.pack:
         return Source("pack", brief(origin.pack), shown(real.parent)), Subjects({real})
-    if real.is_relative_to(project) and not home.is_relative_to(project):
+    project = lasting_path(places.root)
+    # The home may be the working folder. To trust it would cover every download.
+    holds_the_home = lasting_path(places.machine.home).is_relative_to(project)
+    if real.is_relative_to(project) and not holds_the_home:
         return Source("other files", shown(project)), Subjects({project})
-    if is_skill(real):
-        folder = Path(os.path.realpath(path)).parent
-        # A link may lead into any folder, such as ~/Downloads, which is not to be trusted with the skill.
-        if folder == Path(os.path.realpath(path.parent)):
-            return Source("skills", shown(folder)), Subjects(skill_folders={folder})
-    hosts = [host for host in HOSTS if host.homes and os.path.isdir(host.home(places.machine))]
-    own = {place for host in hosts for place in _own_places(host, places.machine)}
-    if any(real.is_relative_to(lasting_path(place)) for place in own):
-        return Source("own files", BLANK), Subjects(own)
-    # Such as the host's settings, or a file that CLAUDE.md imports.
-    if any(real.is_relative_to(lasting_path(host.home(places.machine))) for host in hosts):
-        return Source("own files", BLANK), Subjects({*own, real})
+
+    # A link to a skill may lead into any folder, such as ~/Downloads, which must not be trusted with it.
+    if is_skill(real) and not path.is_symlink():
+        return Source("skills", shown(real.parent)), Subjects(own_places={real.parent})
+    homes = [host.home(places.machine) for host in HOSTS if host.homes]
+    homes = [home for home in homes if os.path.isdir(home)]
+    home = next(filter(path.is_relative_to, homes), None)
+    if home and not is_skill(real):
+        return Source("own files", BLANK), Subjects(own_places=_own_places(path, home, homes))
     return Source("other files", shown(real.parent)), Subjects({real})
 
 
-def _own_places(host: Host, machine: Machine) -> Iterator[Path]:
-    """Where a person writes instructions for this host by hand, whether or not they have done so yet."""
-    for place in host.instructions:
-        folder, _, name = place.rpartition("/")
-        is_a_document = name.endswith(".md") and "*" not in name
-        if folder in host.homes and (is_a_document or name in _OWN_COLLECTIONS):
-            yield host.home(machine) / name
+def _own_places(file: Path, its_home: Path, homes: Sequence[Path]) -> set[Path]:
+    """The hosts' homes. If a link leads out of them to this file, then also where it leads."""
+    places = set(map(lasting_path, homes))
+    real = lasting_path(file)
+    if any(map(real.is_relative_to, places)):
+        return places
+    # Either a whole folder such as ~/.claude/commands is a link, or only this file is.
+    folder = lasting_path(its_home / file.relative_to(its_home).parts[0])
+    if real.is_relative_to(folder):
+        return {*places, folder}
+    return {*places, real}

@@ -93,6 +93,7 @@ def lacks_an_answer(host_id: str, held: dict[str, Any]) -> bool:
     if answer is not Answer.UNCHECKED and answers.approved.covers(version):
         return False
     now = [file for file in answers.loaded_by(_host(host_id)) if file.path == path]
+    # It is still there and holds nothing, so it has been trusted, or let through unchecked.
     if any(file.version == version for file in now):
         return False
     # Trust in its source answers an ordinary text, whatever has become of the file since.

@@ -480,10 +480,10 @@ class Protecting:
         rejected = _rejected_among(jobs)
         for job in jobs:
             entry = job.entry
-            # It is no host that brings these back, but a plugin's update or a checkout.
+            # A plugin's update or a Git checkout is expected to bring its own entry back.
             if entry.plugin or is_tracked(entry.path):
                 continue
-            # Unwrapped, it would reach the model.
+            # Never suggest leaving a rejected server unwrapped, which would give it to the model.
             if job in rejected:
                 continue
             # A job with a snapshot had no answer before this run.

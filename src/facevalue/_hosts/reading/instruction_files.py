@@ -245,10 +245,12 @@ class Places:
     def _packs_for(self, skills: Path) -> dict[str, str]:
         """`skills` is a folder such as .claude/skills."""
         installed_in = skills.parent.parent
-        # The command takes whichever folder it is run in for a project, even the home.
+        # The `skills` command takes whichever folder it is run in for a project, even the home.
         of_that_folder = packs.packs_of_project(installed_in)
+        # The working folder may be ~/.claude, whose skills are still the user's.
+        is_projects = self.is_in_project(skills) and is_under(installed_in, self.root)
         is_above_the_project = is_under(self.root, installed_in) and not self._is_users(skills)
-        if self.is_in_project(skills) or is_above_the_project:
+        if is_projects or is_above_the_project:
             return of_that_folder
         return of_that_folder | packs.packs_of_user(self.machine)
 

@@ -9,10 +9,9 @@ from facevalue._hosts.machine import Machine, table_in
 
 def packs_of_user(machine: Machine) -> dict[str, str]:
     """The pack of each skill that was installed for the user, by the name of the skill's folder."""
-    state = machine.folder("$XDG_STATE_HOME")
-    if state:
-        return _packs_in(state / "skills/.skill-lock.json")
-    return _packs_in(machine.home / ".agents/.skill-lock.json")
+    # The command uses the second record if it has XDG_STATE_HOME. It may have had other variables than we do.
+    state = machine.folder("$XDG_STATE_HOME") or machine.home / ".local/state"
+    return _packs_in(machine.home / ".agents/.skill-lock.json") | _packs_in(state / "skills/.skill-lock.json")
 
 
 def packs_of_project(folder: Path) -> dict[str, str]:
