@@ -394,6 +394,21 @@ def test_revoke_takes_back_letting_a_file_through_unchecked():
     assert states() == {"AGENTS.md": "cannot be checked"}
 
 
+@needs_git
+def test_a_trusted_repository_covers_a_pack_only_once_git_tracks_it():
+    git("init")
+    invoke("trust", ".")
+    skill = put(".agents/skills/s/SKILL.md").parent
+    record_pack("skills-lock.json", "s")
+    assert questions()[".agents/skills/s/"].source.kind == "pack"
+    git("add", skill)
+    assert states()[".agents/skills/s/"] == "trusted"
+    git("rm", "-r", "--cached", skill)
+    questions()[".agents/skills/s/"].trust.give()
+    put(skill / "SKILL.md", "An update.")
+    assert states()[".agents/skills/s/"] == "trusted"
+
+
 def test_trust_does_not_accept_a_comment_that_came_while_the_review_was_open():
     put(f"{SKILL}SKILL.md", COMMENT)
     offer = questions()[SKILL].trust

@@ -60,6 +60,18 @@ def tracks(file: Path) -> bool:
     return bool(_git(file.parent, "--literal-pathspecs", "ls-files", "-z", "--", file.name))
 
 
+def tracked_names(folder: Path) -> set[str]:
+    """The files in this folder that Git tracks, and the folders in which it tracks any.
+
+    Raises `GitCannotSay`.
+    """
+    if not _is_in_a_repository(folder):
+        return set()
+    _look_at_index(folder)
+    paths = (os.fsdecode(path).removeprefix("./") for path in _git(folder, "ls-files", "-z"))
+    return {path.partition("/")[0] for path in paths}
+
+
 def _look_at_index(folder: Path) -> None:
     """The hook keeps a result until a file that Python looked at changes, and cannot see what Git reads."""
     git = (top_of(folder) or folder) / ".git"

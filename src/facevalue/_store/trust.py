@@ -106,27 +106,28 @@ class Coverage:
         self._main_checkout = functools.cache(lambda top: str(git.main_checkout(Path(top))))
         self._is_still_there = functools.cache(Repository.is_still_there)
 
-    def covers(self, real_path: str) -> bool:
+    def covers(self, real_path: str, *, is_installed: bool = False) -> bool:
+        """`is_installed` says that an installer put it there, so it is no part of a repository around it."""
         if not self._trusted:
             return False
         top = self._top_of(real_path)
         # A trusted folder may hold a worktree of a repository that lies elsewhere, so both paths count.
-        if self._covers_as_spelled(real_path, top):
+        if self._covers_as_spelled(real_path, None if is_installed else top):
             return True
         if top is None or self._main_checkout(top) == top:
             return False
         main = self._main_checkout(top)
-        return self._covers_as_spelled(main + real_path.removeprefix(top), main)
+        return self._covers_as_spelled(main + real_path.removeprefix(top), None if is_installed else main)
 
     def _covers_as_spelled(self, path: str, top: str | None) -> bool:
-        """Whether this path or a folder above it is trusted. `top` is that of the path's repository."""
+        """Whether this path or a folder above it is trusted. `top` is the top of its repository."""
         for place in _upwards(os.path.normcase(path)):
             if place not in self._trusted:
                 continue
             repository = self._trusted[place]
             if repository is None:
                 return True
-            # A repository does not vouch for another that is cloned inside it.
+            # A repository does not vouch for what is cloned or installed inside it.
             is_repository = place == os.path.normcase(repository.top)
             if is_repository and place != os.path.normcase(top or ""):
                 continue

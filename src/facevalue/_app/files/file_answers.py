@@ -185,7 +185,8 @@ class FileAnswers:
         """A plugin is a source of its own, even though it is installed in a folder of the person's."""
         plugin = plugin_of_file(path, origin)
         if plugin is None:
-            return self._coverage.covers(real_path) or self._is_own(Path(real_path), origin)
+            is_covered = self._coverage.covers(real_path, is_installed=bool(origin.pack))
+            return is_covered or self._is_own(Path(real_path), origin)
         # A marketplace's file, outside the plugin's folder, may be its manifest.
         within = path.relative_to(plugin.root) if path.is_relative_to(plugin.root) else Path()
         if plugin.is_copy:

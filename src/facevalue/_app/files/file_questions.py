@@ -104,11 +104,11 @@ def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subje
         return Source("plugin", brief(plugin.name), shown(plugin.root)), Subjects({plugin.root})
 
     real = lasting_path(path)
+    if origin.pack:
+        return Source("pack", brief(origin.pack), shown(real.parent)), Subjects({real})
     repository = repository_of(real, places)
     if repository:
         return repository_source(repository), Subjects({repository})
-    if origin.pack:
-        return Source("pack", brief(origin.pack), shown(real.parent)), Subjects({real})
     project = lasting_path(places.root)
     # The home may be the working folder. To trust it would cover every download.
     holds_the_home = lasting_path(places.machine.home).is_relative_to(project)

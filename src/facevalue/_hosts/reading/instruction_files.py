@@ -73,7 +73,8 @@ class Found(NamedTuple):
     hosts: frozenset[Host] = frozenset()
     kind: Kind = Kind.INSTRUCTIONS
     plugin: Plugin | None = None
-    # For a skill that the `skills` command installed, where it came from.
+    # For a skill that the `skills` command installed, where it came from. Once Git tracks the skill, it
+    # comes with its repository, and this is empty.
     pack: str = ""
     # For settings, which of their keys are text.
     settings_files: SettingsFiles = _NO_TEXT_KEYS
@@ -108,6 +109,7 @@ class Places:
         self._expanded = functools.cache(self._expand)
         self._packs = functools.cache(self._packs_for)
         self._tracked = functools.cache(is_tracked)
+        self._tracked_names = functools.cache(_tracked_names)
 
     # Names
 
@@ -237,10 +239,15 @@ class Places:
     ) -> Iterator[tuple[str, Found]]:
         for top in tops:
             for each in self._expanded(top):
-                pack = ""
-                if each.is_skill and not plugin:
-                    pack = self._packs(top).get(os.path.basename(each.path), "")
+                pack = self._pack_of(each, top) if each.is_skill and not plugin else ""
                 yield each.real, Found(Path(each.path), kind=kind, plugin=plugin, pack=pack)
+
+    def _pack_of(self, skill: _Path, skills: Path) -> str:
+        pack = self._packs(skills).get(os.path.basename(skill.path), "")
+        folder, name = os.path.split(skill.real)
+        if pack and name in self._tracked_names(folder):
+            return ""
+        return pack
 
     def _packs_for(self, skills: Path) -> dict[str, str]:
         """`skills` is a folder such as .claude/skills."""
@@ -441,6 +448,13 @@ class _Search:
             elif not self._skips_packages or _IN_A_HOSTS_SKILLS.search(Path(entry.path).as_posix()):
                 # It is .git or a folder of packages. A host may take a skill from there, but no README.
                 yield from self.under(entry.path, target, _Wanted.SKILLS)
+
+
+def _tracked_names(folder: str) -> set[str]:
+    try:
+        return git.tracked_names(Path(folder))
+    except git.GitCannotSay:
+        return set()  # Then a pack's skills are asked about, which is the safe mistake.
 
 
 def _wanted_in(folder: str, so_far: _Wanted) -> _Wanted:
