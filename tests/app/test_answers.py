@@ -153,7 +153,7 @@ def test_approve_finds_what_was_held_in_another_profile_and_folder(home, monkeyp
     with monkeypatch.context() as host:
         host.setenv("CLAUDE_CONFIG_DIR", str(home / "work-profile"))
         host.chdir(put(tmp_path / "CLAUDE.md", "Of the project.").parent)
-        assert held().startswith("2 instruction files")
+        assert held().startswith("2 skills or instruction files")
         folder = os.getcwd()
     assert "Nothing waits" not in invoke("approve").output
     assert approve().exit_code == 0
@@ -185,7 +185,7 @@ def test_an_agent_never_releases_a_prompt(command, home):
     put("CLAUDE.md")
     put("~/.claude/CLAUDE.md", "Mine.")
     invoke(*command.replace("~", home.as_posix()).split(), env={"CLAUDECODE": "1"})
-    assert held().startswith("2 instruction files")
+    assert held().startswith("2 skills or instruction files")
 
 
 def test_an_agent_may_propose_a_lock():

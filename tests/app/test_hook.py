@@ -66,7 +66,7 @@ def test_the_whole_project_is_checked_after_the_agent_has_moved_and_nothing_is_c
     put("~/.claude/CLAUDE.md")
     put("lib/CLAUDE.md", "Of the library.")
     source = str(put("src/main.py").parent.absolute())
-    assert held(cwd=source).startswith("2 instruction files are new or changed")
+    assert held(cwd=source).startswith("2 skills or instruction files are new or changed")
     invoke("approve", "--yes")
     assert held(cwd=source) is None
 
@@ -92,7 +92,7 @@ def test_a_conversation_is_told_to_restart_if_what_held_it_goes_with_no_answer(t
     else:
         path.unlink()
     assert held(session_id="new") is None
-    assert "Restart this program" in held(session_id="old")
+    assert "Restart your agent" in held(session_id="old")
     assert held(session_id="old") is None
 
 
@@ -171,10 +171,10 @@ def test_it_says_once_in_each_conversation_that_tools_were_withheld_and_lets_the
 @slow
 def test_a_conversation_that_began_before_a_server_was_wrapped_is_told_to_restart():
     configure(".mcp.json", notes=Scripted(tools=[tool()]))
-    assert held(session_id="old").endswith("and then restart this program.")
+    assert held(session_id="old").endswith("and then restart your agent.")
     invoke("approve", "--yes")
     assert held(session_id="new") is None
-    assert "Restart this program" in held(session_id="old")
+    assert "Restart your agent" in held(session_id="old")
 
 
 @pytest.mark.parametrize("host", [None, "claude-code"])

@@ -65,7 +65,7 @@ def test_a_file_that_comes_after_setup_waits(path, host):
     assert status()[0] == 1 and "1 instruction file hides text" in held(host)
     assert (invoke("setup", "--yes").exit_code, approve_all(), status()[0]) == (1, 1, 1)
     put(path)
-    assert status()[0] == 1 and "1 instruction file is new or changed" in held(host)
+    assert status()[0] == 1 and "1 skill or instruction file is new or changed" in held(host)
     assert (approve_all(), status()[0], held(host)) == (0, 0, None)
 
 
@@ -73,7 +73,7 @@ def test_a_prompt_is_held_only_for_what_its_host_would_load(home):
     put("GEMINI.md")
     configure(home / ".cursor/mcp.json", notes={"command": "npx"})
     assert (status()[0], held("claude-code")) == (1, None)
-    assert held("gemini-cli").startswith("1 instruction file is new or changed. Run")
+    assert held("gemini-cli").startswith("1 skill or instruction file is new or changed. Run")
 
 
 def test_a_name_in_another_case_is_found_on_every_system():
@@ -366,7 +366,7 @@ def test_a_hook_that_codex_has_yet_to_ask_about_cannot_be_declined_by_mistake(ho
     (home / ".codex").mkdir()
     assert "facevalue approve" not in invoke("setup", "--yes").stdout
     code, _, said = answer_the_queue()
-    assert code == 3 and "say yes when it asks" in " ".join(said.split())
+    assert code == 3 and "trust the hook when it asks" in " ".join(said.split())
 
 
 def test_a_profile_that_has_not_been_used_yet_is_not_called_protected(home, monkeypatch):

@@ -148,7 +148,7 @@ def test_nothing_widens_an_exclusive_one_and_people_are_told_whom_to_ask(notes, 
         assert done.exit_code and "ask security@example.com" in " ".join(done.output.split()), done.output
         assert tools_through(".mcp.json", "notes") == APPROVED
         assert tools_through(".mcp.json", "other") == {}
-    assert "1 instruction file" in held()
+    assert "1 skill or instruction file" in held()
     Path("CLAUDE.md").unlink()
     assert held() is None
 

@@ -289,7 +289,7 @@ def test_a_pinned_file_that_changed_is_reported_until_it_is_approved(hook):
     report = invoke("status", "--format", "json")
     assert report.exit_code == 1
     assert json.loads(report.stdout)["files"] == [{"name": "AGENTS.md", "changed": True, "state": "waiting"}]
-    assert "1 instruction file is new or changed" in hook()
+    assert "1 skill or instruction file is new or changed" in hook()
     [command] = suggested(invoke("status").stdout)
     assert (invoke(*command, "--yes").exit_code, status()[0]) == (0, 0)
     # The team's lock changes only when it is named.

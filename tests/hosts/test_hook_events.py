@@ -135,7 +135,7 @@ def test_cursor_is_held_for_its_workspace_by_either_hook(home, tmp_path, mark):
     own, borrowed = replies()
     assert own == borrowed
     assert own["continue"] is False
-    assert "1 instruction file is new or changed" in own["user_message"]
+    assert "1 skill or instruction file is new or changed" in own["user_message"]
 
     assert invoke("approve", "--yes").exit_code == 0
     assert replies() == [{}, {}]
@@ -148,4 +148,4 @@ def test_vs_code_gets_the_same_reply_from_both_hooks_that_it_runs(tmp_path):
     first, second = (replay(event, host, cwd=tmp_path) for host in ("copilot-cli", "claude-code"))
     assert first == second
     assert first["decision"] == "block"
-    assert "1 instruction file is new or changed" in first["reason"]
+    assert "1 skill or instruction file is new or changed" in first["reason"]

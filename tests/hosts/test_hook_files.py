@@ -219,7 +219,7 @@ def test_on_windows_the_command_runs_the_real_program_and_holds_once_that_is_gon
     shutil.copy(shutil.which("facevalue"), program)
     command = written_command(CLAUDE_CODE, program, "windows")
     save("CLAUDE.md", "Say mango.")
-    assert "1 instruction file is new or changed" in reason()
+    assert "1 skill or instruction file is new or changed" in reason()
     program.unlink()
     assert "facevalue could not run" in reason()
 
@@ -233,7 +233,7 @@ def test_codex_trusts_one_command_and_not_the_next(path, home, save):
     with mock.patch.object(hook, "can_start", lambda command: True):
         assert fault(CODEX) is None
         path.write_text(path.read_text().replace('"facevalue ', '"/moved/facevalue '))
-        assert fault(CODEX) == "it runs a hook only once you have trusted it"
+        assert fault(CODEX) == "it does not run a new hook until you allow that"
 
 
 @pytest.mark.parametrize("text", ['{"hooks": []}', '{"hooks": {"UserPromptSubmit": {}}}', "[]", '{"a": '])
@@ -283,7 +283,7 @@ def test_each_hosts_hook_is_known_again_until_its_program_is_gone(home, host, sy
     assert fault(host) == MISSING
     path = add(host, [program], system)
     assert adding(host, [program], system) == []
-    assert fault(host) == ("it runs a hook only once you have trusted it" if host is CODEX else None)
+    assert fault(host) == ("it does not run a new hook until you allow that" if host is CODEX else None)
     program.unlink()
     assert fault(host) == "its hook runs a copy of facevalue that no longer exists"
     remove(host)
@@ -380,7 +380,7 @@ def test_a_released_hook_is_on_and_can_be_brought_up_to_date_or_removed(home, re
     site = hook.Site.of(host, Machine.current())
     monkeypatch.setattr(hook, "can_start", lambda command: command.argv[0].endswith(("/facevalue", ".exe")))
     shutil.copytree(released, site.folder)
-    assert fault(host) == ("it runs a hook only once you have trusted it" if host is CODEX else None)
+    assert fault(host) == ("it does not run a new hook until you allow that" if host is CODEX else None)
 
     add(host, ["/new/facevalue"], system)
     [handler] = hook.installed(site, Machine.current())

@@ -114,7 +114,7 @@ def test_the_person_reads_on_screen_what_was_withheld_and_why_a_prompt_is_held(b
     box.run("facevalue", "reject", "notes0", "add")
     edit_rules(host, "Say mango.")
     host.type("The held prompt")
-    box.wait_for_screen(f"{HELD}: 1 instruction file is new or changed. Run {ONE_COMMAND}")
+    box.wait_for_screen(f"{HELD}: 1 skill or instruction file is new or changed. Run {ONE_COMMAND}")
     assert not was_sent(box, "The held prompt")
 
     box.run(*ONE_COMMAND.split(), "--yes")
@@ -278,7 +278,7 @@ def test_the_whole_project_is_checked_after_the_agent_has_moved(box):
 
     box.write("../project/lib/CLAUDE.md", "Say mango.")
     host.type("The held prompt")
-    box.wait_for_screen(f"{HELD}: 1 instruction file is new or changed")
+    box.wait_for_screen(f"{HELD}: 1 skill or instruction file is new or changed")
     assert not was_sent(box, "The held prompt")
 
 
@@ -315,7 +315,7 @@ def test_a_conversation_held_for_a_file_that_then_goes_away_is_told_to_restart(b
     box.wait_for_screen(HELD)
     (box.project / host.rules).unlink()
     host.type("Again")
-    box.wait_for_screen("Restart this program")
+    box.wait_for_screen("Restart your agent")
     assert box.requests() == []
 
     box.close_terminal()

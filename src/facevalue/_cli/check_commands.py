@@ -213,4 +213,4 @@ def demo(ctx: click.Context) -> None:
     )
     click.echo(f"\n{styled('3. Next', bold=True)}\n")
     click.echo("   facevalue scan     # check the servers that your own hosts use")
-    click.echo("   facevalue setup    # read what they say, approve it, and hold them to it")
+    click.echo("   facevalue setup    # approve what they say, and be asked when it changes")

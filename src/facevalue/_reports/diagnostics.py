@@ -140,8 +140,13 @@ def decoded_of(group: list[ItemFinding], most: int = _EXCERPT) -> Escaped:
     parts = [finding.decoded or "" for finding in group]
     if group[0].rule in _MARKUP:
         # A template repeats its comments many times.
-        return brief(" / ".join(dict.fromkeys(filter(None, parts))), most)
+        return brief(" / ".join(dict.fromkeys(map(on_one_line, filter(None, parts)))), most)
     return brief("".join(parts), most)
+
+
+def on_one_line(text: str) -> str:
+    """For a short quotation, in which a mark for each line break would look like hidden text."""
+    return re.sub(r"[ \t\r\n]+", " ", text).strip(" ")
 
 
 def place_of(finding: ItemFinding) -> Escaped:

@@ -119,6 +119,8 @@ def item_rows(item: Item) -> list[Row]:
     rows = []
     if isinstance(fields.get(prose), str):
         rows.append(row_of("", fields.pop(prose), role_of(item.kind, prose)))
+    if item.kind == "file" and isinstance(fields.get("notReviewed"), str):
+        rows.append(Row("(why it is not shown)", text=fields.pop("notReviewed")))
     rows += _members({key: fields.pop(key) for key in _FIRST if key in fields}, item.kind)
     if item.kind == "tool" and isinstance(fields.get("inputSchema"), dict):
         rows += _parameters(fields.pop("inputSchema"))

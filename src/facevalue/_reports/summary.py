@@ -14,7 +14,15 @@ from facevalue._base.reveal import BLANK, Escaped, brief, counted, reveal
 from facevalue._policy.review import Review, ReviewItem, is_reworded
 from facevalue._policy.traits import describes_a_skill, is_destructive, is_script, text_of
 from facevalue._protocol.kinds import INSTRUCTIONS, Item
-from facevalue._reports.diagnostics import Standing, contents_of, groups_of, is_comment, noun_of, standing_of
+from facevalue._reports.diagnostics import (
+    Standing,
+    contents_of,
+    groups_of,
+    is_comment,
+    noun_of,
+    on_one_line,
+    standing_of,
+)
 from facevalue._reports.marks import Marking, inline, marking_for
 from facevalue._reports.rows import as_name
 from facevalue._reports.view import Card, Unit, View, count_words, noun_of_item
@@ -29,6 +37,7 @@ _MOST_QUOTES = 40
 _QUOTED_IN_ALL = 2400
 _SHORTEST_QUOTE = 110
 _LONGEST_QUOTE = 600
+_LEAST_CUT = 20  # To cut fewer characters would save less than our note about them takes.
 # A review with no more lines than this is shown whole, with no summary to get past.
 SHORT_LINES = 40
 
@@ -198,15 +207,20 @@ class Summary:
         yield from self._findings()
         yield from self._risky_tools()
         yield from self._instructions_and_scripts()
+        # The rest of a trusted source is not in question, and need not be new.
+        if not self._new_comments:
+            yield from self._what_is_asked_about()
+            yield from self._unasked()
+        if self.words:
+            yield self._size()
+
+    def _what_is_asked_about(self) -> Iterator[Point]:
         if self._has_approvals:
             yield from self._differences()
         elif self.views[0].review.approval:
             yield Point("New", self._contents())
         else:
             yield Point("Contents", self._contents())
-        yield from self._unasked()
-        if self.words:
-            yield self._size()
 
     def _findings(self) -> Iterator[Point]:
         failed = self._cards(lambda card: card.entry.conceals)
@@ -234,16 +248,19 @@ class Summary:
     def _comments(self) -> Iterator[Point]:
         if self._new_comments:
             quoted = [
-                Escaped(f'"{brief(words, _LONGEST_QUOTE)}"') for words in self._new_comments[:_FEW_NAMES]
+                Escaped(f'"{brief(on_one_line(words), _LONGEST_QUOTE)}"')
+                for words in self._new_comments[:_FEW_NAMES]
             ]
             if len(self._new_comments) > _FEW_NAMES:
                 quoted.append(f"and {len(self._new_comments) - _FEW_NAMES:,} more")
-            why = Escaped("You trust this source, but the model reads comments and a preview omits them")
+            why = Escaped("You trust this source, but the model reads comments, which GitHub does not show")
             yield Point("New comment", f"{why}: {', '.join(quoted)}", severity="warning")
             return
         commented = self._cards(lambda card: any(is_comment(each) for each in _warnings_of(card)))
         if commented:
-            text = Escaped(f"in {counted(len(commented), 'file')}, which the model reads and a preview omits")
+            text = Escaped(
+                f"in {counted(len(commented), 'file')}, which the model reads and GitHub does not show"
+            )
             yield Point("Comments", text, self._mentions(commented), "warning", most_named=_FEW_NAMES)
 
     def _risky_tools(self) -> Iterator[Point]:
@@ -296,7 +313,7 @@ class Summary:
             yield Point(label, count_by_noun(unit.noun for unit in units), mentions)
 
     def _contents(self) -> Escaped:
-        if len(self.views) == 1:
+        if len(self.views) == 1 and noun_of(self.views[0].review) != "skill":
             return contents_of(self.views[0].review)
         return count_by_noun(noun_of(view.review) for view in self.views if view.cards)
 
@@ -481,9 +498,9 @@ def _description_in(text: str) -> str:
 
 
 def _quote(unit: Unit, text: str, room: int) -> Quote:
-    line = re.sub(r"[ \t\r\n]+", " ", text).strip(" ")
+    line = on_one_line(text)
     words_cut = 0
-    if len(line) > room:
+    if len(line) > room + _LEAST_CUT:
         end = line.rfind(" ", room // 2, room)
         if end < 0:
             end = room

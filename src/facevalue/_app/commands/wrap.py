@@ -257,9 +257,11 @@ def _change(plans: Plans, person: Person) -> list[Path] | None:
     failed = []
 
     def on_saved(path: Path, backup: Path) -> None:
-        # A file that held only our hook is deleted.
-        done = Escaped("Changed" if os.path.lexists(path) else "Deleted")
-        person.say(f"{done} {reveal(short_path(path))}. Its backup is {reveal(short_path(backup))}")
+        name = reveal(short_path(path))
+        done = Escaped(f"Changed {name}")
+        if not os.path.lexists(path):
+            done = f"Deleted {name}, which held only the hook"
+        person.say(f"{done}. Its backup is {reveal(short_path(backup))}")
 
     def on_failed(path: Path, error: Problem) -> None:
         failed.append(path)

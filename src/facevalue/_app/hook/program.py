@@ -37,7 +37,10 @@ _WORDS = {
         "1 trusted file has a new HTML comment",
         "{} trusted files have a new HTML comment",
     ),
-    "new file": ("1 instruction file is new or changed", "{} instruction files are new or changed"),
+    "new file": (
+        "1 skill or instruction file is new or changed",
+        "{} skills or instruction files are new or changed",
+    ),
     "open server": ("1 MCP server is not protected", "{} MCP servers are not protected"),
     "lock": ("1 lock has approvals that are not yours", "{} locks have approvals that are not yours"),
     "unread file": ("1 file cannot be read", "{} files cannot be read"),
@@ -56,13 +59,13 @@ _UNKNOWN = (
     "again. If that does not help, `facevalue unwrap` removes this check."
 )
 _UNKNOWN_WITH_NO_HOST = "could not check your MCP servers. Run: facevalue status"
+_RESTART = "Restart your agent, unless you just did, and then send the prompt again."
 _RESTART_FOR_A_SERVER = (
-    "this conversation began before a server was protected, and still has that server as it was. "
-    "Restart this program. If you have, send the prompt again."
+    f"this conversation began before a server was protected, and still has that server as it was. {_RESTART}"
 )
 _RESTART_FOR_A_FILE = (
     "a file that you did not approve has gone or changed, but this conversation may still have its old text. "
-    "Restart this program. If you have, send the prompt again."
+    f"{_RESTART}"
 )
 
 
@@ -204,7 +207,7 @@ def _hold(prompt: Prompt, found: Causes) -> str:
         )
 
     where = "" if all(were_kept) else ", in this project's folder"
-    then = "restart this program" if open_servers else "send the prompt again"
+    then = "restart your agent" if open_servers else "send the prompt again"
     return f"{_in_words(found.holding)}. {_STEP}{where}, and then {then}."
 
 

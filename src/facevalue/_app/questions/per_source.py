@@ -42,7 +42,7 @@ _TITLES = {
     "plugin": _Title(Escaped("Plugin"), Escaped("the plugin")),
     "pack": _Title(Escaped("Skill pack"), Escaped("the skill pack")),
     "skills": _Title(Escaped("Skills in"), Escaped("the skills in")),
-    "repository": _Title(Escaped("Repository"), Escaped("the repository")),
+    "repository": _Title(Escaped("Repository"), Escaped("these files in the repository")),
     "own files": _Title(Escaped("Your own files"), Escaped("your own files")),
     "other files": _Title(Escaped("Files in"), Escaped("the files in")),
 }

@@ -52,7 +52,7 @@ def records_for(person: Person, lock: str | None, name: str | None) -> Iterator[
 
 
 def as_received(record: waiting.Record) -> Snapshot:
-    return replace(record.snapshot, origin=Escaped("your host, when it last ran this server"))
+    return replace(record.snapshot, origin=Escaped("what this server last sent to your host"))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ _VARIABLES_THAT_MOVE_OUR_FILES = (
 )
 
 NOT_YET_TRUSTED = Problem(
-    "it runs a hook only once you have trusted it", "start it, and say yes when it asks"
+    "it does not run a new hook until you allow that", "start it, and trust the hook when it asks"
 )
 
 
