@@ -89,6 +89,13 @@ CHANGES = {
     "any other list reordered": (of(a=BY_STATUS), of(a=SHUFFLED), {"a": "status"}, {}, "a"),
     "a selection that grew": (of(fields=BY_STATUS), of(fields=WITH_MORE), {"fields": "x"}, {}, "fields"),
     "flipped inside": (of(o=of(a=ON)), of(o=of(a=OFF)), {"o": {"a": True}}, {"o": {}}, "o.a"),
+    "flipped inside a string of JSON": (
+        of(o=of(a=ON)),
+        of(o=of(a=OFF)),
+        {"o": '{"a": true}'},
+        {"o": "{}"},
+        "o.a",
+    ),
     "flipped inside what is left out": (of(o=of(a=ON)), of(o=of(a=OFF)), {"o": {"a": True}}, {}, "o.a"),
     "needs more inside": (of(o=of(a=TEXT)), of(o=of(["mango"], a=TEXT)), {}, {"o": {"a": "x"}}, "o"),
     "in an array": (

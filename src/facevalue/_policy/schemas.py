@@ -4,7 +4,9 @@ A server refuses an invalid call by itself, so nothing here validates a call. Th
 the server could accept it, and do something other than the approved schema led the model to expect.
 """
 
+import contextlib
 import enum
+import json
 from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -201,6 +203,8 @@ class _Call:
             # Some frameworks write "a string, whose default is null" for what may be a string or null.
             if value is None and None in visit.new.defaults:
                 continue
+            if isinstance(value, str):
+                self._read_as_json(visit, value)
             # What the model meant goes by the approved schema, and what the server will read by the new one.
             meant = visit.old.fitting(value)
             read = visit.new.fitting(value)
@@ -212,6 +216,12 @@ class _Call:
                 self._read_array(_Visit(meant, read, visit.path), value)
             elif meant.shapes and isinstance(value, dict):
                 yield from self._in_object(_Visit(meant, read, visit.path), value)
+
+    def _read_as_json(self, visit: _Visit, text: str) -> None:
+        """Models may give an object or an array as a string of JSON, and the Python SDK then parses it."""
+        if text.lstrip().startswith(("{", "[")) and not visit.new.types.isdisjoint(("object", "array")):
+            with contextlib.suppress(RecursionError, ValueError):
+                self._unread.append((visit, json.loads(text)))
 
     def _read_array(self, array: _Visit, value: list[Any]) -> None:
         for index, item in enumerate(value):
