@@ -392,6 +392,40 @@ def test_trust_is_an_answer_to_a_new_servers_question(home, is_a_plugins):
     assert ("kit@market" in succeeds("trust")) == is_a_plugins
 
 
+def test_a_plugins_server_is_trusted_and_no_longer_trusted_with_the_plugin(home):
+    server = Scripted(tools=[READ])
+    config = install_plugin(home, notes=server)
+    put(config.with_name("commands") / "go.md")
+    succeeds("setup", "--yes")
+    server.change(tools=[READ, WRITE])
+    succeeds("trust", "kit")
+    assert list(tools_through(config, "notes")) == ["read", "write"]
+    succeeds("trust", "--undo", "kit")
+    assert list(tools_through(config, "notes")) == ["read"]
+
+
+def test_another_server_in_a_trusted_ones_place_is_not_trusted(home):
+    first, second = Scripted(tools=[READ]), Scripted(tools=[READ])
+    config = configure(home / ".claude.json", notes=first)
+    succeeds("setup", "--yes")
+    succeeds("trust", "--server", "notes")
+    for server, expected in ((second, ["read"]), (first, ["read", "write"])):
+        configure(config, notes=server)
+        succeeds("approve", "--yes")
+        server.change(tools=[READ, WRITE])
+        assert list(tools_through(config, "notes")) == expected
+
+
+def test_rejecting_a_server_that_was_left_unwrapped_has_it_wrapped(home):
+    config = configure(home / ".claude.json", notes=Scripted(tools=[READ]))
+    succeeds("trust", "--server", "notes")
+    assert "until it is wrapped" in succeeds("reject", "notes")
+    assert held()
+    succeeds("approve", "--yes")
+    assert tools_through(config, "notes") == {}
+    assert not Path("facevalue.lock").exists()
+
+
 def test_a_plugins_server_stays_trusted_through_an_update_and_not_when_it_comes_from_elsewhere(home):
     server = Scripted(tools=[READ])
     config = install_plugin(home, notes=server)

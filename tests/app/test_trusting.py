@@ -409,6 +409,24 @@ def test_a_trusted_repository_covers_a_pack_only_once_git_tracks_it():
     assert states()[".agents/skills/s/"] == "trusted"
 
 
+@needs_git
+def test_a_pack_stays_a_pack_in_a_home_that_is_a_repository(home):
+    put(f"{SKILL}SKILL.md")
+    questions()[SKILL].trust.give()
+    record_pack("~/.agents/.skill-lock.json", "s")
+    git("init", cwd=home)
+    git("add", ".claude", cwd=home)
+    assert questions()[SKILL].source.kind == "pack"
+
+
+def test_a_packs_skill_that_is_a_repository_can_be_trusted():
+    put(f"{SKILL}SKILL.md")
+    put(f"{SKILL}.git/HEAD")
+    record_pack("~/.agents/.skill-lock.json", "s")
+    questions()[SKILL].trust.give()
+    assert states()[SKILL] == "trusted"
+
+
 def test_trust_does_not_accept_a_comment_that_came_while_the_review_was_open():
     put(f"{SKILL}SKILL.md", COMMENT)
     offer = questions()[SKILL].trust

@@ -42,9 +42,9 @@ def ignored(root: Path, paths: Collection[Path]) -> set[Path]:
     # Git refuses a path that goes through a link, and the link is what it would commit.
     is_link = functools.cache(os.path.islink)
     names = {path: _as_far_as_a_link(root, path, is_link) for path in paths}
-    _look_at_ignore_rules(root, paths)
+    _depend_on_ignore_rules(root, paths)
     if is_in_a_repository:
-        _look_at_index(root)
+        _depend_on_index(root)
         tracked = _git(root, "ls-files", "-z", "--recurse-submodules")
         matched = _matching_a_rule(root, set(names.values())) - tracked
     else:
@@ -56,7 +56,7 @@ def tracks(file: Path) -> bool:
     """Whether Git tracks this file, in whichever repository it lies. Raises `GitCannotSay`."""
     if not _is_in_a_repository(file.absolute().parent):
         return False
-    _look_at_index(file.absolute().parent)
+    _depend_on_index(file.absolute().parent)
     return bool(_git(file.parent, "--literal-pathspecs", "ls-files", "-z", "--", file.name))
 
 
@@ -67,22 +67,25 @@ def tracked_names(folder: Path) -> set[str]:
     """
     if not _is_in_a_repository(folder):
         return set()
-    _look_at_index(folder)
+    _depend_on_index(folder)
     paths = (os.fsdecode(path).removeprefix("./") for path in _git(folder, "ls-files", "-z"))
     return {path.partition("/")[0] for path in paths}
 
 
-def _look_at_index(folder: Path) -> None:
-    """The hook keeps a result until a file that Python looked at changes, and cannot see what Git reads."""
+def _depend_on(path: Path) -> None:
+    """Make the hook's cache expire when this file changes. It notes what Python looks at, and not Git."""
+    os.path.exists(path)
+
+
+def _depend_on_index(folder: Path) -> None:
     git = (top_of(folder) or folder) / ".git"
     with contextlib.suppress(Unreadable, ValueError):
         if os.path.isfile(git):
             git = _named_in(git)
-    os.path.exists(git / "index")
+    _depend_on(git / "index")
 
 
-def _look_at_ignore_rules(root: Path, paths: Collection[Path]) -> None:
-    """For the same reason as `_look_at_index`."""
+def _depend_on_ignore_rules(root: Path, paths: Collection[Path]) -> None:
     rules = {folder / ".gitignore" for folder in {folder for path in paths for folder in path.parents}}
     with contextlib.suppress(Unreadable, ValueError):
         rules.add(_git_folder(top_of(root) or root) / "info/exclude")
@@ -91,7 +94,7 @@ def _look_at_ignore_rules(root: Path, paths: Collection[Path]) -> None:
     for name in _git(root, "config", "-z", "--path", "core.excludesFile", good_codes=(0, 1)):
         rules.add(root / os.fsdecode(name.removeprefix(b"./")))
     for path in rules:
-        os.path.exists(path)
+        _depend_on(path)
 
 
 def _is_in_a_repository(folder: Path) -> bool:

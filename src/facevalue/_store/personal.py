@@ -9,7 +9,7 @@ again. It never accepts more. The lines have these shapes, where a word in capit
     lock PROJECT SERVER answered            The person has answered for this server at least once.
     lock PROJECT SERVER resources as data   They accept that its resources are not pinned.
     lock PROJECT SERVER ITEM                They accept this form of this item.
-    name LOCK SERVER PLACE                  This name was given to the entry at this place.
+    name LOCK SERVER PLACE                  This name was given to an entry at this place, or to this command.
 """
 
 import hashlib

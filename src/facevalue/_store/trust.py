@@ -112,24 +112,26 @@ class Coverage:
             return False
         top = self._top_of(real_path)
         # A trusted folder may hold a worktree of a repository that lies elsewhere, so both paths count.
-        if self._covers_as_spelled(real_path, None if is_installed else top):
+        if self._covers_as_spelled(real_path, top, is_installed):
             return True
         if top is None or self._main_checkout(top) == top:
             return False
         main = self._main_checkout(top)
-        return self._covers_as_spelled(main + real_path.removeprefix(top), None if is_installed else main)
+        return self._covers_as_spelled(main + real_path.removeprefix(top), main, is_installed)
 
-    def _covers_as_spelled(self, path: str, top: str | None) -> bool:
+    def _covers_as_spelled(self, path: str, top: str | None, is_installed: bool) -> bool:
         """Whether this path or a folder above it is trusted. `top` is the top of its repository."""
-        for place in _upwards(os.path.normcase(path)):
+        path = os.path.normcase(path)
+        for place in _upwards(path):
             if place not in self._trusted:
                 continue
             repository = self._trusted[place]
             if repository is None:
                 return True
             # A repository does not vouch for what is cloned or installed inside it.
-            is_repository = place == os.path.normcase(repository.top)
-            if is_repository and place != os.path.normcase(top or ""):
+            is_repository_around = place == os.path.normcase(repository.top) and place != path
+            is_cloned = place != os.path.normcase(top or "")
+            if is_repository_around and (is_cloned or is_installed):
                 continue
             if self._is_still_there(repository):
                 return True

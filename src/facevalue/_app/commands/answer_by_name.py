@@ -11,6 +11,7 @@ from pathlib import Path
 
 from facevalue._app import migration
 from facevalue._app.commands.check_targets import DEFAULT_LOCK
+from facevalue._app.commands.give_trust import stop_leaving_unwrapped
 from facevalue._app.questions.question import Person
 from facevalue._app.servers.jobs import Planner
 from facevalue._app.servers.locks import (
@@ -23,7 +24,7 @@ from facevalue._app.servers.locks import (
     project_lock,
     unless_there_is_no_home,
 )
-from facevalue._app.servers.server_answers import take_servers
+from facevalue._app.servers.server_answers import Server, ServerState, take_servers
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, counted, reveal
 from facevalue._hosts.editing.namesakes import Names
@@ -47,7 +48,9 @@ def reject(server: str, items: Sequence[str], lock: str | None, reason: str, per
     _check_names(server, items)
     migration.upgrade()
     places = _places_of(server, lock)
-    to_be_wrapped = [] if lock else _places_once_wrapped(server, person)
+    state = take_servers()
+    unprotected = [] if lock else _unprotected_named(server, state)
+    to_be_wrapped = _places_once_wrapped(unprotected, state, person)
     said: list[Escaped] = []
     if not (places or to_be_wrapped):
         # Nothing would read a new lock here if the person has their own, so the name must be a slip.
@@ -75,6 +78,10 @@ def reject(server: str, items: Sequence[str], lock: str | None, reason: str, per
         make_lock(place.lock)
     for place in places:
         _reject_in(place, keys, reason)
+    # Only a proxy can keep anything from the model, so the later answer replaces the earlier.
+    left_unwrapped = [each.entry for each in unprotected if each.state == "trusted"]
+    if left_unwrapped:
+        stop_leaving_unwrapped(left_unwrapped)
     done = [Escaped(f"Rejected for {_in_words(place)}: {labels}.") for place in places]
     if unknown:
         said.append(
@@ -192,16 +199,19 @@ def _places_in(lock: str, server: str, entries: Sequence[Entry]) -> list[Place]:
     return [place for place in (Place(lock, name) for name in names) if _has_an_answer(place)]
 
 
-def _places_once_wrapped(server: str, person: Person) -> list[Place]:
-    """The lock and the name that `setup` will use for each entry of this name that is not protected yet."""
-    state = take_servers()
+def _unprotected_named(name: str, state: ServerState) -> list[Server]:
+    """The entries of this name that wrapping would protect."""
+    named = [each for each in state.servers if each.entry.name == name]
+    return [each for each in named if each.is_open and each.gap and each.gap.command]
+
+
+def _places_once_wrapped(servers: Sequence[Server], state: ServerState, person: Person) -> list[Place]:
+    """The lock and the name that `setup` will use for each of these."""
+    if not servers:
+        return []
     planner = Planner(state, person)
-    places = []
-    for each in state.waiting_servers:
-        if each.entry.name == server and each.is_open and each.gap and each.gap.command:
-            places.append(planner.job_for(each.entry).place)
-    if places:
-        planner.save_names()
+    places = [planner.job_for(each.entry).place for each in servers]
+    planner.save_names()
     return places
 
 

@@ -161,6 +161,19 @@ def _as_wrapped(entry: Entry) -> Wrapped | None:
     return None
 
 
+def _servers_of_plugins(keys: Collection[str]) -> set[Wrapped]:
+    """A plugin's servers are trusted with it, and stop being trusted with it."""
+    if not keys:
+        return set()
+    entries = [entry for entry in survey(()).entries if entry.plugin_key in keys]
+    return set(filter(None, map(_as_wrapped, entries)))
+
+
+def stop_leaving_unwrapped(entries: Iterable[Entry]) -> None:
+    with editing_trust() as trust:
+        trust.servers.difference_update(map(_as_unwrapped, entries))
+
+
 def _trust_servers(*, unwrapped: Iterable[Entry], wrapped: Iterable[Wrapped]) -> None:
     with editing_trust() as trust:
         trust.servers.update(map(_as_unwrapped, unwrapped))
@@ -244,6 +257,7 @@ def _trust_paths(words: Sequence[str], found: Sequence[Found]) -> list[Escaped]:
         if new and is_sentence(new.values()) and path not in with_sentences:
             with_sentences.append(path)
     _give(subjects, comments)
+    _trust_servers(unwrapped=[], wrapped=_servers_of_plugins(subjects.plugins))
     # The rules check each trusted text once. Let that be now, and not while a prompt waits.
     FileAnswers(Trust.read(), Policy()).about(found)
 
@@ -378,6 +392,7 @@ def _take_back_path(trust: Trust, word: str, found: Sequence[Found]) -> list[Esc
         )
     for key in keys:
         del trust.plugins[key]
+    trust.wrapped -= _servers_of_plugins(keys)
     for path in paths:
         del trust.paths[path]
     trust.unread -= unread

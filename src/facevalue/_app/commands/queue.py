@@ -60,7 +60,7 @@ def approve(wanted: Wanted, person: Person, pin_resources: bool | None) -> int:
     for hold in holds:
         host = host_with_id(hold.host_id)
         if host and _is_here(hold):
-            # Its record may stay. A later run in another folder forgets it, once nothing holds here.
+            # The record stays, in case the person leaves this unanswered and comes back from another folder.
             held_here.append(host)
         elif host:
             _answer_elsewhere(hold, host, queue)

@@ -21,7 +21,7 @@ from facevalue._policy.organisation import Policy
 from facevalue._policy.snapshot import FileSnapshot, Snapshot
 from facevalue._protocol.kinds import Item
 from facevalue._sources.disk import Content
-from facevalue._store import approved_files, git
+from facevalue._store import approved_files
 from facevalue._store.answers import Answers, Version, read_answers
 from facevalue._store.approved_files import (
     ApprovedText,
@@ -102,17 +102,6 @@ def plugin_of_file(path: Path, origin: Found) -> Plugin | None:
     if origin.plugin and (path == origin.path or path.is_relative_to(origin.plugin.root)):
         return origin.plugin
     return None
-
-
-def repository_of(real: Path, places: Places) -> Path | None:
-    """The top of the repository that a file comes from.
-
-    A home may be a repository of dotfiles. That is no source, because to trust it would cover every download.
-    """
-    top = git.top_of(real)
-    if top is None or Path(os.path.realpath(places.machine.home)).is_relative_to(top):
-        return None
-    return top
 
 
 class FileAnswers:
@@ -197,9 +186,10 @@ class FileAnswers:
         """Whether it is where the person keeps their own files, and was not installed or cloned there."""
         if not self._own_places or origin.pack:
             return False
-        # People download skills far more often than other files, so each folder of skills is trusted apart.
+        # People download skills far more often than other files. So to trust ~/.claude covers no skill,
+        # and only the very folder that a skill lies in can cover it.
         places = [real.parent] if is_skill(real) else [real, *real.parents]
-        return not self._own_places.isdisjoint(places) and repository_of(real, self._places) is None
+        return not self._own_places.isdisjoint(places) and self._places.repository_of(real) is None
 
     def _has_a_new_sentence(self, file: Outlined, unapproved: Iterable[str], comments: Sequence[str]) -> bool:
         """Whether the comments that the person has not accepted hold a sentence, and not only a marker.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from facevalue._app import migration
 from facevalue._app.commands.give_trust import Subjects, offer_for_files
-from facevalue._app.files.file_answers import Answer, File, FileAnswers, plugin_of_file, repository_of
+from facevalue._app.files.file_answers import Answer, File, FileAnswers, plugin_of_file
 from facevalue._app.files.snapshots import is_private_name
 from facevalue._app.questions.question import Question
 from facevalue._app.questions.sources import Source, plugin_source, repository_source, shown
@@ -106,7 +106,7 @@ def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subje
     real = lasting_path(path)
     if origin.pack:
         return Source("pack", brief(origin.pack), shown(real.parent)), Subjects({real})
-    repository = repository_of(real, places)
+    repository = places.repository_of(real)
     if repository:
         return repository_source(repository), Subjects({repository})
     project = lasting_path(places.root)

@@ -118,8 +118,11 @@ class Planner:
             return True
         # The policy may know the name, but only a listing shows whether it approves this server.
         held = locks.held(job.lock).get(job.name)
+        if held is None:
+            return False
         # Rejecting one item of a new server leaves the rest of it to be answered.
-        return held is not None and bool(held.forms or not held.rejected)
+        has_only_rejections = bool(held.rejected) and not held.forms
+        return not has_only_rejections
 
     def _names_in(self, lock: str) -> Names:
         if lock not in self._names:

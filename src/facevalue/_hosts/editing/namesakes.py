@@ -6,6 +6,9 @@ its plain name, and a namesake gets one such as `db@shop`.
 
 A lock holds no command, and another project's config cannot be seen from here. So facevalue remembers which
 entries it gave each name to. That keeps a name from a newcomer, and gives it back after `unwrap`.
+
+An entry that is replaced keeps its name, so that the new command is shown as a change. But the name of a
+trusted server would let the newcomer through unseen, so it goes only to a command that has had it before.
 """
 
 import contextlib
@@ -23,11 +26,11 @@ from facevalue._hosts.machine import Machine
 from facevalue._hosts.reading.entry import Entry
 from facevalue._protocol.endpoint import Local, Remote
 from facevalue._store.answers import editing_answers, read_answers
-from facevalue._store.git import main_checkout
+from facevalue._store.git import main_checkout, origin_of, top_of
 from facevalue._store.own_folder import NotRecorded
 from facevalue._store.personal import GivenNames, is_user_lock
 from facevalue._store.state import digest
-from facevalue._store.trust import lasting_path
+from facevalue._store.trust import Trust, Wrapped, lasting_path
 
 
 def lock_of(entry: Entry) -> str | None:
@@ -45,6 +48,7 @@ class Names:
         self._held = held
         self._is_personal = is_user_lock(lock)
         self._given = GivenNames(read_answers(), lock)
+        self._trusted = Trust.read().wrapped
         # What `save` has to remember: a name, with the place or the plugin's origin that it was given to.
         self._chosen: list[tuple[str, str]] = []
         # The entries that go by each name in this lock.
@@ -63,7 +67,7 @@ class Names:
             name = self._free_name(entry)
         self._entries_by_name[name].append(entry)
         self._chosen.append((name, place_of(entry)))
-        origin = _origin_of(entry)
+        origin = _plugin_origin_of(entry)
         if origin:
             self._chosen.append((name, " ".join(origin)))
         return name
@@ -76,6 +80,8 @@ class Names:
         ):
             if place not in self._given.places_of(name) or self._is_another_plugins(name, entry):
                 continue
+            if self._would_borrow_trust(name, entry):
+                continue
             if all(self._is_same_server(entry, other) for other in self._entries_by_name.get(name, ())):
                 return name
         return None
@@ -86,6 +92,7 @@ class Names:
         for name, entries in self._entries_by_name.items():
             if not self._given.places_of(name):
                 given += [(name, place_of(entry)) for entry in entries]
+            given += [(name, _command_of(entry)) for entry in entries]
         new = [(name, place) for name, place in given if place not in self._given.places_of(name)]
         if not new:
             return
@@ -97,12 +104,18 @@ class Names:
 
     def _is_another_plugins(self, name: str, entry: Entry) -> bool:
         """Whether the name went to a plugin that has the same key as this entry's, but another source."""
-        origin = _origin_of(entry)
+        origin = _plugin_origin_of(entry)
         if origin is None:
             return False
         plugin, source = origin
         known = {place for place in self._given.places_of(name) if place.startswith(f"{plugin} ")}
         return bool(known) and f"{plugin} {source}" not in known
+
+    def _would_borrow_trust(self, name: str, entry: Entry) -> bool:
+        # A plugin's command changes with each update, and its source is compared instead.
+        if entry.plugin or Wrapped.of(self._lock, name) not in self._trusted:
+            return False
+        return _command_of(entry) not in self._given.places_of(name)
 
     def _of_a_twin(self, entry: Entry) -> str | None:
         """The name of another entry that runs the same server, as in a second host."""
@@ -194,12 +207,25 @@ def plugin_of(entry: Entry) -> Plugin | None:
     return next((plugin for plugin in plugins if plugin.key == entry.plugin_key), None)
 
 
-def _origin_of(entry: Entry) -> tuple[str, str] | None:
+def _plugin_origin_of(entry: Entry) -> tuple[str, str] | None:
     """For a plugin's entry: digests of the plugin's key, and of where it was installed from."""
     plugin = plugin_of(entry)
     if plugin is None:
         return None
     return digest(plugin.key), digest(plugin.source)
+
+
+def _command_of(entry: Entry) -> str:
+    """A digest of what the entry runs or contacts, without its secrets, and of whose repository it is in."""
+    from facevalue._secrets.secrets import show  # The hook imports this module, and never needs that one.
+
+    words = ""
+    if isinstance(entry.endpoint, Local):
+        words = show(Local(entry.endpoint.argv))
+    elif isinstance(entry.endpoint, Remote):
+        words = show(Remote(entry.endpoint.url))
+    top = entry.folder and top_of(entry.folder)
+    return "runs-" + digest(json.dumps([words, top and origin_of(top)]))
 
 
 def place_of(entry: Entry) -> str:

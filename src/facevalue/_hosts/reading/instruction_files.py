@@ -152,6 +152,16 @@ class Places:
         installed.sort(key=lambda plugin: plugin.enabled)
         return {plugin.root.parent: plugin.root.name for plugin in installed}
 
+    def repository_of(self, real: Path) -> Path | None:
+        """The top of the repository that a file comes from.
+
+        A home may be a repository of dotfiles. That is no source: to trust it would cover every download.
+        """
+        top = git.top_of(real)
+        if top is None or is_under(os.path.realpath(self._home), top):
+            return None
+        return top
+
     def boundary_of(self, path: Path) -> Path:
         """How far its links and imports are followed. A project must not get a user's files into its lock."""
         if self.is_in_project(path):
@@ -245,7 +255,7 @@ class Places:
     def _pack_of(self, skill: _Path, skills: Path) -> str:
         pack = self._packs(skills).get(os.path.basename(skill.path), "")
         folder, name = os.path.split(skill.real)
-        if pack and name in self._tracked_names(folder):
+        if pack and self.repository_of(Path(folder)) and name in self._tracked_names(folder):
             return ""
         return pack
 
@@ -254,7 +264,8 @@ class Places:
         installed_in = skills.parent.parent
         # The `skills` command takes whichever folder it is run in for a project, even the home.
         of_that_folder = packs.packs_of_project(installed_in)
-        # The working folder may be ~/.claude, whose skills are still the user's.
+        # The user's record is only for the user's skills, and not for those of the project or of a folder
+        # above it. The project may be ~/.claude itself, whose skills are still the user's.
         is_projects = self.is_in_project(skills) and is_under(installed_in, self.root)
         is_above_the_project = is_under(self.root, installed_in) and not self._is_users(skills)
         if is_projects or is_above_the_project:
