@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from facevalue._app.questions.question import Person
 from facevalue._base.errors import Problem
-from facevalue._base.reveal import brief, names_of
+from facevalue._base.reveal import Escaped, brief, names_of
 from facevalue._hosts.editing.plans import NotSaved
 from facevalue._hosts.hooks import install as installing
 from facevalue._hosts.hooks.states import HookState, hook_states
@@ -13,6 +13,7 @@ from facevalue._hosts.hooks.switches import NOT_YET_TRUSTED
 from facevalue._hosts.machine import Machine
 from facevalue._store.answers import editing_answers, read_answers
 from facevalue._store.cache import digest
+from facevalue._store.trust import lasting_path
 
 
 class HostHook(NamedTuple):
@@ -43,10 +44,14 @@ def hooks_here(with_servers: Collection[str]) -> list[HostHook]:
 def _decline_key(state: HookState) -> str:
     """What a no is recorded as in `answers.declined`.
 
-    If the hook is switched off, the key includes why, so that the person is asked again about another cause.
+    If the hook is switched off, the key includes why and where, so that the person is asked again about
+    another cause or another project.
     """
     if state.can_add:
         return f"hook:{state.host.id}"
+    if state.project:
+        project = str(lasting_path(state.project))
+        return f"hook:{state.host.id}:{digest([str(state.problem), project])}"
     return f"hook:{state.host.id}:{digest(str(state.problem))}"
 
 
@@ -79,7 +84,8 @@ def offer_what_is_missing(person: Person) -> list[int]:
         person.warn(f"{name} is not protected: {state.problem}.")
         # A hook that only waits for the host's own question is about to work, so there is nothing to decline.
         may_decline = person.is_present and state.problem != NOT_YET_TRUSTED
-        if may_decline and person.agrees(f"Go on using {name} with no hook, and stop this warning?"):
+        where = Escaped("in this project" if state.project else "in every project")
+        if may_decline and person.agrees(f"Go on using {name} with no hook {where}, and stop this warning?"):
             _decline([state])
             codes.append(0)
         else:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +28,8 @@ class HookState:
     problem: Problem | None = None
     # Whether the hook is missing or broken, so that `install.add` is the next step.
     can_add: bool = False
+    # The top of the project, if it is only that project which switches the hook off.
+    project: Path | None = None
 
 
 def hook_states(machine: Machine, with_servers: Collection[str] = ()) -> list[HookState]:
@@ -55,9 +57,12 @@ def state_of(host: Host, machine: Machine) -> HookState:
     if not all(map(os.path.exists, site.extension_files)):
         return _in_need_of_adding(site, machine, "part of facevalue's hook is missing")
     problems = [site.hook.switched_off(each, machine) for each in working]
-    if all(problems):
+    if not all(problems):
+        return HookState(host, "on", site.file)
+    at_home = replace(machine, cwd=machine.home)
+    if all(site.hook.switched_off(each, at_home) for each in working):
         return HookState(host, "off", site.file, problems[0])
-    return HookState(host, "on", site.file)
+    return HookState(host, "off", site.file, problems[0], project=machine.projects()[-1])
 
 
 def _in_need_of_adding(site: Site, machine: Machine, cause: Escaped) -> HookState:
