@@ -259,7 +259,11 @@ def test_a_repositorys_configs_share_one_question_and_a_declined_server_is_not_c
     _, questions, said = answer_the_queue("", "n", "")
     said = " ".join(said.split())
     assert questions[0] == "Set it up for your whole team? [y/N]"
-    assert "Kept db from the model" in said and "Protected db" not in said and "facevalue reject db" in said
+    assert (
+        "Kept the tools of db from the model" in said
+        and "Protected db" not in said
+        and "facevalue reject db" in said
+    )
     assert "kept from the model until you answer" in invoke("status").stdout
     assert not Path("facevalue.lock").exists()
 
@@ -359,6 +363,19 @@ def test_putting_up_with_one_projects_setting_does_not_excuse_a_missing_hook(hom
     settings.unlink()
     (home / ".claude/settings.json").unlink()
     assert (status()[0], hooks()) == (1, {"Claude Code": "off"})
+
+
+@slow
+def test_going_on_with_no_hook_in_one_project_says_nothing_of_another(home, monkeypatch):
+    invoke("setup", "--yes")
+    for name in ("one", "two"):
+        put(home / name / ".claude/settings.json", '{"disableAllHooks": true}')
+    monkeypatch.chdir(home / "one")
+    code, [question], said = converse("y", command=("approve",))
+    assert (code, status()[0]) == (0, 0)
+    assert "in this project" in " ".join(f"{said} {question}".split())
+    monkeypatch.chdir(home / "two")
+    assert status()[0] == 1
 
 
 @slow

@@ -339,7 +339,7 @@ def test_nobody_is_advised_to_leave_a_rejected_server_unwrapped(home):
     succeeds("reject", "notes")
     configure(config, notes=server)
     said = succeeds("approve", "--yes")
-    assert "Kept notes from the model" in said and "trust --server" not in said
+    assert "Kept the tools of notes from the model" in said and "trust --server" not in said
 
 
 def test_a_host_that_keeps_putting_its_own_entry_back_has_a_lasting_way_on(home):

@@ -109,7 +109,9 @@ def test_ctrl_c_at_each_question_changes_no_config_and_the_next_run_goes_on(note
 @pytest.mark.parametrize(("answers", "reason"), [([""], "it is not approved"), (["n", "n"], "not wrapped")])
 def test_a_server_that_is_not_approved_is_blocked_unless_the_person_says_no(notes, answers, reason):
     code, questions, _ = converse("y", "n", *answers, "y")
-    assert (code, reasons()) == (1, {"notes": reason}) and questions[2].startswith("Keep them from the model")
+    assert (code, reasons()) == (1, {"notes": reason}) and questions[2].startswith(
+        "Keep those tools from the model"
+    )
 
 
 def test_yes_never_approves_an_error_and_blocks_that_server(home):

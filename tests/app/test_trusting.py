@@ -297,7 +297,7 @@ def test_a_folder_of_ones_own_skills_covers_new_ones_but_no_pack_and_no_clone(re
         "hiding": "hides text",
         "elsewhere": "waiting",
     }
-    assert "what you keep there yourself" in invoke("trust").output
+    assert "a place for your own files" in invoke("trust").output
     assert invoke("trust", "--undo", "~/.claude/skills").exit_code == 0
     assert states()[SKILL] == "waiting"
 

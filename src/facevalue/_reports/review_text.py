@@ -235,7 +235,7 @@ def _legend(view: View, width: int) -> Iterator[Escaped]:
 def _legend_of_files(views: Sequence[View], width: int) -> Iterator[Escaped]:
     """One for all the files of a source, and only if it has something to explain."""
     if any(noun_of(view.review) != "server" and _has_a_change_by_word(view) for view in views):
-        yield from (styled(line, dim=True) for line in paragraph(_MARKS_OF_A_CHANGE, width))
+        yield from (styled(line, dim=True) for line in paragraph(f"Key: {_MARKS_OF_A_CHANGE}", width))
         yield BLANK
 
 

@@ -253,13 +253,13 @@ class Summary:
             ]
             if len(self._new_comments) > _FEW_NAMES:
                 quoted.append(f"and {len(self._new_comments) - _FEW_NAMES:,} more")
-            why = Escaped("You trust this source, but the model reads comments, which GitHub does not show")
+            why = Escaped("You trust this source, but a model may read comments, which GitHub does not show")
             yield Point("New comment", f"{why}: {', '.join(quoted)}", severity="warning")
             return
         commented = self._cards(lambda card: any(is_comment(each) for each in _warnings_of(card)))
         if commented:
             text = Escaped(
-                f"in {counted(len(commented), 'file')}, which the model reads and GitHub does not show"
+                f"in {counted(len(commented), 'file')}, which a model may read and GitHub does not show"
             )
             yield Point("Comments", text, self._mentions(commented), "warning", most_named=_FEW_NAMES)
 

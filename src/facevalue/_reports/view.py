@@ -221,12 +221,18 @@ class Unit:
 
 
 class View:
-    """The cards of one review. Unless `full`, whatever repeats is drawn once."""
+    """The cards of one review. Unless `full`, whatever repeats is drawn once.
 
-    def __init__(self, review: Review, *, full: bool = False) -> None:
+    A source that `is_trusted` has no approved text to differ from, so none of its cards is called new.
+    """
+
+    def __init__(self, review: Review, *, full: bool = False, is_trusted: bool = False) -> None:
         self.review = review
         self.full = full
         self.cards = [Card(review, entry, full=full) for entry in review.shown]
+        for card in self.cards:
+            if is_trusted and card.state == "new":
+                card.state = BLANK
         self.copies_left_out = 0
         # The `$defs` that several items have. They are long and say little, so they follow the last card.
         self.shared_schemas: list[Line] = []

@@ -88,7 +88,8 @@ def offer_for_files(source: Source, subjects: Subjects, forms: Sequence[FileValu
         folders = _listed_briefly(subjects.own_places)
         covers = Escaped(
             f"This covers the instruction files, commands, rules and agents in {folders}, now and later. "
-            "It does not cover skills, plugins, or what Git clones there."
+            "That includes any that you copy there from other people. It does not cover skills, plugins, or "
+            "what Git clones there."
         )
     else:
         words = Escaped(f"these files in {source.name}")
@@ -434,7 +435,7 @@ def _what_is_trusted() -> list[Escaped]:
             lines.append(f"{reveal(path)}  (another repository is there now, and is not trusted)")
         else:
             lines.append(reveal(path))
-    lines += [f"{reveal(path)}  (what you keep there yourself)" for path in sorted(trust.own_places)]
+    lines += [f"{reveal(path)}  (as a place for your own files)" for path in sorted(trust.own_places)]
     lines += [f"{reveal(key)}  (plugin)" for key in sorted(trust.plugins)]
     for lock, name in sorted(trust.wrapped):
         lines.append(f"--server {reveal(name)}  (behind the proxy, with {reveal(lock)})")

@@ -127,7 +127,7 @@ def by_source(questions: Sequence[Question], *, full: bool = False) -> list[Sour
         groups[question.source].append(question)
     asked = []
     for source, group in groups.items():
-        views = [View(question.review, full=full) for question in group]
+        views = [View(each.review, full=full, is_trusted=bool(each.new_comments)) for each in group]
         new_comments = [words for question in group for words in question.new_comments]
         summary = Summary(title_of(source), source.origin, views, new_comments)
         asked.append(SourceQuestion(summary, group))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from facevalue._app.commands.give_trust import Subjects, excuse, offer_for, offer_for_files
 from facevalue._app.commands.wrap import after_wrapping, carry_out, plan_wrap
 from facevalue._app.questions.question import Outcome, Person, Question, questions_about
-from facevalue._app.questions.sources import Source, TrustOffer, plugin_source, repository_source
+from facevalue._app.questions.sources import Source, TrustOffer, plugin_source, repository_source, shown
 from facevalue._app.servers.jobs import Job, Planner, Stage, shown_from_here
 from facevalue._app.servers.locks import Locks, make_lock, personal_lock
 from facevalue._app.servers.server_answers import ServerKey, ServerState, Update, take_servers
@@ -136,8 +136,11 @@ class Protecting:
         self._wrap(self._jobs_at(Stage.ANSWERED, Stage.BLOCKED))
         unanswered = self._jobs_at(Stage.UNANSWERED, Stage.BLOCKED)
         if unanswered and self.person.is_present:
-            command = command_line(["facevalue", "reject", unanswered[0].entry.name])
-            self.person.say(f"If you never want a server, say so, and you will not be asked again: {command}")
+            entry = unanswered[0].entry
+            command = command_line(["facevalue", "reject", entry.name])
+            # We may be working in the folder where a prompt was held, and not in the person's.
+            where = Escaped(f" in {shown(entry.folder)}" if entry.folder else "")
+            self.person.say(f"To reject a server for good, run this{where}: {command}")
 
     def offer_to_go_without(self) -> None:
         """The way on from a server that is still not protected, or a config that cannot be read."""
@@ -464,10 +467,10 @@ class Protecting:
         names = names_of(job.entry.name for job in jobs)
         configs = Escaped(", ".join(map(shown_from_here, dict.fromkeys(job.entry.path for job in jobs))))
         self.person.warn(
-            f"You have not approved {names}. A host would still give the model those tools. "
+            f"A host would still give the model the tools of servers that you have not approved: {names}. "
             f"To stop that, facevalue has to edit {configs}."
         )
-        if self.person.agrees("Keep them from the model until you approve them?", default=True):
+        if self.person.agrees("Keep those tools from the model until you approve them?", default=True):
             for job in jobs:
                 job.stage = Stage.BLOCKED
 
@@ -556,11 +559,11 @@ class Protecting:
         protected = names_of(job.entry.name for job in jobs if job not in kept_out)
         blocked = names_of(job.entry.name for job in kept_out)
         if protected and blocked:
-            done = Escaped(f"Protected {protected}, and kept {blocked} from the model")
+            done = Escaped(f"Protected {protected}, and kept the tools of {blocked} from the model")
         elif protected:
             done = f"Protected {protected}"
         else:
-            done = f"Kept {blocked} from the model"
+            done = f"Kept the tools of {blocked} from the model"
         self.person.say(f"\n{done}, by an edit to {configs}. Backups are in {folder}.")
         for path, lock in {job.entry.path: job.lock for job in jobs}.items():
             if path not in self._planner.for_the_team:
@@ -574,7 +577,8 @@ class Protecting:
             else:
                 self.person.warn(
                     f"{shown_from_here(path)} now holds paths of this machine, so do not commit that change. "
-                    "A new worktree lacks it, and Git may undo it. `facevalue approve` then makes it again."
+                    "Git may undo it, and a new worktree lacks it. `facevalue approve` then edits the file "
+                    "again."
                 )
 
 

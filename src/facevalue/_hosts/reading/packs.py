@@ -1,5 +1,6 @@
 """Packs: where the `skills` command, from the npm package of that name, says that it got each skill."""
 
+import os
 import re
 from pathlib import Path
 
@@ -16,7 +17,12 @@ def packs_of_user(machine: Machine) -> dict[str, str]:
 
 def packs_of_project(folder: Path) -> dict[str, str]:
     """The same for the skills that were installed in this folder. Its authors may have written anything."""
-    return _packs_in(folder / "skills-lock.json")
+    packs = _packs_in(folder / "skills-lock.json")
+    for name, source in packs.items():
+        # Only this record gives a local pack by a relative path.
+        if source.startswith("."):
+            packs[name] = os.path.normpath(folder / source)
+    return packs
 
 
 def _packs_in(record: Path) -> dict[str, str]:
