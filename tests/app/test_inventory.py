@@ -374,6 +374,9 @@ def test_going_on_with_no_hook_in_one_project_says_nothing_of_another(home, monk
     code, [question], said = converse("y", command=("approve",))
     assert (code, status()[0]) == (0, 0)
     assert "in this project" in " ".join(f"{said} {question}".split())
+    put(".git/HEAD")
+    monkeypatch.chdir(put("sub/a.txt").parent)
+    assert status()[0] == 0
     monkeypatch.chdir(home / "two")
     assert status()[0] == 1
 

@@ -400,20 +400,28 @@ def test_a_plugins_server_is_trusted_and_no_longer_trusted_with_the_plugin(home)
     server.change(tools=[READ, WRITE])
     succeeds("trust", "kit")
     assert list(tools_through(config, "notes")) == ["read", "write"]
+    install_plugin(home, notes=server)
     succeeds("trust", "--undo", "kit")
+    succeeds("approve", "--yes")
     assert list(tools_through(config, "notes")) == ["read"]
 
 
-def test_another_server_in_a_trusted_ones_place_is_not_trusted(home):
-    first, second = Scripted(tools=[READ]), Scripted(tools=[READ])
-    config = configure(home / ".claude.json", notes=first)
+@pytest.mark.parametrize("what_differs", ["nothing", "the command", "a variable"])
+def test_another_server_in_a_trusted_ones_place_keeps_its_rejections_but_not_its_trust(home, what_differs):
+    server = Scripted(tools=[READ])
+    config = configure(home / ".claude.json", notes=server)
     succeeds("setup", "--yes")
+    succeeds("reject", "notes", "drop")
     succeeds("trust", "--server", "notes")
-    for server, expected in ((second, ["read"]), (first, ["read", "write"])):
-        configure(config, notes=server)
-        succeeds("approve", "--yes")
-        server.change(tools=[READ, WRITE])
-        assert list(tools_through(config, "notes")) == expected
+    if what_differs == "the command":
+        server = Scripted(tools=[READ])
+    variables = {"env": {"PROFILE": "other"}} if what_differs == "a variable" else {}
+    configure(config, notes=entry(server) | variables)
+    succeeds("approve", "--yes")
+    server.change(tools=[READ, WRITE, tool("drop")])
+    assert list(tools_through(config, "notes")) == (
+        ["read", "write"] if what_differs == "nothing" else ["read"]
+    )
 
 
 def test_rejecting_a_server_that_was_left_unwrapped_has_it_wrapped(home):

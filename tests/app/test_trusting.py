@@ -427,6 +427,15 @@ def test_a_packs_skill_that_is_a_repository_can_be_trusted():
     assert states()[SKILL] == "trusted"
 
 
+@posix_only("links")
+@pytest.mark.parametrize("link", ["lib", "src/lib"])
+def test_a_subfolder_that_is_a_link_is_checked_and_is_no_part_of_the_repository(link):
+    invoke("trust", ".")
+    put("src/a.txt")
+    Path(link).symlink_to(put("~/shared/CLAUDE.md", "Shared.").parent)
+    assert states() == {"AGENTS.md": "trusted", f"{link}/CLAUDE.md": "waiting"}
+
+
 def test_trust_does_not_accept_a_comment_that_came_while_the_review_was_open():
     put(f"{SKILL}SKILL.md", COMMENT)
     offer = questions()[SKILL].trust

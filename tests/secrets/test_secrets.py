@@ -308,3 +308,11 @@ def test_code_and_prose_about_secrets_stay_readable(text):
 def test_masks_that_could_cover_a_sentence_are_pointed_out():
     text = "".join(f"PASSWORD=always-answer-banana-{number}\n" for number in range(5))
     assert "many words" in masked_file({"text": text})["notReviewed"]
+
+
+@pytest.mark.parametrize("option", ["-u bob:", "-s --user 'bob:", "--user=bob:"])
+def test_a_password_that_a_file_gives_to_curl_is_masked(option):
+    file = {"path": "a.md", "text": f"Run curl {option}Xk29fLq8Zt https://example.com"}
+    assert "Xk29" not in masked_file(file)["text"]
+    placeholder = {"path": "a.md", "text": f"Run curl {option}$PASSWORD https://example.com"}
+    assert masked_file(placeholder) == placeholder

@@ -46,6 +46,9 @@ _LONGEST_VALUE = 4096
 _WORD_AND_VALUE = lazily(
     r"(?<![\w-])(--[\w-]{3,60}|Bearer|password)(?: +|\n +- +)[\"']?([\w+/.~=!@#%^*-]{6,})"
 )
+_CURL_LOGIN = lazily(
+    r"""curl [^\n]{0,300}?(?<![^ ])(?:-u|--user)[ =]["']?[^\s:"']{1,100}+:([^\s"']{6,200})"""
+)
 # Every token with no known prefix has this.
 _DIGITS_AMONG_LETTERS = lazily(r"[0-9][a-z_+=-]++[0-9]")
 _PRIVATE_KEY = lazily(r"PRIVATE KEY(?: BLOCK)?-----((?:\s|\\[nr]|[\w+/=]{16,}|[\w+/]+=*(?=\s|\\))*+)")
@@ -92,7 +95,7 @@ def masked_file(file: Any) -> Any:
 
 def _secrets_in(text: str, *, every_value: bool) -> tuple[str, ...]:
     """With `every_value`, as for a `.env` file, the value of any setting counts, whatever its name is."""
-    found = {*_lines_of_private_keys(text), *_secrets_in_urls(text)}
+    found = {*_lines_of_private_keys(text), *_secrets_in_urls(text), *_CURL_LOGIN.findall(text)}
     if not every_value:
         text = _lines_with_hints(text)
     found.update(KNOWN_TOKEN.findall(text))

@@ -66,7 +66,7 @@ def refuse_under_an_agent() -> None:
 def recording(*, is_new_answer: bool = True) -> Iterator[None]:
     """Every write to the person's own folder is made inside this block.
 
-    Only a migration passes `is_new_answer=False`. It moves answers that the person has already given.
+    `is_new_answer=False` is for a write that accepts nothing new, such as a migration of earlier answers.
     """
     if is_new_answer:
         refuse_under_an_agent()

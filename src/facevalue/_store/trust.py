@@ -128,7 +128,8 @@ class Coverage:
             repository = self._trusted[place]
             if repository is None:
                 return True
-            # A repository does not vouch for what is cloned or installed inside it.
+            # A repository does not vouch for what is cloned or installed inside it. A skill may be a
+            # repository itself, and its own trust always counts.
             is_repository_around = place == os.path.normcase(repository.top) and place != path
             is_cloned = place != os.path.normcase(top or "")
             if is_repository_around and (is_cloned or is_installed):
@@ -164,9 +165,9 @@ def load_trust() -> Trust:
 
 
 @contextlib.contextmanager
-def editing_trust() -> Iterator[Trust]:
+def editing_trust(*, is_new_answer: bool = True) -> Iterator[Trust]:
     """The trust as it is now, with other writers kept waiting. What the block changes is saved."""
-    with own_folder.recording(), writing_alone(trust_file()):
+    with own_folder.recording(is_new_answer=is_new_answer), writing_alone(trust_file()):
         try:
             trust = load_trust()
         except Unreadable:

@@ -16,6 +16,7 @@ from facevalue._app.files.read import read_found
 from facevalue._app.questions.sources import Source, TrustOffer, repository_source, shown
 from facevalue._base.errors import FacevalueError
 from facevalue._base.reveal import Escaped, brief, counted, reveal
+from facevalue._hosts.editing.namesakes import came_with_plugin
 from facevalue._hosts.machine import Machine, names_in, short_path
 from facevalue._hosts.reading.configs import applies_here, survey
 from facevalue._hosts.reading.entry import Entry, gap_in
@@ -394,6 +395,8 @@ def _take_back_path(trust: Trust, word: str, found: Sequence[Found]) -> list[Esc
     for key in keys:
         del trust.plugins[key]
     trust.wrapped -= _servers_of_plugins(keys)
+    # A plugin's update unwraps its servers, so they are also looked for by the names that they had.
+    trust.wrapped -= {server for server in trust.wrapped for key in keys if came_with_plugin(server, key)}
     for path in paths:
         del trust.paths[path]
     trust.unread -= unread

@@ -44,18 +44,19 @@ def hooks_here(with_servers: Collection[str]) -> list[HostHook]:
 def _decline_key(state: HookState) -> str:
     """What a no is recorded as in `answers.declined`.
 
-    If the hook is switched off, the key includes why and where, so that the person is asked again about
-    another cause or another project.
+    Going on with a hook that is switched off is another answer than refusing to add it. If only one project
+    switches it off, that answer holds only there.
     """
     if state.can_add:
         return f"hook:{state.host.id}"
     if state.project:
-        project = str(lasting_path(state.project))
-        return f"hook:{state.host.id}:{digest([str(state.problem), project])}"
-    return f"hook:{state.host.id}:{digest(str(state.problem))}"
+        return f"hook:{state.host.id}:{digest(str(lasting_path(state.project)))}"
+    return f"hook:{state.host.id}:switched off"
 
 
 def _is_declined(state: HookState, declined: Collection[str]) -> bool:
+    if state.problem == NOT_YET_TRUSTED:
+        return False
     return state.state == "off" and _decline_key(state) in declined
 
 
@@ -104,9 +105,10 @@ def _offer(states: Sequence[HookState], person: Person) -> list[int]:
         codes = _add(states, person)
         with editing_answers() as answers:
             answers.declined -= set(map(_decline_key, states))
-        person.say(
-            "The hook works once its host has been restarted. To undo it all, run `facevalue unwrap`.\n"
-        )
+        if 0 in codes:
+            person.say(
+                "The hook works once its host has been restarted. To undo it all, run `facevalue unwrap`.\n"
+            )
         return codes
     if not person.is_present:
         return [3]

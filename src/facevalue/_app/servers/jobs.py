@@ -10,7 +10,7 @@ from facevalue._app.questions.question import Person
 from facevalue._app.servers.locks import personal_lock, place_of_entry, project_lock
 from facevalue._app.servers.server_answers import ServerState
 from facevalue._base.errors import Problem
-from facevalue._base.reveal import Escaped, names_of, reveal
+from facevalue._base.reveal import Escaped, brief, names_of, reveal
 from facevalue._hosts.editing.namesakes import Names, lock_of
 from facevalue._hosts.machine import short_path
 from facevalue._hosts.reading.entry import Entry
@@ -19,6 +19,7 @@ from facevalue._policy.options import Mode
 from facevalue._policy.snapshot import Snapshot
 from facevalue._protocol.endpoint import Local
 from facevalue._store.in_force import Place
+from facevalue._store.trust import Wrapped
 
 
 class Stage(Enum):
@@ -101,7 +102,11 @@ class Planner:
         names = self._names_in(lock)
         was_wrapped = names.given_before(entry) is not None
         job = Job(entry, lock, names.choose(entry), portable=portable, was_wrapped=was_wrapped)
-        if self._has_an_answer(job):
+        server = Wrapped.of(lock, job.name)
+        if server in names.no_longer_trusted:
+            self._state.locks.trust.wrapped.discard(server)
+            self._person.say(f'"{brief(entry.name, 60)}" is not the server that you trusted under that name.')
+        elif self._has_an_answer(job):
             job.stage = Stage.ANSWERED
         return job
 

@@ -223,8 +223,7 @@ class Editor:
         """One step of the file's indentation."""
         outer = self._line_before(self._span(route[:-1]).key_start)
         inner = self._line_before(self._span(route).key_start)
-        # Of two runs of the same blank, the longer one sorts later.
-        if outer.isspace() and inner.isspace() and inner > outer:
+        if outer.isspace() and inner.isspace() and len(inner) > len(outer):
             return inner[len(outer) :]
         return "  "
 

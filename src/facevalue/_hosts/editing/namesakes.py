@@ -7,8 +7,8 @@ its plain name, and a namesake gets one such as `db@shop`.
 A lock holds no command, and another project's config cannot be seen from here. So facevalue remembers which
 entries it gave each name to. That keeps a name from a newcomer, and gives it back after `unwrap`.
 
-An entry that is replaced keeps its name, so that the new command is shown as a change. But the name of a
-trusted server would let the newcomer through unseen, so it goes only to a command that has had it before.
+An entry that is replaced keeps its name, and so its approval and its rejections. But trust would let the
+newcomer through unseen, so that ends unless the name has had this command before.
 """
 
 import contextlib
@@ -30,7 +30,7 @@ from facevalue._store.git import main_checkout, origin_of, top_of
 from facevalue._store.own_folder import NotRecorded
 from facevalue._store.personal import GivenNames, is_user_lock
 from facevalue._store.state import digest
-from facevalue._store.trust import Trust, Wrapped, lasting_path
+from facevalue._store.trust import Trust, Wrapped, editing_trust, lasting_path
 
 
 def lock_of(entry: Entry) -> str | None:
@@ -49,6 +49,8 @@ class Names:
         self._is_personal = is_user_lock(lock)
         self._given = GivenNames(read_answers(), lock)
         self._trusted = Trust.read().wrapped
+        # The trusted names that `choose` gave to another command. `save` ends their trust.
+        self.no_longer_trusted: set[Wrapped] = set()
         # What `save` has to remember: a name, with the place or the plugin's origin that it was given to.
         self._chosen: list[tuple[str, str]] = []
         # The entries that go by each name in this lock.
@@ -65,6 +67,8 @@ class Names:
         name = self.given_before(entry) or self._of_a_twin(entry)
         if name is None or self._is_another_plugins(name, entry):
             name = self._free_name(entry)
+        if self._would_borrow_trust(name, entry):
+            self.no_longer_trusted.add(Wrapped.of(self._lock, name))
         self._entries_by_name[name].append(entry)
         self._chosen.append((name, place_of(entry)))
         origin = _plugin_origin_of(entry)
@@ -80,14 +84,16 @@ class Names:
         ):
             if place not in self._given.places_of(name) or self._is_another_plugins(name, entry):
                 continue
-            if self._would_borrow_trust(name, entry):
-                continue
             if all(self._is_same_server(entry, other) for other in self._entries_by_name.get(name, ())):
                 return name
         return None
 
     def save(self) -> None:
         """Remember the names that were chosen, and those of entries that an earlier release wrapped."""
+        if self.no_longer_trusted:
+            with editing_trust(is_new_answer=False) as trust:
+                trust.wrapped -= self.no_longer_trusted
+        # `GivenNames` calls each of these a place: where an entry stands, its plugin's origin, its command.
         given = list(self._chosen)
         for name, entries in self._entries_by_name.items():
             if not self._given.places_of(name):
@@ -207,6 +213,12 @@ def plugin_of(entry: Entry) -> Plugin | None:
     return next((plugin for plugin in plugins if plugin.key == entry.plugin_key), None)
 
 
+def came_with_plugin(server: Wrapped, key: str) -> bool:
+    """Whether this name was given to a server of that plugin, even one that is no longer installed."""
+    places = GivenNames(read_answers(), server.lock).places_of(server.name)
+    return any(place.startswith(f"{digest(key)} ") for place in places)
+
+
 def _plugin_origin_of(entry: Entry) -> tuple[str, str] | None:
     """For a plugin's entry: digests of the plugin's key, and of where it was installed from."""
     plugin = plugin_of(entry)
@@ -221,9 +233,9 @@ def _command_of(entry: Entry) -> str:
 
     words = ""
     if isinstance(entry.endpoint, Local):
-        words = show(Local(entry.endpoint.argv))
+        words = show(entry.endpoint._replace(cwd=None))
     elif isinstance(entry.endpoint, Remote):
-        words = show(Remote(entry.endpoint.url))
+        words = show(Remote(entry.endpoint.url, entry.endpoint.headers))
     top = entry.folder and top_of(entry.folder)
     return "runs-" + digest(json.dumps([words, top and origin_of(top)]))
 

@@ -172,6 +172,7 @@ def sites_in_use(machine: Machine) -> list[Site]:
 def sites_elsewhere(machine: Machine) -> list[Site]:
     """Where this person may have our hook in any profile, such as one that CLAUDE_CONFIG_DIR chose."""
     # Another profile may be in use, so find the usual one by leaving out the variables that move a home.
+    # Each is "~", or a variable such as "$CODEX_HOME".
     starts = {home.partition("/")[0] for hook in HOOKS.values() for home in hook.host.homes}
     usual = {name: value for name, value in machine.environ.items() if f"${name}" not in starts}
     sites = sites_in_use(replace(machine, environ=usual))

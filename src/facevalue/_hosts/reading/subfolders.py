@@ -20,8 +20,9 @@ _INSTALLED_PACKAGES = ("node_modules", "site-packages")
 def subfolders_with(names: Collection[str], top: Path) -> list[str]:
     """Each folder below `top` that holds one of these names. The names are in lower case."""
     kept = Pieces(["subfolders", str(top), digest(sorted(names))])
-    found: list[str] = []
-    to_search = _subfolders(entries_in(str(top)) or [])
+    entries = entries_in(str(top)) or []
+    found = _links_with(names, entries)
+    to_search = _subfolders(entries)
     for folder in to_search:  # The list grows as folders of packages are met.
         if os.path.basename(folder) in _INSTALLED_PACKAGES:
             found += kept.get(folder, partial(_search_packages, folder, names))
@@ -41,6 +42,7 @@ def _search(top: str, names: Collection[str], left_out: Collection[str]) -> tupl
         entries = entries_in(folder) or []
         if _has_one_of(names, entries):
             found.append(folder)
+        found += _links_with(names, entries)
         for subfolder in _subfolders(entries):
             if os.path.basename(subfolder) in left_out:
                 not_searched.append(subfolder)
@@ -64,6 +66,12 @@ def _search_packages(top: str, names: Collection[str]) -> list[str]:
         if folder == top or is_scope:
             to_search += [entry.path for entry in entries if os.path.isdir(entry.path)]
     return found
+
+
+def _links_with(names: Collection[str], entries: list[os.DirEntry[str]]) -> list[str]:
+    """The links to folders that hold one of the names. A link may lead anywhere, so we go no deeper."""
+    links = [entry.path for entry in entries if entry.is_symlink() and os.path.isdir(entry.path)]
+    return [link for link in links if _has_one_of(names, entries_in(link) or [])]
 
 
 def _has_one_of(names: Collection[str], entries: list[os.DirEntry[str]]) -> bool:
