@@ -82,6 +82,9 @@ def test_a_new_skill_holds_the_prompt_until_it_is_approved(box):
         assert "mango" not in reason
 
         box.run("facevalue", "approve", "--yes")
+        assert editor.turn(), editor.reason_for_holding()
+        # VS Code's file watcher sometimes misses a skill whose folders are all new.
+        editor.reload()
         assert_reaches_the_model(editor, text)
 
         # A hook that cannot run holds the prompt too.
