@@ -10,6 +10,7 @@ from facevalue._app.commands.give_trust import is_left_unwrapped
 from facevalue._app.files.file_answers import Answer, FileAnswers, excuse_for
 from facevalue._app.files.file_questions import about_waiting
 from facevalue._app.files.snapshots import approvals_for
+from facevalue._hosts.known.claude_code import CLAUDE_CODE
 from facevalue._hosts.reading.configs import survey
 from facevalue._policy.organisation import Policy
 from facevalue._store.answers import editing_answers
@@ -434,6 +435,33 @@ def test_a_subfolder_that_is_a_link_is_checked_and_is_no_part_of_the_repository(
     put("src/a.txt")
     Path(link).symlink_to(put("~/shared/CLAUDE.md", "Shared.").parent)
     assert states() == {"AGENTS.md": "trusted", f"{link}/CLAUDE.md": "waiting"}
+
+
+@needs_git
+def test_ones_own_files_stay_ones_own_under_git_until_they_have_a_remote(home):
+    put("~/.claude/CLAUDE.md", "Mine.")
+    questions()["~/.claude/CLAUDE.md"].trust.give()
+    git("init", cwd=home / ".claude")
+    assert states()["~/.claude/CLAUDE.md"] == "trusted"
+    git("remote", "add", "upstream", "https://example.com/a.git", cwd=home / ".claude")
+    assert states()["~/.claude/CLAUDE.md"] == "waiting"
+
+
+@posix_only("links")
+def test_ones_own_skills_may_be_linked_from_the_folder_that_hosts_share(home):
+    def add(name):
+        (home / ".claude/skills").mkdir(parents=True, exist_ok=True)
+        (home / ".claude/skills" / name).symlink_to(put(f"~/.agents/skills/{name}/SKILL.md", name).parent)
+
+    def waiting():
+        return [file for file in answers().loaded_by(CLAUDE_CODE) if file.state == "waiting"]
+
+    Path("AGENTS.md").unlink()
+    add("first")
+    [question] = about_waiting(waiting(), answers())
+    question.trust.give()
+    add("second")
+    assert waiting() == []
 
 
 def test_trust_does_not_accept_a_comment_that_came_while_the_review_was_open():

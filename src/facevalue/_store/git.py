@@ -208,6 +208,14 @@ def origin_of(top: Path) -> str:
     return address.replace(":", "/").rstrip("/").removesuffix(".git")
 
 
+def may_be_a_clone(top: Path) -> bool:
+    """False for a repository that was made here with `git init`, for as long as it has no remote."""
+    try:
+        return b"[remote " in read_file(_git_folder(top) / "config")
+    except (Unreadable, ValueError):
+        return True
+
+
 def _git_folder(top: Path) -> Path:
     """A submodule has a file in place of the folder, which says where the folder is."""
     git = main_checkout(top) / ".git"

@@ -93,10 +93,10 @@ def offer_for_files(source: Source, subjects: Subjects, forms: Sequence[FileValu
             "what Git clones there."
         )
     else:
-        words = Escaped(f"these files in {source.name}")
-        covers = Escaped(f"This covers every later change to {_listed_briefly(subjects.paths)}.")
+        words = _listed_briefly(subjects.paths)
+        covers = Escaped("This covers later changes there, and nothing else in that folder.")
         if any(os.path.isdir(path) and not is_skill(path) for path in subjects.paths):
-            covers = f"{covers} That includes any repository cloned below it."
+            covers = Escaped("This covers all that is there now or later, even a repository that you clone.")
     return TrustOffer(words, give, f"{covers} {_UNLESS}")
 
 

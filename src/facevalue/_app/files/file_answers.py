@@ -21,7 +21,7 @@ from facevalue._policy.organisation import Policy
 from facevalue._policy.snapshot import FileSnapshot, Snapshot
 from facevalue._protocol.kinds import Item
 from facevalue._sources.disk import Content
-from facevalue._store import approved_files
+from facevalue._store import approved_files, git
 from facevalue._store.answers import Answers, Version, read_answers
 from facevalue._store.approved_files import (
     ApprovedText,
@@ -189,7 +189,10 @@ class FileAnswers:
         # People download skills far more often than other files. So to trust ~/.claude covers no skill,
         # and only the very folder that a skill lies in can cover it.
         places = [real.parent] if is_skill(real) else [real, *real.parents]
-        return not self._own_places.isdisjoint(places) and self._places.repository_of(real) is None
+        if self._own_places.isdisjoint(places):
+            return False
+        repository = self._places.repository_of(real)
+        return repository is None or not git.may_be_a_clone(repository)
 
     def _has_a_new_sentence(self, file: Outlined, unapproved: Iterable[str], comments: Sequence[str]) -> bool:
         """Whether the comments that the person has not accepted hold a sentence, and not only a marker.

@@ -116,7 +116,9 @@ def _source_of(path: Path, origin: Found, places: Places) -> tuple[Source, Subje
         return Source("other files", shown(project)), Subjects({project})
 
     # A link to a skill may lead into any folder, such as ~/Downloads, which must not be trusted with it.
-    if is_skill(real) and not path.is_symlink():
+    # One such as ~/.agents/skills is there to share skills between hosts.
+    is_in_a_hosts_folder = real.parent.match(".*/skills") or not path.is_symlink()
+    if is_skill(real) and is_in_a_hosts_folder:
         return Source("skills", shown(real.parent)), Subjects(own_places={real.parent})
     homes = [host.home(places.machine) for host in HOSTS if host.homes]
     homes = [home for home in homes if os.path.isdir(home)]
